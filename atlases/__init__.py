@@ -1,0 +1,1 @@
+"""Brain atlases: templates, labels and named regions."""

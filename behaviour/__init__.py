@@ -1,0 +1,1 @@
+"""Operant-box files to trials, measures, model fits and mixed models."""

@@ -1,0 +1,1 @@
+"""Behavioural tasks: what their trials hold and what is measured on them."""

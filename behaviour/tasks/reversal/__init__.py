@@ -1,0 +1,1 @@
+"""Left/right reversal learning."""

@@ -1,0 +1,1 @@
+"""The study folder, its Prefect flows, the report and the command line."""

@@ -1,0 +1,1 @@
+"""The Prefect flows: thin wrappers around `flows.stages`."""

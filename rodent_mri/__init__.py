@@ -1,0 +1,1 @@
+"""Rodent MRI: from BIDS scans to volumes and connectivity."""

@@ -1,0 +1,37 @@
+"""Real data for the tests, and seeded property tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SHARED_VARIABLE = "RODENT_PHENO_SHARED"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds the public `data/` and `reference/` files."""
+    if not os.environ.get(SHARED_VARIABLE):
+        pytest.skip(f"needs the public data sets: set {SHARED_VARIABLE} to their folder")
+    return Path(os.environ[SHARED_VARIABLE])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where the real data are at hand there is no reason to skip, so a skip fails."""
+    report = yield
+    if report.skipped and os.environ.get(SHARED_VARIABLE):
+        report.outcome = "failed"
+        report.longrepr = f"skipped although {SHARED_VARIABLE} is set: {report.longrepr}"
+    return report
