@@ -1,0 +1,46 @@
+"""The `rodent-pheno` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Group
+
+from flows.cli import atlas, files, models, statistics, study
+from flows.console import console
+from flows.errors import USER_ERRORS
+
+USAGE_ERROR = 2
+INTERRUPTED = 130
+
+app = App(
+    name="rodent-pheno",
+    help="From operant-box files and MRI scans to the tables and figures of a rodent study.",
+    result_action="return_value",
+)
+WITH_STUDY = Group.create_ordered("Commands for a study")
+WITHOUT_STUDY = Group.create_ordered("Commands that need no study and print CSV")
+for group, modules in ((WITH_STUDY, (study, atlas)), (WITHOUT_STUDY, (files, models, statistics))):
+    for position, command in enumerate(c for module in modules for c in module.COMMANDS):
+        if isinstance(command, App):
+            command.group, command.sort_key = (group,), position
+            app.command(command)
+        else:
+            app.command(command, group=group, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake never shows a traceback."""
+    try:
+        return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return USAGE_ERROR
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except USER_ERRORS as error:
+        console.print(f"Error: {error}", style="red")
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED

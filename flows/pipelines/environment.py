@@ -1,0 +1,42 @@
+"""Prefect's settings for a run that needs no server. Prefect reads them when it is imported."""
+
+import os
+import secrets
+from pathlib import Path
+
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+}
+# With its defaults, a short-lived server records task runs too slowly and loses most of them.
+PROMPT_RECORDER = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+}
+
+
+def use_embedded_prefect(home: Path) -> None:
+    """Give this process a private Prefect server that keeps its history in `home`."""
+    # A server or cloud account set up for other work must not receive a study's details.
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    home.mkdir(parents=True, exist_ok=True)
+    # Prefect's server is open by default, and the other users of a lab PC can reach its port.
+    login = f"run:{secrets.token_hex(16)}"
+    os.environ.update(
+        NO_TELEMETRY,
+        **PROMPT_RECORDER,
+        PREFECT_HOME=str(home),
+        PREFECT_API_URL="",
+        PREFECT_SERVER_EPHEMERAL_ENABLED="true",
+        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180",
+        PREFECT_SERVER_API_AUTH_STRING=login,
+        PREFECT_API_AUTH_STRING=login,
+        # The command prints progress and failures itself, without tracebacks.
+        PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+        PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
+    )

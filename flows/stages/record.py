@@ -1,0 +1,94 @@
+"""results/run.json: what made a set of results, and what each stage put in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from flows.report.content import Section
+from flows.stages.stage import Problem, StageResult
+from flows.study.files import sha256_of
+from flows.study.folder import Study
+from flows.study.steps.fingerprint import Fingerprinter
+
+RECORD_FILE = "run.json"
+
+
+class StageRecord(BaseModel):
+    finished: datetime
+    inputs: str
+    """A digest of the other stages' tables, for a stage that reads them."""
+    tables: list[str]
+    files: list[str]
+    sections: list[Section]
+    methods: list[str]
+    problems: list[Problem]
+
+
+class RunRecord(BaseModel):
+    study: str
+    finished: datetime
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    stages: dict[str, StageRecord]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [problem for stage in self.stages.values() for problem in stage.problems]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stage's share of the results."""
+
+    result: StageResult
+    finished: datetime
+    inputs: str
+
+    @classmethod
+    def new(cls, result: StageResult, inputs: str = "") -> Self:
+        return cls(result, now(), inputs)
+
+    def record(self) -> StageRecord:
+        return StageRecord(
+            finished=self.finished,
+            inputs=self.inputs,
+            tables=list(self.result.tables),
+            files=list(self.result.files),
+            sections=self.result.sections,
+            methods=self.result.methods,
+            problems=self.result.problems,
+        )
+
+
+def now() -> datetime:
+    return datetime.now().astimezone().replace(microsecond=0)
+
+
+def tables_digest(tables: Mapping[str, pd.DataFrame]) -> str:
+    return Fingerprinter(sha256_of)(dict(sorted(tables.items())))
+
+
+def read_record(study: Study) -> RunRecord | None:
+    """The record of the published results, or None if there are none that can be used."""
+    try:
+        return RunRecord.model_validate_json((study.results / RECORD_FILE).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def carry_over(study: Study, earlier: RunRecord | None, name: str, inputs: str) -> Part | None:
+    """A stage's published results, if they are all still there and were made from `inputs`."""
+    stage = earlier.stages.get(name) if earlier else None
+    if stage is None or stage.inputs != inputs:
+        return None
+    tables = {table: study.results / f"{table}.parquet" for table in stage.tables}
+    files = {file: study.results / file for file in stage.files}
+    if not all(path.is_file() for path in (*tables.values(), *files.values())):
+        return None
+    frames = {table: pd.read_parquet(path) for table, path in tables.items()}
+    result = StageResult(frames, files, stage.sections, stage.methods, stage.problems)
+    return Part(result, stage.finished, stage.inputs)

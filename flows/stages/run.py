@@ -1,0 +1,124 @@
+"""A whole run: take in the inbox, go through the stages, publish the results."""
+
+import shutil
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from flows.errors import USER_ERRORS, describe
+from flows.stages.fits import stage as fits
+from flows.stages.imaging import stage as imaging
+from flows.stages.publish import publish
+from flows.stages.record import (
+    Part,
+    RunRecord,
+    carry_over,
+    read_record,
+    tables_digest,
+)
+from flows.stages.sessions import stage as sessions
+from flows.stages.stage import Problem, Run, StageResult
+from flows.stages.statistics import stage as statistics
+from flows.study.animals import animals_file, read_animals
+from flows.study.decisions import read_decisions
+from flows.study.folder import Study, open_study, run_lock
+from flows.study.intake import take_inbox
+from flows.study.steps.manifest import Manifest
+from flows.study.steps.runner import Dispatch, Runner, dispatch_in_threads
+from flows.study.steps.workers import Workers
+from flows.study.tables.catalogue import TABLES
+
+StageName = Literal["behaviour", "imaging", "statistics"]
+STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
+    "behaviour": (sessions.run_stage, fits.run_stage),
+    "imaging": (imaging.run_stage,),
+    "statistics": (statistics.run_stage,),
+}
+# Slow to import, so the fork server does it once for all the scans' processes.
+IMAGING_LIBRARIES = ("ants", "nibabel", "nilearn.signal", "numba", "matplotlib.figure")
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    record: RunRecord
+    report: Path
+    computed: list[str]
+    """The steps that had to be run."""
+    reused: int
+
+
+def run_stage(name: StageName, run: Run) -> StageResult:
+    """Run one stage and add its tables to `run`. If it fails, the other stages still run."""
+    result = StageResult()
+    try:
+        for function in STAGES[name]:
+            part = function(run)
+            part.tables = {key: TABLES[key].conform(frame) for key, frame in part.tables.items()}
+            run.tables.update(part.tables)
+            result.extend(part)
+    except Exception as error:
+        if not isinstance(error, USER_ERRORS):
+            run.runner.log_traceback(name, traceback.format_exc())
+        result.problems.append(Problem(name, describe(error)))
+    return result
+
+
+def run_study(
+    folder: str | Path,
+    only: StageName | None = None,
+    *,
+    dispatch: Dispatch = dispatch_in_threads,
+    call_stage: Callable[[StageName, Run], StageResult] = run_stage,
+) -> RunSummary:
+    """Bring a study's results up to date. The Prefect flow passes `dispatch` and `call_stage`.
+
+    With `only`, the other stages' results are kept from the run that made them, except
+    statistics whose tables have since changed.
+    """
+    study = open_study(folder)
+    with run_lock(study), _runner(study, dispatch) as runner:
+        run = Run(study, runner, read_decisions(study), design_tables(study))
+        refused = [v for v in take_inbox(study) if v.outcome == "refused"]
+        problems = [Problem(f"inbox/{verdict.name}", verdict.detail) for verdict in refused]
+        parts = {"study": Part.new(StageResult(dict(run.tables), problems=problems))}
+        earlier = read_record(study) if only else None
+        for name in STAGES:
+            inputs = tables_digest(run.tables) if name == "statistics" else ""
+            if only in (None, name):
+                parts[name] = Part.new(call_stage(name, run), inputs)
+            elif kept := carry_over(study, earlier, name, inputs):
+                parts[name] = kept
+                run.tables.update(kept.result.tables)
+        record = publish(study, parts)
+    return RunSummary(record, study.results / "report.html", runner.computed, runner.reused)
+
+
+def design_tables(study: Study) -> dict[str, pd.DataFrame]:
+    """The `animals` and `timepoints` tables."""
+    timepoints = [{"timepoint": t.name, **t.factors} for t in study.settings.timepoints]
+    tables = {
+        "animals": read_animals(animals_file(study), study.settings),
+        "timepoints": pd.DataFrame(timepoints),
+    }
+    return {name: TABLES[name].conform(frame) for name, frame in tables.items()}
+
+
+@contextmanager
+def _runner(study: Study, dispatch: Dispatch) -> Iterator[Runner]:
+    shutil.rmtree(study.scratch, ignore_errors=True)
+    study.scratch.mkdir(parents=True)
+    error_log = study.state / "errors.log"
+    error_log.unlink(missing_ok=True)
+    preload = IMAGING_LIBRARIES if any(study.bids.glob("sub-*")) else ()
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, study.scratch, ignore_errors=True)
+        manifest = stack.enter_context(closing(Manifest(study.state / "manifest.db", study.root)))
+        workers = stack.enter_context(
+            closing(Workers(study.settings.workers, study.scratch, preload))
+        )
+        yield Runner(manifest, workers, error_log, dispatch)

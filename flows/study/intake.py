@@ -1,0 +1,109 @@
+"""Taking files into a study. What is accepted is kept in raw/, byte for byte."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from behaviour.errors import InputError
+from behaviour.protocols.load import load_protocol, protocol_path
+from behaviour.protocols.schema import Protocol
+from behaviour.readers.sessions import SessionFile, read_file
+from flows.errors import USER_ERRORS, StudyError
+from flows.study.files import copy_file, sha256_of, visible_files
+from flows.study.folder import Study
+from flows.study.scan_intake import add_bids, is_bids
+from flows.study.verdict import Verdict
+
+# A file is kept as raw/<start of its SHA-256>/<its name>, so names never collide.
+DIGEST_LENGTH = 12
+# A file in the inbox that changed more recently than this may still be arriving.
+SETTLE_SECONDS = 2.0
+
+
+def study_protocols(study: Study) -> tuple[Protocol, ...]:
+    return tuple(load_protocol(path) for path in sorted(study.protocols.glob("*.toml")))
+
+
+def add_protocol(study: Study, name_or_path: str) -> Verdict:
+    """Copy a protocol into the study, where a later release cannot change it."""
+    load_protocol(name_or_path)
+    source = protocol_path(name_or_path)
+    target = study.protocols / f"{source.stem}.toml"
+    name = f"protocol {target.stem}"
+    if not target.exists():
+        copy_file(source, target)
+        return Verdict(name, "accepted")
+    if target.read_bytes() == source.read_bytes():
+        return Verdict(name, "already here")
+    raise StudyError(
+        f"The study already has a different protocols/{target.name}. Edit that file, or give "
+        "the new one another name."
+    )
+
+
+def add_paths(study: Study, paths: Iterable[Path]) -> Iterator[Verdict]:
+    """Take in session files, folders of them and BIDS folders. A refusal stops no other file."""
+    protocols = study_protocols(study)
+    for path in paths:
+        if path.is_dir() and is_bids(path):
+            yield from add_bids(study, path)
+        elif path.is_dir() and not visible_files(path):
+            yield Verdict(str(path), "refused", "The folder is empty.")
+        else:
+            for file in visible_files(path) if path.is_dir() else [path]:
+                yield add_session_file(study, file, protocols)
+
+
+def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) -> Verdict:
+    try:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        before = _stamp(path)
+        found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
+        folder = study.raw / sha256_of(path)[:DIGEST_LENGTH]
+        if kept := visible_files(folder):
+            return Verdict(path.name, "already here", f"It is {kept[0].relative_to(study.root)}.")
+        target = folder / path.name.lstrip(".~")
+        copy_file(path, target)
+        if _stamp(path) != before:
+            target.unlink()
+            raise InputError("The file changed while it was read. Add it again once it is whole.")
+    except USER_ERRORS as error:
+        return Verdict(path.name, "refused", str(error))
+    return Verdict(path.name, "accepted", _summarise(found))
+
+
+def take_inbox(study: Study) -> list[Verdict]:
+    """Move the inbox's session files to raw/. A refused file stays where it is."""
+    stamps = {path: _stamp(path) for path in visible_files(study.inbox)}
+    if any(time.time() - path.stat().st_ctime < SETTLE_SECONDS for path in stamps):
+        time.sleep(SETTLE_SECONDS)
+    protocols = study_protocols(study)
+    verdicts = []
+    for path, stamp in stamps.items():
+        if path.exists() and _stamp(path) == stamp:
+            verdicts.append(add_session_file(study, path, protocols))
+            if verdicts[-1].outcome != "refused" and _stamp(path) == stamp:
+                path.unlink()
+    return verdicts
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns
+
+
+def _summarise(found: SessionFile) -> str:
+    sessions = found.sessions
+    summary = (
+        f"{_count(len(sessions), 'session')} of {_count(sessions['animal'].nunique(), 'animal')}, "
+        f"{_count(len(found.trials), 'trial')}."
+    )
+    unread = sessions[sessions["status"] != "ok"]
+    if len(unread):
+        summary += f" {len(unread)} not decoded: {unread['reason'].iloc[0]}"
+    return summary
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

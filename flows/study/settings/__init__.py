@@ -1,0 +1,1 @@
+"""The typed settings of study.toml: a module for each section."""

@@ -1,0 +1,74 @@
+"""All the settings of a study."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from flows.study.settings.design import DesignSettings, Timepoint
+from flows.study.settings.fitting import THESIS as THESIS_FITTING
+from flows.study.settings.fitting import FittingSettings
+from flows.study.settings.imaging import THESIS as THESIS_IMAGING
+from flows.study.settings.imaging import ImagingSettings
+from flows.study.settings.section import Section
+from flows.study.settings.sessions import THESIS as THESIS_SESSIONS
+from flows.study.settings.sessions import SessionSettings
+from flows.study.settings.statistics import THESIS as THESIS_STATISTICS
+from flows.study.settings.statistics import StatisticsSettings
+
+FORMAT = 1
+
+THESIS: dict[str, Any] = {
+    "sessions": THESIS_SESSIONS,
+    "fitting": THESIS_FITTING,
+    "imaging": THESIS_IMAGING,
+    "statistics": THESIS_STATISTICS,
+}
+
+
+class Settings(Section):
+    """The study."""
+
+    format: Literal[1] = Field(1, description="The version of the study folder's layout.")
+    name: str | None = Field(
+        None,
+        description="The report's title. Unset, it is the folder's name.",
+        examples=["Early-life stress, cohort 2"],
+    )
+    preset: Literal["default", "thesis"] = Field(
+        "default",
+        description='"thesis" changes the defaults to the methods of Zühlsdorff (2022). '
+        "What you set yourself still wins.",
+    )
+    workers: int = Field(0, ge=0, le=1024, description="Worker processes. 0 is one for each core.")
+    bids_folder: str | None = Field(
+        None,
+        description="Read the scans from this BIDS folder instead of bids/. It is never written.",
+        examples=["../scans"],
+    )
+    design: DesignSettings = Field(default_factory=DesignSettings)
+    timepoints: tuple[Timepoint, ...] = ()
+    sessions: SessionSettings = Field(default_factory=SessionSettings)
+    fitting: FittingSettings = Field(default_factory=FittingSettings)
+    imaging: ImagingSettings = Field(default_factory=ImagingSettings)
+    statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: Any) -> Any:
+        is_thesis = isinstance(values, dict) and values.get("preset") == "thesis"
+        return _overlay(THESIS, values) if is_thesis else values
+
+    @model_validator(mode="after")
+    def _timepoints_agree(self) -> Self:
+        names = [timepoint.name.casefold() for timepoint in self.timepoints]
+        if len(set(names)) < len(names):
+            raise ValueError("two time points have the same name")
+        if len({frozenset(timepoint.factors) for timepoint in self.timepoints}) > 1:
+            raise ValueError("every time point must give a label for the same `factors`")
+        return self
+
+
+def _overlay(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return below | {key: _overlay(below.get(key), value) for key, value in above.items()}

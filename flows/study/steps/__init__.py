@@ -1,0 +1,1 @@
+"""The step runner, which alone decides what has to be computed again."""

@@ -1,0 +1,153 @@
+"""Runs the steps that are out of date, and hands back the results of all."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from flows.console import console
+from flows.study.steps.execution import Outcome
+from flows.study.steps.fingerprint import Fingerprinter
+from flows.study.steps.manifest import Manifest, Record
+from flows.study.steps.step import Step, StepResult
+from flows.study.steps.workers import Workers
+
+# Enough to keep every core busy to the end, and few enough to read in the Prefect UI.
+BATCHES_PER_WORKER = 6
+
+
+class Batch:
+    """Steps that go to one worker together: in a flow, one Prefect task."""
+
+    def __init__(self, title: str, steps: Sequence[Step], workers: Workers) -> None:
+        self.title = title
+        self.steps = steps
+        self.workers = workers
+
+    def execute(self) -> list[Outcome]:
+        return self.workers.execute(self.steps)
+
+
+Dispatch = Callable[[Sequence[Batch]], Iterator[tuple[Batch, list[Outcome]]]]
+
+
+def dispatch_in_threads(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Outcome]]]:
+    """Each batch with its outcomes, as they finish, without Prefect."""
+    threads = ThreadPoolExecutor(batches[0].workers.count)
+    try:
+        batch_of = {threads.submit(batch.execute): batch for batch in batches}
+        for future in as_completed(batch_of):
+            yield batch_of[future], future.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+class Runner:
+    def __init__(
+        self,
+        manifest: Manifest,
+        workers: Workers,
+        error_log: Path,
+        dispatch: Dispatch = dispatch_in_threads,
+    ) -> None:
+        self.computed: list[str] = []
+        """The names of the steps that had to be run, failed ones included."""
+        self.reused = 0
+        self._manifest = manifest
+        self._workers = workers
+        self._error_log = error_log
+        self._dispatch = dispatch
+
+    def run(self, title: str, steps: Sequence[Step]) -> list[StepResult]:
+        """The result of each step, in order. The steps must not depend on each other."""
+        repeated = [name for name, n in Counter(step.name for step in steps).items() if n > 1]
+        if repeated:
+            raise ValueError(f"More than one step is named {repeated[0]!r}.")
+        fingerprint = Fingerprinter(self._manifest.file_digest)
+        keys = {step.name: fingerprint((step.function, step.arguments)) for step in steps}
+        results = {
+            step.name: result
+            for step in steps
+            if (result := self._stored_result(step, keys[step.name]))
+        }
+        self.reused += len(results)
+        if stale := [step for step in steps if step.name not in results]:
+            results |= self._compute(title, stale, keys)
+        return [results[step.name] for step in steps]
+
+    def run_one(self, step: Step) -> StepResult:
+        return self.run(step.name, [step])[0]
+
+    def log_traceback(self, name: str, text: str) -> None:
+        with self._error_log.open("a", encoding="utf-8") as log:
+            log.write(f"{name}\n{text}\n")
+
+    def _stored_result(self, step: Step, key: str) -> StepResult | None:
+        record = self._manifest.record_of(step.name)
+        if record is None or record.key != key:
+            return None
+        result = _result_of(step, record)
+        is_intact = all(
+            path.is_file() and self._manifest.file_digest(path) == record.digests[name]
+            for name, path in result.files.items()
+        )
+        return result if is_intact else None
+
+    def _compute(
+        self, title: str, steps: Sequence[Step], keys: dict[str, str]
+    ) -> dict[str, StepResult]:
+        results = {}
+        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+        with Progress(*columns, console=console, refresh_per_second=2) as progress:
+            bar = progress.add_task(f"{title[:1].upper()}{title[1:]:<43}", total=len(steps))
+            for batch, outcomes in self._dispatch(self._batches(title, steps)):
+                results |= self._settle(batch.steps, outcomes, keys)
+                progress.advance(bar, len(batch.steps))
+        self.computed += [step.name for step in steps]
+        return results
+
+    def _batches(self, title: str, steps: Sequence[Step]) -> list[Batch]:
+        groups = [[step] for step in steps if step.isolated]
+        small = [step for step in steps if not step.isolated]
+        size = max(1, math.ceil(len(small) / (BATCHES_PER_WORKER * self._workers.count)))
+        groups += [small[start : start + size] for start in range(0, len(small), size)]
+        return [
+            Batch(
+                group[0].name if len(group) == 1 else f"{title}, batch {number} of {len(groups)}",
+                group,
+                self._workers,
+            )
+            for number, group in enumerate(groups, start=1)
+        ]
+
+    def _settle(
+        self, steps: Sequence[Step], outcomes: Sequence[Outcome], keys: dict[str, str]
+    ) -> dict[str, StepResult]:
+        """Record a finished batch at once, so that a run that is cut short keeps it."""
+        results, records = {}, {}
+        for step, outcome in zip(steps, outcomes, strict=True):
+            if outcome.error is None:
+                records[step.name] = Record(keys[step.name], outcome.value_json, outcome.digests)
+                results[step.name] = _result_of(step, records[step.name])
+                self._remove_leftovers(step, outcome)
+            else:
+                results[step.name] = StepResult(error=outcome.error)
+            if outcome.traceback:
+                self.log_traceback(step.name, outcome.traceback)
+        self._manifest.save(records.items())
+        return results
+
+    def _remove_leftovers(self, step: Step, outcome: Outcome) -> None:
+        """Files that the step wrote under other settings would pass for current ones."""
+        if step.writes_to and (earlier := self._manifest.record_of(step.name)):
+            for name in earlier.digests.keys() - outcome.digests.keys():
+                (step.writes_to / name).unlink(missing_ok=True)
+
+
+def _result_of(step: Step, record: Record) -> StepResult:
+    files = {name: step.writes_to / name for name in record.digests} if step.writes_to else {}
+    return StepResult(json.loads(record.value_json), files)

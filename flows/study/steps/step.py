@@ -1,0 +1,38 @@
+"""A step: one piece of work that is redone only when it has to be."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call of `function(**arguments)` in a worker process.
+
+    The step is up to date while its arguments and the code that the function imports are
+    unchanged and its files are intact. A `Path` anywhere in the arguments counts by its name and
+    content, so pass every file that the function reads and only the settings that it uses.
+    """
+
+    name: str
+    """Unique in the study, the same from run to run, and fit to show to a user."""
+    function: Callable[..., Any]
+    """A module-level function that returns a small JSON value."""
+    arguments: Mapping[str, Any]
+    writes_to: Path | None = None
+    """If set, the function also gets `out`, an empty folder. What it leaves there is moved,
+    with its layout, below `writes_to`."""
+    isolated: bool = False
+    """Long work gets a Prefect task and a process to itself; other steps run in batches."""
+    memory_gb: float = 0.0
+    """Its expected peak. Steps run side by side only as far as memory allows."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    value: Any = None
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """Where each file now is, by its path within `out`."""
+    error: str | None = None
+    """Why the step failed. A failed step is tried again in the next run."""

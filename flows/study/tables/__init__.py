@@ -1,0 +1,1 @@
+"""The tables in results/. Each is declared once, for writing, datapackage.json and docs."""

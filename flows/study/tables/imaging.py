@@ -1,0 +1,5 @@
+"""The tables that imaging writes."""
+
+from flows.study.tables.schema import Table
+
+TABLES: tuple[Table, ...] = ()

@@ -1,0 +1,110 @@
+"""The tables of animals, sessions, trials and conventional measures."""
+
+from flows.study.tables.schema import ANIMAL, SESSION, SESSION_ID, TASK, TIMEPOINT, Column, Table
+
+OF_A_SESSION = (ANIMAL, TASK, TIMEPOINT, SESSION)
+
+TABLES = (
+    Table(
+        "animals",
+        "A row per animal, from animals.csv.",
+        key=("animal",),
+        columns=(
+            Column("animal", "string", "The animal's ID. It is text: 007 is not 7."),
+            Column("sex", "string", "`female` or `male`.", optional=True),
+            Column("litter", "string", "Animals of one litter share this label.", optional=True),
+            Column("cohort", "string", "Animals run together share this label.", optional=True),
+            Column("birth_date", "date", "The date of birth.", optional=True),
+        ),
+        own_columns="A group or covariate of the animal, from animals.csv.",
+    ),
+    Table(
+        "timepoints",
+        "A row per time point in study.toml, in order.",
+        key=("timepoint",),
+        columns=(TIMEPOINT,),
+        own_columns="A factor of the time point, from study.toml.",
+    ),
+    Table(
+        "files",
+        "A row per session file in raw/.",
+        key=("file",),
+        columns=(
+            Column("file", "string", "Its path in the study folder."),
+            Column("status", "string", "`ok` or `failed`."),
+            Column("reason", "string", "Why it could not be read."),
+            Column("sessions", "integer", "The sessions that it holds."),
+            Column("copies", "integer", "Those of them that are counted from another file."),
+        ),
+    ),
+    Table(
+        "sessions",
+        "A row per session that was found, whether it is analysed or not.",
+        key=("session_id",),
+        columns=(
+            SESSION_ID,
+            *OF_A_SESSION,
+            Column("started", "datetime", "When it began, by the box's clock."),
+            Column("file", "string", "The file in the study folder that it was read from."),
+            Column("program", "string", "The box's program or schedule."),
+            Column("protocol", "string", "The protocol that decoded it."),
+            Column("trials", "integer", "Its trials, omitted ones included."),
+            Column("choices", "integer", "Its trials with a choice."),
+            Column(
+                "status",
+                "string",
+                "`ok` and `flagged` are analysed. `excluded`, `false_start`, `other_program`, "
+                "`conflict`, `unknown_animal` and `failed` are not.",
+            ),
+            Column("reason", "string", "Why the status is not `ok`."),
+            Column("flags", "string", "Its quality flags, separated by spaces."),
+        ),
+        own_columns="A factor of the session, from its protocol or the study's factor table.",
+    ),
+    Table(
+        "missing_sessions",
+        "A row per session that most comparable animals have and this one lacks.",
+        key=("animal", "task", "timepoint", "expected"),
+        columns=(
+            ANIMAL,
+            TASK,
+            TIMEPOINT,
+            Column("expected", "string", "The date or label of the session that is missing."),
+        ),
+        refers_to=("animals",),
+    ),
+    Table(
+        "trials",
+        "A row per trial of the analysed sessions.",
+        key=("session_id", "trial"),
+        columns=(
+            SESSION_ID,
+            *OF_A_SESSION,
+            Column("trial", "integer", "The trial's number in the session, from 1."),
+            Column("choice", "string", "`left` or `right`; missing for an omission."),
+            Column("reward", "integer", "1 if rewarded, else 0."),
+            Column("correct", "integer", "1 if the better side was chosen, 0 if the other."),
+            Column("correct_side", "string", "The better side."),
+            Column("block", "integer", "From 1, rising at each reversal within the session."),
+            Column("response_time", "number", "Time to choose, in seconds."),
+            Column("initiation_time", "number", "Time to start the trial, in seconds.", True),
+            Column("collection_time", "number", "Time to collect the reward, in seconds.", True),
+            Column("correction", "integer", "1 for a correction trial.", optional=True),
+            Column("included", "boolean", "False for trials past `sessions.up_to_reversal`."),
+        ),
+        refers_to=("sessions", "animals"),
+    ),
+    Table(
+        "measures",
+        "A row per conventional measure of a session, or of one of its blocks.",
+        key=("session_id", "block", "measure"),
+        columns=(
+            SESSION_ID,
+            *OF_A_SESSION,
+            Column("block", "integer", "The block; missing for the whole session."),
+            Column("measure", "string", "What was measured."),
+            Column("value", "number", "Its value, over the included trials."),
+        ),
+        refers_to=("sessions", "animals"),
+    ),
+)
