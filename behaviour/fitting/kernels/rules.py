@@ -1,0 +1,96 @@
+"""Turns a model's rule into machine code that the shared kernels call by its address."""
+
+import inspect
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import carray, types
+from numba.core.errors import NumbaError
+from numba.extending import intrinsic, register_jitable
+
+from behaviour.errors import InputError
+from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, digest
+from behaviour.models.model import TRIAL, Rule
+
+_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 5)
+
+
+@cache
+def compile_rule(rule: Rule, n_values: int) -> Any:
+    """The compiled loop over trials for a rule whose state opens with `n_values` pairs."""
+    learn, start = _jitable(rule.learn), _jitable(rule.start)
+    inputs = np.dtype([(name, "f8") for name in rule.inputs])
+    size, carried = rule.size, rule.size if rule.carried is None else rule.carried
+
+    def run(p_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
+        # Each lane is a learner with its own parameters. They go through the trials side by
+        # side, so the processor works on one while it waits for another.
+        p = carray(p_at, lanes, inputs)
+        state = carray(state_at, (lanes, 2, size), np.float64)
+        trials = carray(trials_at, n_trials, TRIAL)
+        design = carray(design_at, (lanes, rows, n_trials), np.float64)
+        for t in range(max(first, 0), last):
+            if t > 0:
+                for lane in range(lanes):
+                    learn(p[lane], state[lane, 0], trials[t - 1])
+            if trials[t].starts_session:
+                for lane in range(lanes):
+                    now, fresh = state[lane, 0], state[lane, 1]
+                    for i in range(size):
+                        fresh[i] = 0.0
+                    start(p[lane], fresh)
+                    for i in range(size):
+                        kept = t > 0 and i < carried
+                        now[i] = fresh[i] + (
+                            p[lane].carry_over * (now[i] - fresh[i]) if kept else 0
+                        )
+            sign = trials[t].sign
+            for lane in range(lanes):
+                for k in range(n_values):
+                    design[lane, k, t] = sign * (state[lane, 0, 2 * k] - state[lane, 0, 2 * k + 1])
+
+    files = [Path(inspect.getfile(function)) for function in (learn, start)]
+    on_disk = all(file.is_file() for file in files)  # a rule typed at a prompt is not cached
+    if on_disk:
+        # A cache file for each rule, or two processes that compile at once could swap their code.
+        identity = repr((learn.__qualname__, start.__qualname__, inputs, size, carried, n_values))
+        contents = [identity.encode(), *(file.read_bytes() for file in files)]
+        run.__qualname__ += f"_{SOURCES}_{digest(contents)}"
+    try:
+        return numba.cfunc(_SIGNATURE, cache=on_disk, **OPTIONS)(run)
+    except NumbaError as error:
+        raise InputError(f"The rule {learn.__name__} cannot be compiled: {error}") from None
+
+
+@cache
+def _jitable(function: Any) -> Any:
+    return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+@intrinsic
+def advance(_, address, p, state, trials, design, lanes, first, last):  # type: ignore[no-untyped-def]
+    """Bring `lanes` learners up to each choice from trial `first` to just before `last`.
+
+    `p` is (lanes, inputs) and `state` (lanes, 2, size). The leading rows of `design`, which is
+    (lanes, weights, trials), receive each pair's value of the chosen side less the other's.
+    """
+    signature = types.void(types.intp, p, state, trials, design, *[types.intp] * 3)
+
+    def generate(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+        arrays = [
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[1:5], arguments[1:5], strict=True)
+        ]
+        pointer = context.get_value_type(types.voidptr)
+        shape = [builder.extract_value(arrays[3].shape, axis) for axis in (1, 2)]
+        values = [builder.bitcast(array.data, pointer) for array in arrays]
+        values += [arguments[5], *shape, *arguments[6:]]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return signature, generate

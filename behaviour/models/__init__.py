@@ -1,0 +1,1 @@
+"""Learning models, each written once as plain Python. Nothing here imports numba."""

@@ -1,0 +1,95 @@
+"""Models by name: `ql4`, `ql4+bias+carry`, `bl-memory(memory=4)`, `my_models.py:LEAKY`."""
+
+import re
+import runpy
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from behaviour.errors import InputError
+from behaviour.models import bayesian, q_learning
+from behaviour.models.model import Model
+from behaviour.models.parameters import CARRY_OVER, SIDE_BIAS
+
+THESIS_MODELS = (
+    q_learning.QL2,
+    q_learning.QL3,
+    q_learning.QL4,
+    q_learning.QL_FORGETTING,
+    q_learning.QL_DIFFERENTIAL_FORGETTING,
+    bayesian.BL,
+    bayesian.BL_MEMORY,
+    bayesian.BL_PRIOR,
+)
+BASELINE = q_learning.NO_LEARNING
+MODELS = {model.name: model for model in (*THESIS_MODELS, BASELINE)}
+
+_NAME = re.compile(
+    r"(?:(?P<file>.+\.py):)?(?P<base>[\w-]+)(?P<added>(?:\+\w+)*)(?:\((?P<fixed>.*)\))?"
+)
+
+
+def get_model(model: str | Model, folder: Path = Path()) -> Model:
+    """The model that a name describes. A file in the name is looked for in `folder`, and run."""
+    if isinstance(model, Model):
+        return model
+    file = model_file(model)
+    if file is None:
+        return _built_in(model)
+    path = folder / file
+    if not path.is_file():
+        raise InputError(f"The model {model!r} names the file {path}, which does not exist.")
+    defined = runpy.run_path(str(path))
+    return _build(model, {key: each for key, each in defined.items() if isinstance(each, Model)})
+
+
+def model_file(name: str) -> str | None:
+    """The Python file that a model's name points to, if any."""
+    return _parse(name)["file"]
+
+
+@cache
+def _built_in(name: str) -> Model:
+    return _build(name, MODELS)
+
+
+def _parse(name: str) -> re.Match[str]:
+    if match := _NAME.fullmatch(name):
+        return match
+    raise InputError(
+        f"{name!r} is not a model's name. Write it like ql4, ql4+bias+carry, "
+        "bl-memory(memory=4) or my_models.py:NAME."
+    )
+
+
+def _build(name: str, known: dict[str, Model]) -> Model:
+    parts = _parse(name)
+    if parts["base"] not in known:
+        raise InputError(f"There is no model {parts['base']!r}. Choose from: {', '.join(known)}.")
+    model = replace(known[parts["base"]], name=name)
+    for term in parts["added"].split("+")[1:]:
+        model = _with_term(model, term)
+    return model.fix(**parse_values(parts["fixed"].split(","))) if parts["fixed"] else model
+
+
+def _with_term(model: Model, term: str) -> Model:
+    if term == "bias" and SIDE_BIAS.name not in model.names:
+        return replace(model, terms=(*model.terms, SIDE_BIAS))
+    if term == "carry" and model.learning and CARRY_OVER.name not in model.names:
+        return replace(model, learning=(*model.learning, CARRY_OVER))
+    raise InputError(
+        f"Cannot add +{term} in {model.name!r}. A model takes +bias if it has no side bias yet, "
+        "and +carry if it learns, each once."
+    )
+
+
+def parse_values(pairs: list[str]) -> dict[str, float]:
+    """`["alpha=0.3", "beta=0.2"]` as a mapping."""
+    values = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        try:
+            values[name.strip()] = float(value)
+        except ValueError:
+            raise InputError(f"Expected a name and a number, as in alpha=0.3: {pair!r}.") from None
+    return values

@@ -1,0 +1,159 @@
+"""What a model is: a learning rule, its parameters, and the terms of the choice rule.
+
+    log-odds(left) = Σ weight · (value_left − value_right) + kappa · previous + side_bias
+
+For fixed learning parameters this is a logistic regression, which the fitting methods rely on.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from behaviour.errors import InputError
+from behaviour.models.parameters import BETA, CARRY_OVER, KAPPA, SIDE_BIAS, Parameter
+
+LEFT, RIGHT = 0, 1
+
+# What a rule sees of a trial. `sign` is +1 for left and −1 for right, or 0 for a trial that
+# the animal learns from but that adds nothing to the likelihood.
+TRIAL = np.dtype([("choice", "u8"), ("reward", "f8"), ("sign", "f8"), ("starts_session", "u8")])
+
+# A rule's functions are compiled, so they take records whose fields are known only then.
+Record = Any
+State = Any
+
+
+def start_level(p: Record, state: State) -> None:
+    """Both sides start at the start value."""
+    state[LEFT] = state[RIGHT] = p.start_value
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How the state of a learner changes from trial to trial.
+
+    `learn(p, state, trial)` changes `state` in place after each choice. It reads the parameters
+    named in `reads` as `p.alpha`, and `trial.choice` (LEFT or RIGHT) and `trial.reward` (0 or 1).
+    `start(p, state)` fills a state of zeros at the start of a session.
+
+    `state` holds `size` numbers. It opens with the values of left and right, one such pair for
+    each of the model's weights. `carried` is how many of the leading numbers `carry_over` applies
+    to (all by default); the rest start afresh in each session.
+    """
+
+    learn: Callable[[Record, State, Record], None]
+    reads: tuple[str, ...]
+    start: Callable[[Record, State], None] = start_level
+    size: int = 2
+    carried: int | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The fields of `p`."""
+        return (*self.reads, CARRY_OVER.name, "start_value")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A rule with its `learning` parameters, a weight for each pair of values, and `terms`.
+
+    `terms` may hold KAPPA and SIDE_BIAS. `fixed` holds parameters, or other inputs of the rule,
+    at a value. `shared` makes one parameter serve for an input of another name.
+    """
+
+    name: str
+    rule: Rule
+    learning: tuple[Parameter, ...]
+    weights: tuple[Parameter, ...] = (BETA,)
+    terms: tuple[Parameter, ...] = (KAPPA,)
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    shared: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        learning = {each.name for each in self.learning}
+        for name in self.rule.reads:
+            if self.shared.get(name, name) not in {*learning, *self.fixed}:
+                raise InputError(f"The rule of {self.name} reads {name}, which the model lacks.")
+        if not self.weights or self.rule.size < 2 * len(self.weights):
+            raise InputError(f"{self.name} needs a weight, and two state values for each weight.")
+        if any(term.name not in (KAPPA.name, SIDE_BIAS.name) for term in self.terms):
+            raise InputError(f"The terms of {self.name} can only be kappa and side_bias.")
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The free parameters: those of learning, then the weights, then the terms."""
+        every = (*self.learning, *self.weights, *self.terms)
+        return tuple(each for each in every if each.name not in self.fixed)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.parameters)
+
+    @cached_property
+    def n_learning(self) -> int:
+        """How many of the free parameters belong to the rule."""
+        return sum(each.name not in self.fixed for each in self.learning)
+
+    @cached_property
+    def sources(self) -> dict[str, str | float]:
+        """For each input of the rule, then each weight and term: a free parameter or a constant."""
+        constants = {CARRY_OVER.name: 0.0, "start_value": 0.0, **self.fixed}
+        inputs = (*self.rule.inputs, *(each.name for each in (*self.weights, *self.terms)))
+        names = {each: self.shared.get(each, each) for each in inputs}
+        return {
+            each: name if name in self.names else float(constants[name])
+            for each, name in names.items()
+        }
+
+    @cached_property
+    def within_session(self) -> "Model":
+        """The model for a single session, in which there is nothing to carry over."""
+        return self.fix(carry_over=0.0) if CARRY_OVER.name in self.names else self
+
+    def fix(self, **values: float) -> "Model":
+        """The same model with some parameters held at a value."""
+        for name, value in values.items():
+            self.parameter(name).check(value)
+        return replace(self, fixed={**self.fixed, **values})
+
+    def parameter(self, name: str) -> Parameter:
+        if name not in self.names:
+            raise InputError(
+                f"{self.name} has no free parameter {name!r}. It has {', '.join(self.names)}."
+            )
+        return self.parameters[self.names.index(name)]
+
+    def vector(self, values: Mapping[str, float]) -> np.ndarray:
+        """Checked natural values, in the order of `parameters`."""
+        for name, value in values.items():
+            self.parameter(name).check(value)
+        if missing := [name for name in self.names if name not in values]:
+            raise InputError(f"{self.name} also needs a value for {', '.join(missing)}.")
+        return np.array([values[name] for name in self.names], dtype=float)
+
+    def configured(
+        self,
+        *,
+        start_value: float | None = None,
+        grids: Mapping[str, tuple[float, ...]] | None = None,
+        priors: Mapping[str, tuple[float, float]] | None = None,
+    ) -> "Model":
+        """The same model with other settings. Those for parameters that it lacks are ignored."""
+
+        def changed(parameter: Parameter) -> Parameter:
+            grid = tuple((grids or {}).get(parameter.name, parameter.grid))
+            for value in grid:
+                parameter.check(value)
+            prior = (priors or {}).get(parameter.name, parameter.prior)
+            return replace(parameter, grid=grid, prior=prior)
+
+        return replace(
+            self,
+            learning=tuple(map(changed, self.learning)),
+            weights=tuple(map(changed, self.weights)),
+            terms=tuple(map(changed, self.terms)),
+            fixed=self.fixed if start_value is None else {**self.fixed, "start_value": start_value},
+        )

@@ -1,0 +1,150 @@
+"""The models' parameters: what they mean, their scale, their prior and their grid."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from behaviour.errors import InputError
+
+Scale = Literal["identity", "log", "logit"]
+
+
+def to_scale(values: ArrayLike, scale: Scale) -> NDArray[np.float64]:
+    """Natural values on the unbounded scale where priors lie and groups are tested."""
+    values = np.asarray(values, dtype=float)
+    if scale == "identity":
+        return values
+    with np.errstate(divide="ignore"):
+        return np.log(values) if scale == "log" else np.log(values) - np.log1p(-values)
+
+
+def from_scale(values: ArrayLike, scale: Scale) -> NDArray[np.float64]:
+    """The inverse of `to_scale`."""
+    values = np.asarray(values, dtype=float)
+    if scale == "identity":
+        return values
+    return np.exp(values) if scale == "log" else np.exp(-np.logaddexp(0, -values))
+
+
+def steps(first: float, last: float, step: float) -> tuple[float, ...]:
+    """`first`, `first + step` and so on, as far as `last`: MATLAB's `first:step:last`."""
+    count = math.floor((last - first) / step + 1e-9) + 1
+    return tuple(round(first + step * index, 12) + 0.0 for index in range(count))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One number of a model.
+
+    `prior` is the mean and SD of a normal distribution on `scale`. `grid` holds natural values,
+    ascending. A weight that `divides` is a temperature. A `discrete` parameter takes only the
+    values of its grid, which every method tries one by one.
+    """
+
+    name: str
+    scale: Scale
+    prior: tuple[float, float]
+    grid: tuple[float, ...]
+    description: str = ""
+    divides: bool = False
+    discrete: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.grid or list(self.grid) != sorted(set(self.grid)):
+            raise InputError(f"The grid of {self.name} must hold values in ascending order.")
+        if not (math.isfinite(self.prior[0]) and 0 < self.prior[1] < math.inf):
+            raise InputError(f"The prior of {self.name} needs a finite mean and an SD above 0.")
+        self.check(self.grid[0])
+        self.check(self.grid[-1])
+
+    def check(self, value: float) -> None:
+        """Refuse a value that this parameter cannot take."""
+        if self.discrete:
+            allowed = value in self.grid
+            wanted = "one of " + ", ".join(f"{each:g}" for each in self.grid)
+        else:
+            allowed, wanted = {
+                "identity": (math.isfinite(value), "a finite number"),
+                "log": (0 < value < math.inf, "above 0"),
+                "logit": (0 <= value <= 1, "between 0 and 1"),
+            }[self.scale]
+        if not allowed:
+            raise InputError(f"{self.name} cannot be {value:g}: it must be {wanted}.")
+
+
+def rate(name: str, description: str = "") -> Parameter:
+    """A parameter between 0 and 1, with the prior and the grid of a learning rate."""
+    return Parameter(name, "logit", (-0.5, 1.5), steps(0.001, 1, 0.05), description)
+
+
+_SHAPES = (0.5, 1.0, 3.0, 5.0, 10.0, 15.0, 20.0, 30.0, 40.0, 50.0)
+
+ALPHA = rate("alpha", "Learning rate")
+ALPHA_REWARD = rate("alpha_reward", "Learning rate after a reward")
+ALPHA_NONREWARD = rate("alpha_nonreward", "Learning rate after no reward")
+ALPHA_FORGET = rate("alpha_forget", "Rate at which the value of the side not chosen decays")
+HAZARD = Parameter(
+    "hazard",
+    "logit",
+    (-1.5, 1.5),
+    steps(0.001, 0.99, 0.02),
+    "Share of the belief that returns to the prior on each trial",
+)
+MEMORY = Parameter(
+    "memory",
+    "identity",
+    (5.5, 3.0),
+    steps(1, 10, 1),
+    "Number of recent outcomes that enter each update",
+    discrete=True,
+)
+PRIOR_A = Parameter("prior_a", "log", (0.5, 1.5), _SHAPES, "Beta prior: weight for left paying")
+PRIOR_B = Parameter("prior_b", "log", (0.5, 1.5), _SHAPES, "Beta prior: weight for right paying")
+CARRY_OVER = Parameter(
+    "carry_over",
+    "logit",
+    (0.0, 1.5),
+    (0.001, 0.2, 0.4, 0.6, 0.8, 0.999),
+    "Share of what was learned that is kept from one session to the next",
+)
+BETA = Parameter(
+    "beta",
+    "log",
+    (math.log(0.3), 1.0),
+    steps(0.005, 5, 0.15),
+    "Temperature: it divides the values, so a high one means more random choices",
+    divides=True,
+)
+REWARD_SENSITIVITY = Parameter(
+    "reward_sensitivity", "identity", (2.0, 3.0), steps(-2, 10, 0.25), "Worth of a reward"
+)
+AVERSION_SENSITIVITY = Parameter(
+    "aversion_sensitivity", "identity", (0.0, 3.0), steps(-5, 5, 0.25), "Cost of no reward"
+)
+KAPPA = Parameter(
+    "kappa",
+    "identity",
+    (0.0, 2.0),
+    steps(-1, 1, 0.1),
+    "Stickiness: log-odds added to the side chosen last",
+)
+SIDE_BIAS = Parameter(
+    "side_bias", "identity", (0.0, 1.0), steps(-2, 2, 0.2), "Log-odds added to the left side"
+)
+
+PARAMETERS = {
+    parameter.name: parameter
+    for parameter in (
+        *(ALPHA, ALPHA_REWARD, ALPHA_NONREWARD, ALPHA_FORGET),
+        *(HAZARD, MEMORY, PRIOR_A, PRIOR_B, CARRY_OVER),
+        *(BETA, REWARD_SENSITIVITY, AVERSION_SENSITIVITY, KAPPA, SIDE_BIAS),
+    )
+}
+
+
+def scale_of(name: str) -> Scale:
+    """The scale on which a built-in parameter is tested; "identity" for any other name."""
+    return PARAMETERS[name].scale if name in PARAMETERS else "identity"
