@@ -1,0 +1,1 @@
+"""Mixed models, correlations, clusters and power, for any long table."""
