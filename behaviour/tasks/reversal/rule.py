@@ -1,5 +1,6 @@
 """When the better side changes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from behaviour.errors import InputError
@@ -22,3 +23,18 @@ class ReversalRule:
                 f"A reversal rule cannot ask for {self.correct} correct choices among the last "
                 f"{self.window}: `correct` must be between 1 and `window`."
             )
+
+    def reached(self, hits: Iterable[bool], *, swap: bool = False) -> list[int]:
+        """The places, from 0, of the choices of one session that meet the rule.
+
+        `hits` says whether each choice was correct. With `swap`, it says whether each went to
+        the side that was better at first, which is the wrong one after every other reversal.
+        """
+        places: list[int] = []
+        recent, keep = 0, (1 << self.window) - 1  # the window, one bit a choice
+        for place, hit in enumerate(hits):
+            recent = (recent << 1 | (hit != (swap and len(places) % 2 == 1))) & keep
+            if recent.bit_count() >= self.correct:
+                places.append(place)
+                recent = 0
+        return places

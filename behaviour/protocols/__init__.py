@@ -1,0 +1,1 @@
+"""Protocols: what a lab's columns, arrays or events mean."""

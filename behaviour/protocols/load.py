@@ -1,0 +1,68 @@
+"""Protocols from TOML files, a lab's own or the shipped ones."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from behaviour.errors import InputError
+from behaviour.protocols import schema
+from behaviour.protocols.schema import Protocol
+from behaviour.readers.source import read_content
+from behaviour.readers.values import suggestion
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def load_protocol(name_or_path: str | Path) -> Protocol:
+    """A shipped protocol by its name, or the protocol in a TOML file."""
+    if str(name_or_path) in shipped_names():
+        return _shipped(str(name_or_path))
+    path = Path(name_or_path)
+    if not path.is_file():
+        raise InputError(
+            f"There is no protocol {str(path)!r}.{suggestion(str(path), shipped_names())} "
+            f"Give the path of a TOML file, or one of: {', '.join(shipped_names())}."
+        )
+    text = read_content(path, path.name)
+    if isinstance(text, bytes):
+        raise InputError(f"{path.name} is a workbook, but a protocol is a TOML text file.")
+    return parse_protocol(text, path.name)
+
+
+@cache
+def _shipped(name: str) -> Protocol:
+    return load_protocol(SHIPPED / f"{name}.toml")
+
+
+def parse_protocol(text: str, file_name: str = "protocol.toml") -> Protocol:
+    """The protocol in a TOML text. It is named after its file unless it has a `name`."""
+    try:
+        return Protocol.model_validate({"name": Path(file_name).stem} | tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file_name} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        faults = dict(map(_explain, error.errors()))
+        raise InputError(f"{file_name}: {' '.join(faults.values())}") from error
+
+
+def _explain(fault: ErrorDetails) -> tuple[str, str]:
+    """The key at fault and a sentence on it, without the type names that pydantic adds."""
+    sections = [v for v in vars(schema).values() if isinstance(v, type)]
+    known = {key for s in sections if issubclass(s, schema.Section) for key in s.model_fields}
+    parts = [str(part) for part in fault["loc"] if str(part).isidentifier()]
+    key = ".".join(part for part in parts if part not in ("str", "int", "float"))
+    if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        typed = str(fault["loc"][-1])
+        hint = " It belongs in another section." if typed in known else suggestion(typed, known)
+        return key, f"`{key}` is not a key of a protocol.{hint}"
+    if fault["type"] == "missing":
+        return key, f"`{key}` is missing."
+    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    return key, f"`{key}`: {message}." if key else f"{message}."

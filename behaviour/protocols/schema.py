@@ -1,0 +1,265 @@
+"""The keys of a protocol file. docs/protocols.md explains them with examples."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from behaviour.tasks.reversal.rule import ReversalRule
+
+Format = Literal["table", "klimbic", "medpc", "abet-events", "abet-report"]
+TotalKind = Literal[
+    "trials",
+    "choices",
+    "omissions",
+    "correct",
+    "incorrect",
+    "percent_correct",
+    "rewards",
+    "reversals",
+]
+
+SESSION_COLUMNS = (
+    "record", "animal", "started", "label", "order", "timepoint",
+    "program", "format", "protocol", "task", "status", "reason",
+)  # fmt: skip
+SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _bare(key: str) -> BeforeValidator:
+    """Let `reward = "Paid"` stand for `reward = { column = "Paid" }`."""
+    return BeforeValidator(lambda v: v if isinstance(v, dict | BaseModel) else {key: v})
+
+
+# A column's name, or its position from 1. In a stream of events, an event's name or code.
+Name = str | int
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Code = str | int | float
+Codes = Annotated[tuple[Code, ...], BeforeValidator(_listed)]
+# Any one of: a code of `column`; with no `column`, a column that is not zero (an event that
+# happened); or a table of columns and codes that must all hold.
+Tests = Annotated[tuple[Code | dict[str, Codes], ...], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Coding(Section):
+    """How to tell two cases apart."""
+
+    column: Name | None = None
+
+    @property
+    def cases(self) -> dict[str, Tests]:
+        return {key: tests for key, tests in self if key != "column"}
+
+    def columns(self) -> list[Name]:
+        names = [] if self.column is None else [self.column]
+        for test in (test for tests in self.cases.values() for test in tests):
+            if isinstance(test, dict):
+                names += test
+            elif self.column is None:
+                names.append(test if isinstance(test, int) else str(test))
+        return names
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.column is None and not next(iter(self.cases.values())):
+            raise ValueError(f"give `column`, or `{next(iter(self.cases))}`")
+        return self
+
+
+class Sides(Coding):
+    left: Tests = ()
+    right: Tests = ()
+
+    @model_validator(mode="after")
+    def _both_sides(self) -> Self:
+        if bool(self.left) != bool(self.right):
+            raise ValueError("give both `left` and `right`")
+        return self
+
+
+class YesNo(Coding):
+    yes: Tests = ()
+    no: Tests = ()
+
+
+class Latency(Section):
+    """The first of `column` that is above zero, or `end` minus `start`."""
+
+    column: Names = ()
+    start: Names = ()
+    end: Names = ()
+    unit: Literal["s", "ms", "us", "min"] | Annotated[float, Field(gt=0)] | None = None
+
+    def columns(self) -> list[Name]:
+        return [*self.column, *self.start, *self.end]
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.column) == bool(self.start) or bool(self.start) != bool(self.end):
+            raise ValueError("give either `column`, or `start` and `end`")
+        return self
+
+
+SidesKey = Annotated[Sides, _bare("column")]
+YesNoKey = Annotated[YesNo, _bare("column")]
+LatencyKey = Annotated[Latency, _bare("column")]
+
+
+class Trials(Section):
+    choice: SidesKey | None = None
+    correct: YesNoKey | None = None
+    correct_side: SidesKey | None = None
+    first_side: Literal["left", "right"] | SidesKey | None = None
+    reward: YesNoKey | None = None
+    omitted: YesNoKey | None = None
+    correction: YesNoKey | None = None
+    skip: YesNoKey | None = None
+    trial: Name | None = None
+    block: Name | None = None
+    response_time: LatencyKey | None = None
+    initiation_time: LatencyKey | None = None
+    collection_time: LatencyKey | None = None
+
+    def columns(self) -> list[Name]:
+        names = [name for name in (self.trial, self.block) if name is not None]
+        parts = [part for _, part in self if isinstance(part, Coding | Latency)]
+        return names + [name for part in parts for name in part.columns()]
+
+
+class Session(Section):
+    animal: Name | None = None
+    animal_in_file_name: re.Pattern[str] | None = None
+    date: Name | None = None
+    time: Name | None = None
+    keys: Names = ()
+    timepoint: Name | None = None
+    program: Name | None = None
+
+    def columns(self) -> list[Name]:
+        single = (self.animal, self.date, self.time, self.timepoint, self.program)
+        return [name for name in single if name is not None] + list(self.keys)
+
+
+class Factor(Section):
+    column: Name
+    levels: dict[str, Codes] = {}
+
+
+class Total(Section):
+    """The file's `field` should be `each` × the decoded count + `extra`, within `tolerance`."""
+
+    field: Name
+    each: float = 1
+    extra: float = 0
+    tolerance: float = Field(0, ge=0)
+
+
+class Events(Section):
+    start: Names
+    end: Names = ()
+
+
+class Report(Section):
+    trials: str
+    per_correct: Texts = ()
+    per_incorrect: Texts = ()
+
+
+class MedPC(Section):
+    encoding: Literal["parallel", "records", "time.code", "code+time", "blocks"]
+    array: str | None = None
+    arrays: dict[str, str] = {}
+    blocks: Texts = ()
+    fields: Texts = ()
+    length: Texts = ()
+    first_index: int = Field(0, ge=0)
+    tick_s: float = Field(1, gt=0)
+    time_digits: int = Field(0, ge=0, le=3)
+    code_digits: int = Field(3, ge=1, le=6)
+    code_factor: int = Field(10_000, gt=0)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needs = {
+            "parallel": ["arrays"],
+            "records": ["array", "fields"],
+            "blocks": ["blocks", "length"],
+        }
+        for key in needs.get(self.encoding, ["array"]):
+            if not getattr(self, key):
+                raise ValueError(f"the encoding {self.encoding!r} needs `{key}`")
+        return self
+
+
+class Protocol(Section):
+    """What the columns, arrays or events of one program mean."""
+
+    name: str
+    description: str = ""
+    task: str = "reversal"
+    format: Format = "table"
+    programs: Texts = ()
+    columns: Texts = ()
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal[".", ","] | None = None
+    session: Session = Session()
+    factors: dict[str, Annotated[Factor, _bare("column")]] = {}
+    medpc: MedPC | None = None
+    events: Events | None = None
+    report: Report | None = None
+    trials: Trials
+    reversal: ReversalRule | None = None
+    totals: dict[TotalKind, Annotated[Total, _bare("field")]] = {}
+
+    @property
+    def reversal_rule(self) -> ReversalRule | None:
+        return self.reversal
+
+    def named_columns(self) -> list[str]:
+        """Every column that the protocol refers to by name."""
+        names = [*self.session.columns(), *self.trials.columns()]
+        names += [factor.column for factor in self.factors.values()]
+        names += [total.field for total in self.totals.values()]
+        return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+
+    @field_validator("reversal", mode="before")
+    @classmethod
+    def _in_a_row(cls, rule: Any) -> Any:
+        """`correct` with no `window` means that many in a row."""
+        if isinstance(rule, dict) and "correct" in rule:
+            return {"window": rule["correct"]} | rule
+        return rule
+
+    @field_validator("factors")
+    @classmethod
+    def _free_names(cls, factors: dict[str, Factor]) -> dict[str, Factor]:
+        for name in factors.keys() & {*SESSION_COLUMNS, "session", "session_id", "file", "trials"}:
+            raise ValueError(f"{name!r} is already a column of the sessions table: rename it")
+        return factors
+
+    @model_validator(mode="after")
+    def _can_be_decoded(self) -> Self:
+        sections = {"medpc": "medpc", "abet-events": "events", "abet-report": "report"}
+        if (section := sections.get(self.format)) and getattr(self, section) is None:
+            raise ValueError(f"the format {self.format!r} needs the section [{section}]")
+        for section, formats in (("medpc", ["medpc"]), ("report", ["abet-report"]),
+                                 ("events", ["medpc", "abet-events"])):  # fmt: skip
+            if getattr(self, section) and self.format not in formats:
+                raise ValueError(f"[{section}] does not apply to the format {self.format!r}")
+        trials = self.trials
+        if trials.first_side and self.reversal is None and trials.block is None:
+            raise ValueError("`first_side` needs a [reversal] rule or a `block` column")
+        if not (trials.choice or (trials.correct and (trials.correct_side or trials.first_side))):
+            raise ValueError("[trials] needs `choice`, or `correct` with `correct_side`")
+        if self.format == "table" and self.programs and self.session.program is None:
+            raise ValueError("`programs` needs `program` in [session]: the column that names it")
+        return self

@@ -1,0 +1,55 @@
+"""Names and order for sessions, from what the files say and not from when they arrived."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import pandas as pd
+
+from behaviour.readers.values import name_key
+
+
+def file_stem(file_name: str) -> str:
+    """The name without its extensions. The ".3" of a file named after mouse 10.3 is not one."""
+    return re.sub(r"(\.[A-Za-z]{2,4})?(\.gz)?$", "", PurePath(file_name).name)
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text)
+
+
+def _canonical(value: str) -> str:
+    """A spreadsheet may save day 2 as 2.0."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", value.casefold())
+
+
+def session_label(keys: Sequence[str], values: Sequence[str]) -> str:
+    """Such as "phase-0_day-1"."""
+    pairs = zip(keys, values, strict=True)
+    return "_".join(f"{name_key(key)}-{_safe(_canonical(value))}" for key, value in pairs if value)
+
+
+def session_order(values: Sequence[str]) -> str:
+    """Text that sorts as a person would sort the values: day -2, day -1, day 2, day 10."""
+
+    def padded(number: re.Match[str]) -> str:
+        return f"{1e12 + float(number[0].replace(',', '.')):017.3f}"
+
+    numbers = r"(?:^-)?\d{1,11}(?:[.,]\d+$)?"
+    return " ".join(re.sub(numbers, padded, value.casefold()) for value in values)
+
+
+def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
+    """IDs such as R07_2024-03-01T1015 or CA10_phase-0_day-1; failing both, the file's name.
+
+    Two sessions that claim the same slot get the same ID.
+    """
+    stem = _safe(file_stem(file_name))
+    stamps = sessions["started"].dt.strftime("%Y-%m-%dT%H%M").fillna("").str.removesuffix("T0000")
+    ids = []
+    for animal, stamp, label in zip(
+        sessions["animal"].fillna(""), stamps, sessions["label"], strict=True
+    ):
+        parts = [_safe(animal), *([stamp, label] if stamp or label else [stem])]
+        ids.append("_".join(dict.fromkeys(filter(None, parts))))
+    return pd.Series(ids, index=sessions.index, dtype="str", name="session_id")

@@ -1,0 +1,85 @@
+"""What a protocol says about a session as a whole: its animal, date, label and factors."""
+
+from typing import Any
+
+import numpy as np
+
+from behaviour.protocols.schema import Factor, Name, Protocol
+from behaviour.readers.cells import Cells, Column, Contents
+from behaviour.readers.grid import Indices
+from behaviour.readers.identity import file_stem, session_label, session_order
+from behaviour.readers.trial_table import join_date_time
+
+Fields = dict[str, Any]
+
+
+def read_fields(
+    contents: Contents, cells: Cells, records: Indices, protocol: Protocol, file_name: str
+) -> list[Fields]:
+    """The session's columns, for each of `records`. Faults go to `cells.problems`."""
+    session = protocol.session
+
+    def values(name: Name | None) -> list[str]:
+        return [""] * len(records) if name is None else cells.session_values(name, records)
+
+    columns: dict[str, list[Any]] = {"animal": [contents.animals[record] for record in records]}
+    if contents.format != "table":  # a table was split into sessions by these already
+        if session.animal is not None:
+            columns["animal"] = values(session.animal)
+        if session.date is not None:
+            columns["started"] = list(
+                map(join_date_time, values(session.date), values(session.time))
+            )
+    if session.animal_in_file_name:
+        match = session.animal_in_file_name.search(file_stem(file_name))
+        columns["animal"] = [(match[match.lastindex or 0] if match else "")] * len(records)
+    _require(cells, records, columns["animal"], "no animal is named. Fill in the ID, or set "
+             "`animal` or `animal_in_file_name` in the protocol's [session].")  # fmt: skip
+
+    keys = [key for key in dict.fromkeys([session.timepoint, *session.keys]) if key is not None]
+    key_values = {key: values(key) for key in keys}
+    for key, texts in key_values.items():
+        _require_all_or_none(cells, records, texts, key)
+    if contents.format == "table" and session.date is not None:
+        _require_all_or_none(cells, records, [contents.started[r] for r in records], session.date)
+    per_session = [[key_values[key][at] for key in keys] for at in range(len(records))]
+    columns["label"] = [session_label(list(map(str, keys)), own) for own in per_session]
+    # A time point's name ("post", "pre") says nothing of its order.
+    skipped = int(session.timepoint is not None and session.timepoint not in session.keys)
+    columns["order"] = [session_order(own[skipped:]) for own in per_session]
+    columns["timepoint"] = [text or None for text in values(session.timepoint)]
+    for name, factor in protocol.factors.items():
+        columns[name] = _levels(cells, records, name, factor)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _require(cells: Cells, records: Indices, texts: list[str], complaint: str) -> None:
+    empty = records[Column.of([text or "" for text in texts]).matches([""])]
+    cells.fail(np.isin(cells.record, empty), lambda _: complaint)
+    for record in empty:
+        cells.problems.setdefault(record, complaint)
+
+
+def _require_all_or_none(cells: Cells, records: Indices, texts: list[str], name: Name) -> None:
+    """Rows left blank in a column that tells sessions apart would make a session of their own."""
+    if not Column.of(texts).missing.all():
+        _require(cells, records, texts, f"{name!r} is empty. Fill it in on every row.")
+
+
+def _levels(cells: Cells, records: Indices, name: str, factor: Factor) -> list[str | None]:
+    texts = cells.session_values(factor.column, records)
+    if not factor.levels:
+        return [text or None for text in texts]
+    column = Column.of(texts)
+    levels: list[str | None] = [None] * len(texts)
+    for level, codes in factor.levels.items():
+        for at in np.flatnonzero(column.matches(codes)):
+            levels[at] = levels[at] or level
+    for at in np.flatnonzero(~column.missing):
+        if levels[at] is None:
+            cells.problems.setdefault(
+                records[at],
+                f"{factor.column!r} is {texts[at]!r}, which is no level of the factor {name!r}. "
+                "Correct it, or add it to the factor's `levels` in the protocol.",
+            )
+    return levels

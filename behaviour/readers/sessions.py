@@ -1,0 +1,228 @@
+"""Session files in, tables of sessions and trials out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.protocols.schema import SESSION_COLUMNS, Protocol
+from behaviour.readers.cells import Contents, matches_pattern
+from behaviour.readers.coding import UNKNOWN
+from behaviour.readers.containers import open_file
+from behaviour.readers.dates import DateOrder, parse_dates
+from behaviour.readers.decode import decode_trials, no_trials
+from behaviour.readers.grid import Indices
+from behaviour.readers.identity import session_ids
+from behaviour.readers.session_fields import Fields, read_fields
+from behaviour.readers.table import Table
+from behaviour.readers.totals import check_totals
+from behaviour.readers.trial_table import explain_misfit, fitting_protocols, table_contents
+from behaviour.readers.values import listing
+
+
+class SessionFile(NamedTuple):
+    """A row per session, whatever its `status`, and the trials of those that are "ok".
+
+    `factors` names the further columns of `sessions` that protocols gave (dose, phase).
+    """
+
+    sessions: pd.DataFrame
+    trials: pd.DataFrame
+    factors: tuple[str, ...]
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put the file's name on errors from code that does not know it."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(name):
+            raise
+        raise InputError(f"{name}: {error}") from error
+
+
+def read_file(
+    path: str | Path,
+    protocols: Sequence[Protocol] = (),
+    *,
+    date_order: DateOrder | None = None,
+    name: str | None = None,
+) -> SessionFile:
+    """Read every session of a file, each with the first protocol that claims its program.
+
+    A session that cannot be decoded, or that disagrees with the file's own totals, gets the
+    status "failed" and a reason; one that no protocol claims gets "other_program". InputError
+    is raised only if the file as a whole cannot be read. `name` is the file's original name,
+    if `path` is a copy.
+    """
+    name = name or Path(path).name
+    with naming(name):
+        contents = open_file(Path(path), name, protocols)
+        if isinstance(contents, Table):
+            if not (fitting := fitting_protocols(contents, protocols)):
+                raise explain_misfit(contents, name, protocols)
+            contents, protocols = table_contents(contents, fitting[0].session), fitting
+        protocols = [protocol for protocol in protocols if protocol.format == contents.format]
+        return _decode_file(contents, protocols, name, date_order)
+
+
+def _decode_file(
+    contents: Contents, protocols: Sequence[Protocol], name: str, date_order: DateOrder | None
+) -> SessionFile:
+    rows = [_unclaimed(contents, record) for record in range(len(contents.animals))]
+    claims = np.array([_claimant(protocols, names) for names in contents.programs])
+    problems, frames = dict(contents.problems), []
+    factors: dict[str, None] = {}
+    for number, protocol in enumerate(protocols):
+        if len(records := np.flatnonzero(claims == number)):
+            frames.append(_decode(contents, protocol, records, name, rows, problems))
+            factors |= dict.fromkeys(protocol.factors)
+    stated = next(filter(None, (protocol.date_order for protocol in protocols)), None)
+    order = stated or contents.date_order or date_order
+    started = parse_dates([row["started"] for row in rows], order)
+    for record in np.flatnonzero(np.isnat(started) & (claims >= 0)).tolist():
+        if text := rows[record]["started"]:
+            kind = f"{order} date" if order else "date"
+            problems.setdefault(record, f"{text!r} is not a {kind}. Correct it, or set date_order.")
+    for record, problem in problems.items():
+        joint = ", " if problem.startswith("line ") else ": "
+        rows[record] |= {"status": "failed", "reason": f"{name}{joint}{problem}"}
+    sessions = pd.DataFrame(
+        {"record": np.arange(len(rows)), "started": started}
+        | {
+            column: pd.array([row.get(column) for row in rows], dtype="str")
+            for column in (*SESSION_COLUMNS, *factors)
+            if column not in ("record", "started")
+        }
+    )[[*SESSION_COLUMNS, *factors]]
+    trials = _joined(frames)
+    trials = trials[~trials["record"].isin(list(problems))] if problems else trials
+    if len(frames) > 1:
+        trials = trials.sort_values("record", kind="stable")
+    return SessionFile(sessions, trials.reset_index(drop=True), tuple(factors))
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else no_trials()
+
+
+def _unclaimed(contents: Contents, record: int) -> Fields:
+    names = [name for name in contents.programs[record] if name]
+    program = f"the program {listing(names)}" if names else "this session"
+    return {
+        "animal": contents.animals[record],
+        "started": contents.started[record],
+        "label": "",
+        "order": "",
+        "program": names[0] if names else "",
+        "format": contents.format,
+        "status": "other_program",
+        "reason": f"No {contents.format} protocol claims {program}.",
+    }
+
+
+def _claimant(protocols: Sequence[Protocol], names: tuple[str, ...]) -> int:
+    for number, protocol in enumerate(protocols):
+        patterns = protocol.programs
+        if not patterns or any(matches_pattern(n, p) for n in names for p in patterns):
+            return number
+    return -1
+
+
+def _decode(
+    contents: Contents,
+    protocol: Protocol,
+    records: Indices,
+    name: str,
+    rows: list[Fields],
+    problems: dict[int, str],
+) -> pd.DataFrame:
+    """The trials of one protocol's sessions. Their `rows` and `problems` are filled in."""
+    cells = contents.cells(protocol, records)
+    cells.decimal = protocol.decimal or cells.decimal
+    fields = read_fields(contents, cells, records, protocol, name)
+    trials = decode_trials(cells, protocol)
+    for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
+        cells.problems.setdefault(
+            record,
+            "the session holds no choices. If it was not stopped at once, check the protocol.",
+        )
+    check_totals(cells, records, trials, protocol)
+    read = {"protocol": protocol.name, "task": protocol.task, "status": "ok", "reason": ""}
+    for record, own in zip(records, fields, strict=True):
+        rows[record] |= own | read
+    for record, problem in cells.problems.items():
+        problems.setdefault(int(record), problem)
+    return trials.frame()
+
+
+def read_files(
+    paths: Sequence[str | Path],
+    protocols: Sequence[Protocol] = (),
+    *,
+    date_order: DateOrder | None = None,
+    on_error: Callable[[InputError], None] | None = None,
+) -> SessionFile:
+    """Several files as one, with `session_id` in both tables, ordered by animal and time.
+
+    `sessions` gains `file`, and `session`: the number of an "ok" session within its animal, task
+    and time point. An exact repeat of a session has the status "duplicate" and no trials; a
+    different session with the same ID gets a suffix. An unreadable file raises, unless
+    `on_error` takes its error.
+    """
+    files, count = [], 0
+    for path in paths:
+        try:
+            sessions, trials, factors = read_file(path, protocols, date_order=date_order)
+        except InputError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+            continue
+        sessions.insert(0, "session_id", session_ids(sessions, Path(path).name))
+        sessions["file"] = Path(path).name
+        sessions.index += count
+        trials["record"] += count
+        count += len(sessions)
+        files.append(SessionFile(sessions, trials, factors))
+    if not files:
+        raise InputError("No file could be read.")
+    sessions = pd.concat([file.sessions for file in files])
+    trials = _joined([file.trials for file in files])
+    _settle_repeats(sessions, trials)
+    factors = tuple(dict.fromkeys(factor for file in files for factor in file.factors))
+    return SessionFile(*_in_order(sessions, trials), factors)
+
+
+def _settle_repeats(sessions: pd.DataFrame, trials: pd.DataFrame) -> None:
+    shared = sessions["session_id"][sessions["session_id"].duplicated(keep=False)]
+    if shared.empty:
+        return
+    hashes = pd.util.hash_pandas_object(trials[["trial", "choice", "reward"]], index=False)
+    content = hashes.groupby(trials["record"]).sum()
+    read = shared[shared.index.isin(content.index)]
+    repeats = read.index[pd.DataFrame({"id": read, "content": content[read.index]}).duplicated()]
+    sessions.loc[repeats, ["status", "reason"]] = ["duplicate", "This session was already read."]
+    shared = pd.concat([read.drop(repeats), shared.drop(read.index.difference(repeats))])
+    place = shared.groupby(shared).cumcount() + 1
+    sessions.loc[shared.index, "session_id"] = shared.where(
+        place == 1, shared + "_" + place.astype("str")
+    )
+
+
+def _in_order(sessions: pd.DataFrame, trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    sessions = sessions.sort_values(["animal", "started", "order"], kind="stable")
+    ok = sessions[sessions["status"] == "ok"]
+    number = ok.groupby(["animal", "task", "timepoint"], dropna=False).cumcount() + 1
+    sessions["session"] = number.astype("Int64")
+    place = ok.index.get_indexer(trials["record"])
+    rows = np.flatnonzero(place >= 0)
+    rows = rows[np.argsort(place[rows], kind="stable")]
+    trials = trials.iloc[rows].drop(columns="record").reset_index(drop=True)
+    trials.insert(0, "session_id", ok["session_id"].array.take(place[rows]))
+    return sessions.reset_index(drop=True), trials

@@ -1,0 +1,176 @@
+"""Tables with a row per trial. Which rows make a session is up to the protocol."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.protocols.load import load_protocol, shipped_names
+from behaviour.protocols.plain import ALL_HEADINGS, REQUIRED, plain_columns, plain_protocol
+from behaviour.protocols.schema import Name, Protocol, Session
+from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of, sample
+from behaviour.readers.grid import Grid, Indices
+from behaviour.readers.table import Table, check_widths, find_table, top_rows
+from behaviour.readers.values import listing, suggestion
+
+# Other tools' standard columns, which are read without being asked for.
+STANDARD_PROTOCOLS = ("hbayesdm", "hddm-rl", "hddm")
+
+
+class TableCells(GridCells):
+    def session_values(self, name: Name, records: Indices) -> list[str]:
+        """The value that a column has throughout a session; it may be written only once."""
+        column = self.column(name)
+        filled = np.flatnonzero(~column.missing)
+        source = np.full(len(self.headers), -1)
+        source[self.record[filled[::-1]]] = filled[::-1]
+        spelling = pd.factorize(np.array([v.casefold() for v in column.levels.to_pylist()]))[0]
+        value = spelling[column.index]
+        self.fail(
+            ~column.missing & (value != value[source[self.record]]),
+            lambda row: (
+                f"{name!r} changes from {column.text(source[self.record[row]])!r} to "
+                f"{column.text(row)!r} within a session. Correct it, or add the column to `keys` "
+                "in the protocol's [session]."
+            ),
+        )
+        return column.pick(source[records]).texts()
+
+
+def expected_headings(protocols: Sequence[Protocol]) -> list[str]:
+    tables = [*protocols, *map(load_protocol, STANDARD_PROTOCOLS)]
+    return ALL_HEADINGS + [c for p in tables if p.format == "table" for c in p.named_columns()]
+
+
+def locate_table(grid: Grid, name: str, protocols: Sequence[Protocol]) -> Table:
+    """The table in a grid. With no header, its names come from a protocol of that width."""
+    top = top_rows(grid)
+    wide = top[grid.filled[top] > 1]
+    if len(wide):
+        first = Column.of(grid.row(wide[0]))
+        width = int(np.flatnonzero(~first.missing).max(initial=0)) + 1
+        named = [p for p in protocols if len(p.columns) == width]
+        headings = [*expected_headings(protocols), *(c for p in named for c in p.columns)]
+        has_header = any(position_of(h, grid.row(row)) >= 0 for row in wide[:5] for h in headings)
+        if not has_header and (named or not np.isnan(first.numbers(",")[~first.missing]).any()):
+            names = list(named[0].columns) if named else [str(n + 1) for n in range(width)]
+            rows = np.flatnonzero(grid.filled)
+            table = Table(grid, names, rows[rows >= wide[0]])
+            check_widths(table, name)
+            return table
+    return find_table(grid, name, expected_headings(protocols))
+
+
+def _lacking(protocol: Protocol, table: Table) -> list[str]:
+    return [column for column in protocol.named_columns() if position_of(column, table.names) < 0]
+
+
+def fitting_protocols(table: Table, protocols: Sequence[Protocol]) -> list[Protocol]:
+    """Those of `protocols` whose columns the table has, or else a built-in one."""
+    given = [protocol for protocol in protocols if protocol.format == "table"]
+    headless = [p for p in given if list(p.columns) == table.names]
+    if fitting := headless or [p for p in given if not p.columns and not _lacking(p, table)]:
+        return fitting
+    # A protocol that all but fits was meant for this table, and may code it differently.
+    if any(len(_lacking(p, table)) == 1 and len(p.named_columns()) > 3 for p in given):
+        return []
+    built_in = [plain_protocol(table.names), *map(load_protocol, STANDARD_PROTOCOLS)]
+    return [p for p in built_in if p and not _lacking(p, table)][:1]
+
+
+def explain_misfit(table: Table, name: str, protocols: Sequence[Protocol]) -> InputError:
+    line = table.grid.lines[max(table.rows[0] - 1, 0)]
+    found = f"{name}, line {line}: found the columns {listing(table.names)}."
+    if given := [p for p in protocols if p.format == "table"]:
+        nearest = min(given, key=lambda p: len(_lacking(p, table)))
+        if nearest.columns:
+            return InputError(
+                f"{found} The protocol {nearest.name!r} is for {len(nearest.columns)} columns "
+                "with no header. Choose another protocol."
+            )
+        lacking = _lacking(nearest, table)
+        return InputError(
+            f"{found} The protocol {nearest.name!r} also needs {listing(lacking)}."
+            f"{suggestion(lacking[0], table.names)} Correct the protocol or the table."
+        )
+    for shipped in map(load_protocol, shipped_names()):
+        if shipped.format == "table" and not _lacking(shipped, table):
+            return InputError(f"{found} The shipped protocol {shipped.name!r} reads these: use it.")
+    lacking = [column for column in REQUIRED if column not in plain_columns(table.names)]
+    return InputError(
+        f"{found} This is not a K-Limbic, MED-PC or ABET II file, and a plain trial table would "
+        f"also have {listing(lacking)}. Rename the columns, or write a protocol: "
+        "`rodent-pheno inspect FILE --starter` prints one to begin from."
+    )
+
+
+@dataclass
+class _Sessions:
+    """A table's rows in order of session, sessions being numbered as they first appear."""
+
+    table: Table
+    rows: Indices
+    record: Indices
+
+    def column(self, name: Name) -> Column:
+        return Column.of(self.table.grid.column(position_of(name, self.table.names), self.rows))
+
+    def firsts(self, name: Name | None) -> list[str]:
+        first = first_rows(self.record)
+        return [""] * first.sum() if name is None else self.column(name).take(first).texts()
+
+    def cells(self, _: Protocol, records: Indices) -> TableCells:
+        grid, count = self.table.grid, self.record[-1] + 1
+        kept = np.isin(self.record, records)
+        rows, names = self.rows[kept], [tuple(self.table.names)] * count
+        return TableCells(
+            self.record[kept],
+            grid.lines[rows],
+            [{}] * count,
+            grid,
+            rows,
+            names,
+            decimal=grid.decimal,
+        )
+
+    def describe(self, _: int) -> dict[str, str]:
+        return {name: sample(self.column(name)) for name in self.table.names if name}
+
+
+def table_contents(table: Table, session: Session) -> Contents:
+    """Split a table into sessions by its animal, date and key columns."""
+    whole = _Sessions(table, table.rows, np.zeros(len(table.rows), np.int64))
+    record = whole.record
+    for name in session.columns():
+        column = whole.column(name)
+        values = [" ".join(value.casefold().split()) for value in column.levels.to_pylist()]
+        if name == session.date and len(values) > max(len(record) / 2, 5):
+            values = [_day_of(value) for value in values]  # a time stamp on every trial
+        record = pd.factorize(
+            record * len(values) + pd.factorize(np.array(values))[0][column.index]
+        )[0]
+    order = np.argsort(record, kind="stable")
+    sessions = _Sessions(table, table.rows[order], record[order])
+    dates, times = sessions.firsts(session.date), sessions.firsts(session.time)
+    return Contents(
+        format="table",
+        animals=sessions.firsts(session.animal),
+        started=[join_date_time(date, time) for date, time in zip(dates, times, strict=True)],
+        programs=[(program,) for program in sessions.firsts(session.program)],
+        sizes=np.bincount(record).tolist(),
+        headers=[{}] * len(dates),
+        cells=sessions.cells,
+        describe=sessions.describe,
+    )
+
+
+def _day_of(stamp: str) -> str:
+    return re.sub(r"[ tT]\d{1,2}:\d\d.*", "", stamp)
+
+
+def join_date_time(date: str, time: str) -> str:
+    """Excel gives a date a time of midnight, which a separate time then replaces."""
+    return f"{_day_of(date)} {time}" if date and time else date

@@ -1,0 +1,143 @@
+"""Names, numbers, dates and sexes, from the text that people type."""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from behaviour.errors import InputError
+from behaviour.readers.dates import DateOrder, parse_dates
+
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "."})
+
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
+_SEXES = {
+    "f": "female",
+    "female": "female",
+    "♀": "female",
+    "m": "male",
+    "male": "male",
+    "♂": "male",
+}
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def find_name(names: Iterable[str], name: str) -> str | None:
+    """The one of `names` that is `name`, exactly or else by `name_key`."""
+    names = list(names)
+    if name in names:
+        return name
+    key = name_key(name)
+    found = list(dict.fromkeys(other for other in names if key and name_key(other) == key))
+    if len(found) > 1:
+        raise InputError(f"{found[0]!r} and {found[1]!r} could both be {name!r}. Rename one.")
+    return found[0] if found else None
+
+
+def match_column(table: pd.DataFrame, name: str) -> str | None:
+    """The table's own spelling of a column, or None if it has no such column."""
+    return find_name(table.columns, name)
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, or nothing."""
+    nearest = get_close_matches(name, list(names), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def listing(names: Sequence[object], limit: int = 12) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(repr(str(name)[:40]) for name in names[:limit])
+    return shown + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def is_missing(text: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING_WORDS), text.type)))
+
+
+def parse_numbers(text: pa.Array, decimal: str | None = None) -> NDArray[np.float64]:
+    """NaN for what is not a number. `decimal` is "," if a comma is known to be a decimal mark."""
+    if pc.any(pc.match_substring(text, ",")).as_py():
+        text = _without_commas(text, decimal)
+    text = pc.replace_substring(text, "−", "-")
+    numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
+    return pc.cast(numbers, pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+
+
+def _without_commas(text: pa.Array, decimal: str | None) -> pa.Array:
+    def some(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+    def remove_groups(mark: str, point: str) -> pa.Array:
+        pattern = rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{point}]\d*)?$"
+        grouped = pc.match_substring_regex(text, pattern)
+        return pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
+
+    if decimal == "." or some(r"^[-+]?\d+,\d{3}[,.]\d+$"):
+        return remove_groups(",", ".")
+    if decimal == "," or some(r"^[-+]?(\d*,(\d{1,2}|\d{4,})|(0|\d{4,}|\d[\d.]*\.\d{3}),\d+)$"):
+        if some(r"\.\d{3},"):
+            text = remove_groups(".", ",")
+        return pc.replace_substring(text, ",", ".")
+    unclear = text.filter(pc.match_substring_regex(text, r"^[-+]?\d+,\d{3}$"))
+    if len(unclear):
+        raise InputError(
+            f"the comma in {unclear[0].as_py()!r} could mark decimals or thousands. Save numbers "
+            'with a decimal point and no thousands mark, or set decimal = "," or "." in a protocol.'
+        )
+    return text
+
+
+def to_numbers(values: pd.Series, *, decimal: str | None = None) -> pd.Series:
+    """A column of `read_table` as floats. Decimal commas are read, and NA is missing."""
+    text = _text(values)
+    try:
+        numbers = parse_numbers(text, decimal or values.attrs.get("decimal"))
+    except InputError as error:
+        raise InputError(f"{_place(values)}: {error}") from error
+    _refuse(values, np.isnan(numbers), "is not a number. Correct it, or leave the cell empty")
+    return pd.Series(numbers, index=values.index, name=values.name)
+
+
+def to_dates(values: pd.Series, date_order: DateOrder | None = None) -> pd.Series:
+    """A column of `read_table` as datetimes. 01/02/2024 is refused unless the order is known."""
+    try:
+        dates = parse_dates(_text(values).to_pylist(), date_order)
+    except InputError as error:
+        raise InputError(f"{_place(values)}: {error}") from error
+    kind = f"{date_order} date" if date_order else "date"
+    _refuse(values, np.isnat(dates), f"is not a {kind}. Write it like 2024-03-25")
+    return pd.Series(dates, index=values.index, name=values.name)
+
+
+def to_sex(values: pd.Series) -> pd.Series:
+    """A column of `read_table` as "female" and "male". Number codes differ by lab: refused."""
+    sexes = values.astype("str").str.strip(" .").str.casefold().map(_SEXES).astype("str")
+    _refuse(values, sexes.isna().to_numpy(), "is not a sex. Write female or male (or F or M)")
+    return sexes
+
+
+def _text(values: pd.Series) -> pa.Array:
+    text = pa.chunked_array([pa.array(values.astype("str").str.strip().fillna(""))])
+    return text.combine_chunks()
+
+
+def _place(values: pd.Series, line: object = None) -> str:
+    parts = [values.attrs.get("file"), line is not None and f"line {line}"]
+    return ", ".join([*filter(None, parts), f"column {values.name!r}"])
+
+
+def _refuse(values: pd.Series, unread: NDArray[np.bool_], complaint: str) -> None:
+    bad = np.flatnonzero(unread & ~is_missing(_text(values)))
+    if len(bad):
+        place = _place(values, values.index[bad[0]])
+        raise InputError(f"{place}: {values.iloc[bad[0]]!r} {complaint}.")

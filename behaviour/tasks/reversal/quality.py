@@ -1,0 +1,104 @@
+"""Sessions that deserve a look. A flag excludes nothing by itself."""
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from behaviour.tasks.reversal.measures import session_measures
+
+# Correct choices paying less than incorrect ones by this many standard errors is not chance.
+_REWARD_Z = 3.5
+
+
+class QualityLimits(BaseModel):
+    """When a session is flagged."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min_choices: int = Field(20, ge=0, description="Flag a session with fewer choices than this.")
+    max_omitted: float = Field(
+        0.25, ge=0, le=1, description="Flag a session in which a larger share of trials is omitted."
+    )
+    max_side_share: float = Field(
+        0.9,
+        ge=0.5,
+        le=1,
+        description="Flag a session in which a larger share of choices goes to one side, "
+        "unless that side was the better one.",
+    )
+    min_reversals: int = Field(
+        1,
+        ge=0,
+        description="Flag a session with fewer reversals. Use 0 if reversals fall between days.",
+    )
+    max_response_time_s: float = Field(
+        60, gt=0, description="Flag a longer median response time, which suggests a wrong unit."
+    )
+
+
+def flags(trials: pd.DataFrame, limits: QualityLimits | None = None) -> pd.DataFrame:
+    """A row per session and flag, with the reason in words."""
+    limits = limits or QualityLimits()
+    table = session_measures(trials).join(_pay(trials))
+    table["side_share"] = np.maximum(table["proportion_left"], 1 - table["proportion_left"])
+    table["side"] = np.where(table["proportion_left"] > 0.5, "left", "right")
+    # An animal that stays on the side that pays is doing the task.
+    earned = table["proportion_correct"] >= limits.max_side_share
+    checks = {
+        "few_trials": (
+            table["choices"] < limits.min_choices,
+            f"{{choices:.0f}} choices, fewer than {limits.min_choices}",
+        ),
+        "many_omissions": (
+            table["proportion_omitted"] > limits.max_omitted,
+            "{omissions:.0f} of {trials:.0f} trials omitted",
+        ),
+        "side_bias": (
+            (table["side_share"] > limits.max_side_share) & ~earned,
+            "{side_share:.0%} of choices went to the {side}",
+        ),
+        "no_reversal": (
+            table["reversals"] < limits.min_reversals,
+            f"{{reversals:.0f}} reversals reached, fewer than {limits.min_reversals}",
+        ),
+        "no_rewards": (
+            (table["rewards"] == 0) & (table["choices"] >= limits.min_choices),
+            "none of {choices:.0f} choices was rewarded: check the feeder and the protocol",
+        ),
+        "rewards_inverted": (
+            table["pay_z"] < -_REWARD_Z,
+            "{paid_correct:.0%} of correct but {paid_incorrect:.0%} of incorrect choices were "
+            "rewarded: check the protocol's codes",
+        ),
+        "slow_responses": (
+            table["response_time"] > limits.max_response_time_s,
+            "the median response took {response_time:.0f} s: check the protocol's unit",
+        ),
+    }
+    rows = [
+        (session_id, flag, reason.format(**values))
+        for flag, (raised, reason) in checks.items()
+        for session_id, values in table[raised].to_dict("index").items()
+    ]
+    result = pd.DataFrame(rows, columns=["session_id", "flag", "reason"], dtype="str")
+    order = np.argsort(table.index.get_indexer(result["session_id"]), kind="stable")
+    return result.iloc[order].reset_index(drop=True)
+
+
+def _pay(trials: pd.DataFrame) -> pd.DataFrame:
+    """How often correct and incorrect choices paid, and the z score of the difference."""
+    reward, correct = trials["reward"].astype(float), trials["correct"].astype(float)
+    paid = pd.DataFrame(
+        {
+            "paid_correct": reward.where(correct == 1),
+            "paid_incorrect": reward.where(correct == 0),
+            "paid": reward.where(correct.notna()),
+        }
+    ).groupby(trials["session_id"], sort=False)
+    rate, count = paid.mean(), paid.count()
+    variance = (
+        rate["paid"]
+        * (1 - rate["paid"])
+        * (1 / count["paid_correct"] + 1 / count["paid_incorrect"])
+    )
+    return rate.assign(pay_z=(rate["paid_correct"] - rate["paid_incorrect"]) / variance**0.5)
