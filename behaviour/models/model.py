@@ -17,9 +17,18 @@ from behaviour.models.parameters import BETA, CARRY_OVER, KAPPA, SIDE_BIAS, Para
 
 LEFT, RIGHT = 0, 1
 
-# What a rule sees of a trial. `sign` is +1 for left and −1 for right, or 0 for a trial that
-# the animal learns from but that adds nothing to the likelihood.
-TRIAL = np.dtype([("choice", "u8"), ("reward", "f8"), ("sign", "f8"), ("starts_session", "u8")])
+# What a rule sees of a trial. `sign` is +1 for left and −1 for right, or 0 for a trial that the
+# animal learns from but that is held out of the fit. `previous` is +1 after a left choice, −1
+# after a right one, and 0 at the start of a session.
+TRIAL = np.dtype(
+    [
+        ("choice", "u8"),
+        ("reward", "f8"),
+        ("sign", "f8"),
+        ("previous", "f8"),
+        ("starts_session", "u8"),
+    ]
+)
 
 # A rule's functions are compiled, so they take records whose fields are known only then.
 Record = Any

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from behaviour.fitting.kernels.jit import inner, kernel
 from behaviour.fitting.kernels.rules import advance, compile_rule
 from behaviour.models.model import Model
+from behaviour.models.parameters import KAPPA
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -33,13 +34,15 @@ class Learner(NamedTuple):
     design: Floats  # (lanes, weights, trials), signed so that positive favours the choice made
 
 
-def bind(model: Model, trials: NDArray[np.void], terms: dict[str, Floats]) -> Learner:
-    """`terms` holds the signed regressor of kappa and of side_bias."""
+def bind(model: Model, trials: NDArray[np.void]) -> Learner:
+    """`trials` is a contiguous array of TRIAL records."""
     address, wiring = _wire(model)
     lanes, n_values = max(LANES, model.n_learning + 1), len(model.weights)
     design = np.empty((lanes, n_values + len(model.terms), len(trials)))
     for row, term in enumerate(model.terms, start=n_values):
-        design[:, row] = terms[term.name]
+        design[:, row] = (
+            trials["sign"] * trials["previous"] if term.name == KAPPA.name else trials["sign"]
+        )
     p = np.empty((lanes, len(model.rule.inputs)))
     state = np.empty((lanes, 2, model.rule.size))
     return Learner(address, model.n_learning, n_values, wiring, trials, p, state, design)
@@ -75,6 +78,16 @@ def load(learner: Learner, natural: Floats, weights: Floats) -> None:
         learner.p[0, i] = wired(learner.wiring, i, natural)
     for k in range(len(weights)):
         weights[k] = wired(learner.wiring, n_inputs + k, natural)
+
+
+@inner
+def run_lanes(learner: Learner, natural: Floats, first: int, count: int) -> None:
+    """Fill the design of `count` lanes, one for each row of `natural` from `first` on."""
+    p, trials = learner.p, learner.trials
+    for lane in range(count):
+        for i in range(p.shape[1]):
+            p[lane, i] = wired(learner.wiring, i, natural[first + lane])
+    advance(learner.address, p, learner.state, trials, learner.design, count, 0, len(trials))
 
 
 @kernel

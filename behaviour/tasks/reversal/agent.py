@@ -42,14 +42,14 @@ def play(
         for i in range(lengths[session]):
             if window == 0 and planned[offset + i] != better:
                 better, block = 1 - better, block + 1
-            trials[t].starts_session = i == 0
+            trials[t].starts_session, trials[t].previous = i == 0, previous
             advance(learner.address, learner.p, state, trials, learner.design, 1, t, t + 1)
             log_odds = habits[0] * previous + habits[1]
             for k in range(learner.n_values):
                 log_odds += weights[k] * (state[0, 0, 2 * k] - state[0, 0, 2 * k + 1])
             choice = int(chance[offset + i, 0] * (1 + math.exp(-log_odds)) >= 1)
             previous = 1.0 if choice == LEFT else -1.0
-            trials[t].choice = choice
+            trials[t].choice, trials[t].sign = choice, previous
             trials[t].reward = chance[offset + i, 1] < pays[session, int(choice != better)]
             played[t, SESSION], played[t, BLOCK], played[t, BETTER] = session, block, better
             t += 1

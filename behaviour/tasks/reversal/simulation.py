@@ -139,8 +139,7 @@ def _play(
     values = {**model.fixed, **parameters}
     habits = np.array([values.get("kappa", 0), values.get("side_bias", 0)], dtype=float)
     total = len(plan.better)
-    unused = np.zeros(1)
-    learner = bind(model, np.zeros(total, TRIAL), {term.name: unused for term in model.terms})
+    learner = bind(model, np.zeros(total, TRIAL))
     needed, window = (plan.rule.correct, plan.rule.window) if plan.rule else (0, 0)
     rule = (needed, window, plan.stop_at_reversal or 0)
     played = np.empty((total, 3), dtype=np.int64)

@@ -1,0 +1,156 @@
+"""The mode of the posterior under weak priors, and the continuous maximum likelihood."""
+
+import itertools
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from behaviour.fitting.choices import Choices, model_for
+from behaviour.fitting.kernels.learner import Floats, bind
+from behaviour.fitting.kernels.posterior import (
+    EXPECTED,
+    LIMIT,
+    NO_COVARIANCE,
+    OBSERVED,
+    Prior,
+    find_mode,
+    log_likelihoods,
+)
+from behaviour.fitting.result import Fit
+from behaviour.fitting.starts import find_starts
+from behaviour.models.model import Model
+from behaviour.models.parameters import from_scale, to_scale
+
+TOLERANCE = 1e-9
+# For the maximum likelihood the priors are this many times wider. That costs under 0.01 of
+# log-likelihood, and stops a climb toward a rate of exactly 0 or 1.
+_FLAT = 300.0
+
+
+class Mode(NamedTuple):
+    """A peak of the posterior, on the unbounded scales."""
+
+    x: Floats
+    log_posterior: float
+    log_likelihood: float
+    covariance: Floats
+
+
+@lru_cache(maxsize=256)
+def weak_prior(model: Model, widened: float = 1.0) -> Prior:
+    mean, sd = np.array([each.prior for each in model.parameters], dtype=float).reshape(-1, 2).T
+    return Prior(mean.copy(), np.diag((widened * sd) ** -2.0))
+
+
+@lru_cache(maxsize=256)
+def continuous_variants(model: Model) -> tuple[Model, ...]:
+    """The model with its discrete parameters held at each combination of their values."""
+    grids = {each.name: each.grid for each in model.parameters if each.discrete}
+    if not grids:
+        return (model,)
+    combinations = itertools.product(*grids.values())
+    return tuple(model.fix(**dict(zip(grids, each, strict=True))) for each in combinations)
+
+
+def to_natural(model: Model, x: Floats) -> Floats:
+    """The last axis of `x` runs over the parameters."""
+    natural = np.array(x)
+    for j, each in enumerate(model.parameters):
+        if each.scale != "identity":
+            natural[..., j] = from_scale(
+                np.minimum(np.maximum(x[..., j], -LIMIT), LIMIT), each.scale
+            )
+    return natural
+
+
+def to_unbounded(model: Model, estimates: dict[str, float]) -> Floats:
+    x = np.array([to_scale(estimates[each.name], each.scale) for each in model.parameters])
+    return np.nan_to_num(x, posinf=LIMIT, neginf=-LIMIT)
+
+
+def highest_mode(model: Model, choices: Choices, prior: Prior, spread: int = OBSERVED) -> Mode:
+    """For a model with no discrete parameter."""
+    learner = bind(model, choices)
+    return Mode(*find_mode(learner, prior, find_starts(model, learner, prior), TOLERANCE, spread))
+
+
+def fit_map(model: Model, choices: Choices) -> Fit:
+    """The maximum a posteriori, with Laplace's standard errors. It uses no other animal's data."""
+    model = model_for(model, choices)
+    modes = [highest_mode(each, choices, weak_prior(each)) for each in continuous_variants(model)]
+    return fit_from_modes(model, "map", len(choices), modes)
+
+
+def fit_from_modes(model: Model, method: str, n_trials: int, modes: list[Mode]) -> Fit:
+    """The fit at the highest of the modes, which are those of `continuous_variants(model)`."""
+    variants = continuous_variants(model)
+    best = max(range(len(modes)), key=lambda index: modes[index].log_posterior)
+    variant, mode = variants[best], modes[best]
+    values, sd = to_natural(variant, mode.x), np.sqrt(mode.covariance.diagonal())
+    if variant is not model:
+        support = np.array([each.log_posterior for each in modes])
+        values, sd = _with_discrete(model, variant, values, sd, support)
+    return Fit(model, method, n_trials, values, sd, mode.log_likelihood)
+
+
+def _with_discrete(
+    model: Model, variant: Model, values: Floats, sd: Floats, support: Floats
+) -> tuple[Floats, Floats]:
+    """Put the discrete parameters back. Their SD weighs each variant by its log `support`."""
+    share = np.exp(support - support.max())
+    share /= share.sum()
+    for j, each in enumerate(model.parameters):
+        if each.discrete:
+            tried = to_scale([v.fixed[each.name] for v in continuous_variants(model)], each.scale)
+            values = np.insert(values, j, variant.fixed[each.name])
+            sd = np.insert(sd, j, math.sqrt(share @ (tried - share @ tried) ** 2))
+    return values, sd
+
+
+def _variant_of(model: Model, estimates: dict[str, float]) -> Model:
+    discrete = [each.name for each in model.parameters if each.discrete]
+    return next(
+        variant
+        for variant in continuous_variants(model)
+        if all(variant.fixed[name] == estimates[name] for name in discrete)
+    )
+
+
+def spread_at(model: Model, choices: Choices, values: Floats) -> Floats:
+    """The posterior SD that the expected information at some natural `values` implies."""
+    estimates = dict(zip(model.names, values.tolist(), strict=True))
+    variant = _variant_of(model, estimates)
+    start = to_unbounded(variant, estimates)[None]
+    *_, covariance = find_mode(
+        bind(variant, choices), weak_prior(variant), start, math.inf, EXPECTED
+    )
+    sd = np.sqrt(covariance.diagonal())
+    if variant is model:
+        return sd
+    # Each value of a discrete parameter gets its own best fit of the others.
+    variants = continuous_variants(model)
+    support = [
+        highest_mode(v, choices, weak_prior(v), NO_COVARIANCE).log_posterior for v in variants
+    ]
+    return _with_discrete(model, variant, start[0], sd, np.array(support))[1]
+
+
+def maximum_log_likelihood(fit: Fit, choices: Choices) -> float:
+    """What models are compared on: the best cell for `grid`, else the continuous maximum."""
+    if fit.method == "grid":
+        return fit.log_likelihood
+    best = fit.log_likelihood
+    for variant in continuous_variants(fit.model):
+        learner, flat = bind(variant, choices), weak_prior(variant, _FLAT)
+        starts = np.vstack(
+            [to_unbounded(variant, fit.estimates), find_starts(variant, learner, flat, wide=True)]
+        )
+        best = max(best, find_mode(learner, flat, starts, 1e-5, NO_COVARIANCE)[2])
+    return best
+
+
+def log_likelihood(model: Model, choices: Choices, parameters: dict[str, float]) -> float:
+    """At the given natural parameters."""
+    return float(log_likelihoods(bind(model, choices), model.vector(parameters)[None])[0])
