@@ -1,0 +1,126 @@
+"""NIfTI files in and out. Headers are normalised here, once, and nowhere else."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from atlases.errors import ImageError
+from atlases.volume import Array, Volume
+
+MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+# No rodent head is scanned with a longer field of view, and a mouse's times ten is longer.
+LONGEST_VIEW_MM = 100.0
+SHORTEST_VIEW_MM = 5.0
+MAX_VOXELS = 4_000_000_000
+_UNREADABLE = (OSError, EOFError, zlib.error, isal_zlib.error, HeaderDataError, WrapStructError)
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    shape: tuple[int, ...]
+    affine: Array  # to true mm
+    voxel_scale: int  # 10 if the file's voxel sizes were ten times the true ones, else 1
+    frame_seconds: float | None  # the time step, if the header gives one with its unit
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        return _normalised(image, path.name)
+
+
+def read_array(path: Path, box: tuple[slice, ...] = ()) -> Array:
+    """The voxels, or those inside `box`; whole numbers keep their type and NaN becomes zero."""
+    with _opened(path) as image:
+        _normalised(image, path.name)
+        stored = image.dataobj
+        data = np.asarray(stored.get_unscaled())[box]
+        if (stored.slope, stored.inter) != (1, 0):
+            data = data.astype(np.float32) * np.float32(stored.slope) + np.float32(stored.inter)
+    if data.dtype.kind == "f" and not np.isfinite(data).all():
+        data = np.nan_to_num(data, posinf=0, neginf=0)
+    return data.astype(data.dtype.newbyteorder("="), copy=False)
+
+
+def read_volume(path: Path) -> Volume:
+    """A single 3D image, in true mm."""
+    header = read_header(path)
+    if np.prod(header.shape[3:]) > 1:
+        raise ImageError(
+            f"{path.name} has the shape {header.shape}, where one 3D image was expected. "
+            "Save the wanted volume, or the mean of them, on its own."
+        )
+    return Volume(read_array(path).reshape(header.shape[:3]), header.affine)
+
+
+def write_volume(
+    path: Path, volume: Volume, *, frame_seconds: float | None = None, vectors: bool = False
+) -> None:
+    """Write a `.nii.gz` or `.nii` that every reader places alike, with the same bytes each time."""
+    data = volume.data.astype(np.uint8) if volume.data.dtype == bool else volume.data
+    image = nib.Nifti1Image(data[:, :, :, None] if vectors else data, volume.affine)
+    image.set_qform(volume.affine, code="aligned")
+    image.header.set_xyzt_units("mm", "sec")
+    if vectors:
+        image.header.set_intent("vector")
+    if frame_seconds is not None:
+        image.header.set_zooms((*volume.voxel_mm, frame_seconds))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix != ".gz":
+        image.to_filename(path)
+        return
+    with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
+        packed.write(image.to_bytes())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        stream: IO[bytes] = igzip.open(path) if path.suffix == ".gz" else path.open("rb")
+        with stream:
+            yield nib.Nifti1Image.from_stream(stream)  # type: ignore[arg-type]
+    except _UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise ImageError(
+            f"{path.name} cannot be read as a NIfTI-1 image ({cause}). Copy or export it again."
+        ) from error
+
+
+def _normalised(image: Any, name: str) -> Header:
+    header, shape = image.header, tuple(int(size) for size in image.shape)
+    if len(shape) < 3 or min(shape[:3]) < 2 or image.get_data_dtype().kind not in "iuf":
+        raise ImageError(
+            f"{name} holds {image.get_data_dtype()} values in the shape {shape}. "
+            "A 3D or 4D image of real numbers is needed."
+        )
+    if np.prod(shape, dtype=float) > MAX_VOXELS:
+        raise ImageError(f"{name} has the shape {shape}; the limit is {MAX_VOXELS:,} values.")
+    if not (header["sform_code"] or header["qform_code"]):
+        raise ImageError(
+            f"{name} has neither a qform nor an sform, so left cannot be told from right. "
+            "Convert it again from the scanner's files."
+        )
+    space_unit, time_unit = header.get_xyzt_units()
+    affine = np.array(header.get_best_affine(), float)
+    affine[:3] *= MM_PER_UNIT.get(space_unit, 1.0)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
+        raise ImageError(f"{name} has an affine that places no volume. Convert it again.")
+    view_mm = float(np.max(np.linalg.norm(affine[:3, :3], axis=0) * shape[:3]))
+    if not SHORTEST_VIEW_MM <= view_mm <= 10 * LONGEST_VIEW_MM:
+        raise ImageError(
+            f"{name} has a field of view of {view_mm:g} mm, which fits no rodent head, at true "
+            "size or times ten. Correct the voxel size or the unit in its header."
+        )
+    scale = 10 if view_mm > LONGEST_VIEW_MM else 1
+    affine[:3] /= scale
+    step = float(header["pixdim"][4]) * SECONDS_PER_UNIT.get(time_unit, 0.0)
+    return Header(shape, affine, scale, step if len(shape) > 3 and step > 0 else None)
