@@ -1,6 +1,7 @@
 """Protocols from TOML files, a lab's own or the shipped ones."""
 
 import tomllib
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -16,20 +17,29 @@ from behaviour.readers.values import suggestion
 SHIPPED = Path(__file__).parent / "shipped"
 
 
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+@cache
+def shipped_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in SHIPPED.glob("*.toml")))
 
 
-def load_protocol(name_or_path: str | Path) -> Protocol:
-    """A shipped protocol by its name, or the protocol in a TOML file."""
+def protocol_path(name_or_path: str | Path) -> Path:
+    """The TOML file of a shipped protocol's name, or the path itself if it is a file."""
     if str(name_or_path) in shipped_names():
-        return _shipped(str(name_or_path))
+        return SHIPPED / f"{name_or_path}.toml"
     path = Path(name_or_path)
     if not path.is_file():
         raise InputError(
             f"There is no protocol {str(path)!r}.{suggestion(str(path), shipped_names())} "
             f"Give the path of a TOML file, or one of: {', '.join(shipped_names())}."
         )
+    return path
+
+
+def load_protocol(name_or_path: str | Path) -> Protocol:
+    """A shipped protocol by its name, or the protocol in a TOML file."""
+    if str(name_or_path) in shipped_names():
+        return _shipped(str(name_or_path))
+    path = protocol_path(name_or_path)
     text = read_content(path, path.name)
     if isinstance(text, bytes):
         raise InputError(f"{path.name} is a workbook, but a protocol is a TOML text file.")
@@ -44,12 +54,23 @@ def _shipped(name: str) -> Protocol:
 def parse_protocol(text: str, file_name: str = "protocol.toml") -> Protocol:
     """The protocol in a TOML text. It is named after its file unless it has a `name`."""
     try:
-        return Protocol.model_validate({"name": Path(file_name).stem} | tomllib.loads(text))
+        keys = tomllib.loads(text)
+        if blanks := list(_blanks(keys)):
+            raise InputError(f'{file_name}: fill in the "{schema.BLANK}" of {", ".join(blanks)}.')
+        return Protocol.model_validate({"name": Path(file_name).stem} | keys)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file_name} is not valid TOML: {error}.") from error
     except ValidationError as error:
         faults = dict(map(_explain, error.errors()))
         raise InputError(f"{file_name}: {' '.join(faults.values())}") from error
+
+
+def _blanks(value: object, path: tuple[str, ...] = ()) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _blanks(inner, (*path, key))
+    elif value == schema.BLANK and "factors" not in path:
+        yield ".".join(path)
 
 
 def _explain(fault: ErrorDetails) -> tuple[str, str]:

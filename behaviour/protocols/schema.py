@@ -23,6 +23,7 @@ SESSION_COLUMNS = (
     "record", "animal", "started", "label", "order", "timepoint",
     "program", "format", "protocol", "task", "status", "reason",
 )  # fmt: skip
+BLANK = "?"  # what a starter protocol leaves to be filled in
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
 
 
@@ -166,6 +167,7 @@ class Total(Section):
 class Events(Section):
     start: Names
     end: Names = ()
+    allow_unfinished: bool = False
 
 
 class Report(Section):
@@ -181,11 +183,17 @@ class MedPC(Section):
     blocks: Texts = ()
     fields: Texts = ()
     length: Texts = ()
+    length_offset: int = 0
     first_index: int = Field(0, ge=0)
     tick_s: float = Field(1, gt=0)
     time_digits: int = Field(0, ge=0, le=3)
     code_digits: int = Field(3, ge=1, le=6)
     code_factor: int = Field(10_000, gt=0)
+
+    def columns(self) -> list[str]:
+        """The names by which the rest of the protocol knows the parts of a row."""
+        named = {"parallel": self.arrays, "records": self.fields, "blocks": ("value", "block")}
+        return list(named.get(self.encoding, ("time", "code")))
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -218,6 +226,7 @@ class Protocol(Section):
     report: Report | None = None
     trials: Trials
     reversal: ReversalRule | None = None
+    reversals_between_sessions: bool = False
     totals: dict[TotalKind, Annotated[Total, _bare("field")]] = {}
 
     @property
@@ -255,6 +264,8 @@ class Protocol(Section):
                                  ("events", ["medpc", "abet-events"])):  # fmt: skip
             if getattr(self, section) and self.format not in formats:
                 raise ValueError(f"[{section}] does not apply to the format {self.format!r}")
+        if self.medpc and self.events and not {"time", "code"} <= set(self.medpc.columns()):
+            raise ValueError("[events] needs fields or arrays named `time` and `code` in [medpc]")
         trials = self.trials
         if trials.first_side and self.reversal is None and trials.block is None:
             raise ValueError("`first_side` needs a [reversal] rule or a `block` column")

@@ -216,8 +216,9 @@ class Contents:
     sizes: list[int]
     headers: Sequence[Mapping[str, str]]
     cells: Callable[[Protocol, Indices], Cells]
-    describe: Callable[[int], dict[str, str]]  # a session's columns, arrays or events, with samples
+    columns: Callable[[int], dict[str, Column]]  # a session's columns, arrays or events, to show
     problems: dict[int, str] = field(default_factory=dict)
+    notes: dict[int, str] = field(default_factory=dict)  # worth telling, but no fault yet
     date_order: DateOrder | None = None  # if the format fixes it
 
 
@@ -236,9 +237,3 @@ def absent(kind: str, name: Name, known: Sequence[str]) -> str:
 def first_rows(record: Indices) -> Mask:
     """True on the first row of each session."""
     return np.diff(record, prepend=-1) != 0
-
-
-def sample(column: Column) -> str:
-    """A few of a column's values, to show what it holds."""
-    values = [value for value in dict.fromkeys(column.texts()) if value]
-    return ", ".join(value[:30] for value in values[:6]) + (" ..." if len(values) > 6 else "")

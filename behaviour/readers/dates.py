@@ -88,3 +88,12 @@ def _parse_words(text: str) -> datetime | None:
     except (ValueError, ArithmeticError):
         return None
     return one if one == other and 1900 < one.year < 2200 else None
+
+
+def day_of(stamp: str) -> str:
+    return re.sub(r"[ tT]\d{1,2}:\d\d.*", "", stamp)
+
+
+def join_date_time(date: str, time: str) -> str:
+    """Excel gives a date a time of midnight, which a separate time then replaces."""
+    return f"{day_of(date)} {time}" if date and time else date

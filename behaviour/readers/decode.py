@@ -47,7 +47,9 @@ class Decoded:
 
 def no_trials() -> pd.DataFrame:
     whole, cases = np.zeros(0, np.int64), np.zeros(0, np.int8)
-    return Decoded(whole, cases, cases, cases, cases, whole, np.zeros(0), {}).frame()
+    return Decoded(
+        whole, cases, cases, cases, cases, whole, np.zeros(0), {"reversal": cases}
+    ).frame()
 
 
 def _labels(sides: Cases) -> pd.api.extensions.ExtensionArray:
@@ -112,10 +114,12 @@ def decode_trials(cells: Cells, protocol: Protocol) -> Decoded:
     }
     if keys.correction:
         extras["correction"] = correction.astype(np.int8)
+    met = np.roll((np.diff(block, prepend=0) > 0) & ~first_rows(cells.record), -1)
     if rule:
         met = _meets_rule(rule, cells.record, correct == 1, counted)
         _check_rule(cells, rule, met, block, counted & sided)
-        extras["reversal"] = np.where(sided, met, UNKNOWN).astype(np.int8)
+    expected = (sided if rule else block > 0) & (not protocol.reversals_between_sessions)
+    extras["reversal"] = np.where(expected, met, UNKNOWN).astype(np.int8)
     response_time = np.where(
         chose, decode_latency(cells, keys.response_time, "response_time"), np.nan
     )

@@ -6,9 +6,9 @@ import numpy as np
 
 from behaviour.protocols.schema import Factor, Name, Protocol
 from behaviour.readers.cells import Cells, Column, Contents
+from behaviour.readers.dates import join_date_time
 from behaviour.readers.grid import Indices
 from behaviour.readers.identity import file_stem, session_label, session_order
-from behaviour.readers.trial_table import join_date_time
 
 Fields = dict[str, Any]
 

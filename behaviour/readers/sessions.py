@@ -64,7 +64,7 @@ def read_file(
     with naming(name):
         contents = open_file(Path(path), name, protocols)
         if isinstance(contents, Table):
-            if not (fitting := fitting_protocols(contents, protocols)):
+            if not (fitting := fitting_protocols(contents.names, protocols)):
                 raise explain_misfit(contents, name, protocols)
             contents, protocols = table_contents(contents, fitting[0].session), fitting
         protocols = [protocol for protocol in protocols if protocol.format == contents.format]

@@ -37,9 +37,6 @@ def _counts(trials: Decoded, size: int) -> dict[str, Floats]:
 
     regular = trials.extras.get("correction", np.zeros(len(trials.record))) != 1
     chose = trials.choice != UNKNOWN
-    last_block = np.ones(size)
-    last_block[trials.record] = trials.block
-    met = trials.extras.get("reversal")
     correct, choices = count(regular & (trials.correct == 1)), count(regular & chose)
     return {
         "trials": count(regular),
@@ -49,5 +46,5 @@ def _counts(trials: Decoded, size: int) -> dict[str, Floats]:
         "incorrect": count(regular & (trials.correct == 0)),
         "percent_correct": 100 * correct / np.where(choices > 0, choices, np.nan),
         "rewards": count(trials.reward == 1),
-        "reversals": last_block - 1 if met is None else count(met == 1),
+        "reversals": count(trials.extras["reversal"] == 1),
     }

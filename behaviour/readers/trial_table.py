@@ -1,6 +1,5 @@
 """Tables with a row per trial. Which rows make a session is up to the protocol."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,8 @@ from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, shipped_names
 from behaviour.protocols.plain import ALL_HEADINGS, REQUIRED, plain_columns, plain_protocol
 from behaviour.protocols.schema import Name, Protocol, Session
-from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of, sample
+from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of
+from behaviour.readers.dates import day_of, join_date_time
 from behaviour.readers.grid import Grid, Indices
 from behaviour.readers.table import Table, check_widths, find_table, top_rows
 from behaviour.readers.values import listing, suggestion
@@ -64,40 +64,40 @@ def locate_table(grid: Grid, name: str, protocols: Sequence[Protocol]) -> Table:
     return find_table(grid, name, expected_headings(protocols))
 
 
-def _lacking(protocol: Protocol, table: Table) -> list[str]:
-    return [column for column in protocol.named_columns() if position_of(column, table.names) < 0]
+def _lacking(protocol: Protocol, names: Sequence[str]) -> list[str]:
+    return [column for column in protocol.named_columns() if position_of(column, names) < 0]
 
 
-def fitting_protocols(table: Table, protocols: Sequence[Protocol]) -> list[Protocol]:
+def fitting_protocols(names: Sequence[str], protocols: Sequence[Protocol]) -> list[Protocol]:
     """Those of `protocols` whose columns the table has, or else a built-in one."""
     given = [protocol for protocol in protocols if protocol.format == "table"]
-    headless = [p for p in given if list(p.columns) == table.names]
-    if fitting := headless or [p for p in given if not p.columns and not _lacking(p, table)]:
+    headless = [p for p in given if list(p.columns) == list(names)]
+    if fitting := headless or [p for p in given if not p.columns and not _lacking(p, names)]:
         return fitting
     # A protocol that all but fits was meant for this table, and may code it differently.
-    if any(len(_lacking(p, table)) == 1 and len(p.named_columns()) > 3 for p in given):
+    if any(len(_lacking(p, names)) == 1 and len(p.named_columns()) > 3 for p in given):
         return []
-    built_in = [plain_protocol(table.names), *map(load_protocol, STANDARD_PROTOCOLS)]
-    return [p for p in built_in if p and not _lacking(p, table)][:1]
+    built_in = [plain_protocol(names), *map(load_protocol, STANDARD_PROTOCOLS)]
+    return [p for p in built_in if p and not _lacking(p, names)][:1]
 
 
 def explain_misfit(table: Table, name: str, protocols: Sequence[Protocol]) -> InputError:
     line = table.grid.lines[max(table.rows[0] - 1, 0)]
     found = f"{name}, line {line}: found the columns {listing(table.names)}."
     if given := [p for p in protocols if p.format == "table"]:
-        nearest = min(given, key=lambda p: len(_lacking(p, table)))
+        nearest = min(given, key=lambda p: len(_lacking(p, table.names)))
         if nearest.columns:
             return InputError(
                 f"{found} The protocol {nearest.name!r} is for {len(nearest.columns)} columns "
                 "with no header. Choose another protocol."
             )
-        lacking = _lacking(nearest, table)
+        lacking = _lacking(nearest, table.names)
         return InputError(
             f"{found} The protocol {nearest.name!r} also needs {listing(lacking)}."
             f"{suggestion(lacking[0], table.names)} Correct the protocol or the table."
         )
     for shipped in map(load_protocol, shipped_names()):
-        if shipped.format == "table" and not _lacking(shipped, table):
+        if shipped.format == "table" and not _lacking(shipped, table.names):
             return InputError(f"{found} The shipped protocol {shipped.name!r} reads these: use it.")
     lacking = [column for column in REQUIRED if column not in plain_columns(table.names)]
     return InputError(
@@ -136,8 +136,8 @@ class _Sessions:
             decimal=grid.decimal,
         )
 
-    def describe(self, _: int) -> dict[str, str]:
-        return {name: sample(self.column(name)) for name in self.table.names if name}
+    def columns(self, _: int) -> dict[str, Column]:
+        return {name: self.column(name) for name in self.table.names}
 
 
 def table_contents(table: Table, session: Session) -> Contents:
@@ -148,7 +148,7 @@ def table_contents(table: Table, session: Session) -> Contents:
         column = whole.column(name)
         values = [" ".join(value.casefold().split()) for value in column.levels.to_pylist()]
         if name == session.date and len(values) > max(len(record) / 2, 5):
-            values = [_day_of(value) for value in values]  # a time stamp on every trial
+            values = [day_of(value) for value in values]  # a time stamp on every trial
         record = pd.factorize(
             record * len(values) + pd.factorize(np.array(values))[0][column.index]
         )[0]
@@ -163,14 +163,5 @@ def table_contents(table: Table, session: Session) -> Contents:
         sizes=np.bincount(record).tolist(),
         headers=[{}] * len(dates),
         cells=sessions.cells,
-        describe=sessions.describe,
+        columns=sessions.columns,
     )
-
-
-def _day_of(stamp: str) -> str:
-    return re.sub(r"[ tT]\d{1,2}:\d\d.*", "", stamp)
-
-
-def join_date_time(date: str, time: str) -> str:
-    """Excel gives a date a time of midnight, which a separate time then replaces."""
-    return f"{_day_of(date)} {time}" if date and time else date

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ _SEXES = {
 }
 
 
+@lru_cache(maxsize=10_000)
 def name_key(name: str) -> str:
     """What is left of a name without case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())

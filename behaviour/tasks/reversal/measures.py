@@ -97,7 +97,8 @@ def up_to_reversal(trials: pd.DataFrame, n: int) -> pd.DataFrame:
         raise InputError(f"Sessions cannot be cut at reversal {n}: the first reversal is 1.")
     block = _numbers(trials, "block")
     completes = _completes_block(trials, _session_starts(trials)).astype(np.int8)
-    marked = trials.assign(reversal=pd.arrays.IntegerArray(completes, np.isnan(block)))
+    unknown = np.isnan(_numbers(trials, "reversal") if "reversal" in trials else block)
+    marked = trials.assign(reversal=pd.arrays.IntegerArray(completes, unknown & (completes == 0)))
     return marked[~(block > n)].reset_index(drop=True)
 
 

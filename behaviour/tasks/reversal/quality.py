@@ -1,10 +1,22 @@
 """Sessions that deserve a look. A flag excludes nothing by itself."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from behaviour.tasks.reversal.measures import session_measures
+
+Flag = Literal[
+    "few_trials",
+    "many_omissions",
+    "side_bias",
+    "no_reversal",
+    "no_rewards",
+    "rewards_inverted",
+    "slow_responses",
+]
 
 # Correct choices paying less than incorrect ones by this many standard errors is not chance.
 _REWARD_Z = 3.5
@@ -29,7 +41,7 @@ class QualityLimits(BaseModel):
     min_reversals: int = Field(
         1,
         ge=0,
-        description="Flag a session with fewer reversals. Use 0 if reversals fall between days.",
+        description="Flag a session with fewer reversals, unless they fall between sessions.",
     )
     max_response_time_s: float = Field(
         60, gt=0, description="Flag a longer median response time, which suggests a wrong unit."
@@ -44,7 +56,10 @@ def flags(trials: pd.DataFrame, limits: QualityLimits | None = None) -> pd.DataF
     table["side"] = np.where(table["proportion_left"] > 0.5, "left", "right")
     # An animal that stays on the side that pays is doing the task.
     earned = table["proportion_correct"] >= limits.max_side_share
-    checks = {
+    if "reversal" in trials:  # the column is empty where no reversal is due within a session
+        due = trials["reversal"].notna().groupby(trials["session_id"], sort=False).any()
+        table["reversals"] = table["reversals"].where(due)
+    checks: dict[Flag, tuple[pd.Series, str]] = {
         "few_trials": (
             table["choices"] < limits.min_choices,
             f"{{choices:.0f}} choices, fewer than {limits.min_choices}",

@@ -10,7 +10,8 @@ from behaviour.errors import InputError
 class ReversalRule:
     """The sides swap after `correct` correct choices among the last `window`.
 
-    The window empties at each reversal, and omitted trials do not enter it.
+    The window must be full, so 7 of the last 8 takes at least eight choices, as in ABET II. It
+    empties at each reversal, and omitted trials do not enter it.
     The default is eight correct choices in a row.
     """
 
@@ -32,9 +33,10 @@ class ReversalRule:
         """
         places: list[int] = []
         recent, keep = 0, (1 << self.window) - 1  # the window, one bit a choice
+        full_at = self.window - 1
         for place, hit in enumerate(hits):
             recent = (recent << 1 | (hit != (swap and len(places) % 2 == 1))) & keep
-            if recent.bit_count() >= self.correct:
+            if place >= full_at and recent.bit_count() >= self.correct:
                 places.append(place)
-                recent = 0
+                full_at = place + self.window
         return places

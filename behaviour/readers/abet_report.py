@@ -1,0 +1,199 @@
+"""ABET II analysis reports: a row per session, with a numbered column for each trial."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from xml.etree.ElementTree import Element
+
+import numpy as np
+import pyarrow.compute as pc
+
+from behaviour.protocols.schema import Name, Protocol, Report
+from behaviour.readers import abet_header
+from behaviour.readers.cells import Cells, Column, Contents, absent, first_rows
+from behaviour.readers.grid import Grid, Indices, grid_of_rows
+from behaviour.readers.table import MAX_COLUMNS, Table, check_widths, top_rows
+from behaviour.readers.values import find_name, name_key
+
+# "Trial Analysis - No. Correct (17)", or "Trial.Analysis...No..Correct..17." once R has read it.
+_NUMBERED = re.compile(r"(.*?)[ .]?[(.](\d{1,5})[).]")
+_OWN_HEADINGS = {name_key(h) for h in ("Schedule name", "Schedule run date", "Environment name")}
+_OWN_BLOCKS = ("endsummary", "trialanalysis")
+
+
+def report_header(grid: Grid) -> int | None:
+    """The row of headings, or None if this is another kind of file."""
+    for row in top_rows(grid)[:10]:
+        keys = set(map(name_key, grid.row(row)))
+        if len(keys & _OWN_HEADINGS) + sum(key.startswith(_OWN_BLOCKS) for key in keys) > 1:
+            return int(row)
+    return None
+
+
+def grid_of_report_xml(root: Element) -> Grid:
+    """The markers of one session, laid out as the CSV report would have them."""
+    cells = {
+        item.findtext("Name", ""): item.findtext("Value", "")
+        for item in root.iterfind("SessionInformation/Information")
+    }
+    seen = Counter[str]()
+    for marker in root.iterfind("MarkerData/Marker"):
+        name = marker.findtext("Name", "").strip()
+        seen[name] += 1
+        value = marker.findtext("Results") or marker.findtext("Count") or "-"
+        if (duration := marker.findtext("Duration", "").strip()).isdecimal():
+            value = f"{float(duration) / 1e6:.15g}"
+        elif value == "-" and marker.findtext("SourceType", "").startswith("Count"):
+            value = "0"
+        cells[f"{name} ({seen[name]})"] = value
+    return replace(grid_of_rows([list(cells), list(cells.values())]), lines=np.zeros(2, np.int64))
+
+
+class _Layout:
+    """One header line. A series is the columns "name (1)", "name (2)" and so on."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.positions = {name: at for at, name in reversed(list(enumerate(names))) if name}
+        numbered: dict[str, dict[int, int]] = {}
+        spelling: dict[str, str] = {}
+        for at, name in enumerate(names):
+            if (match := _NUMBERED.fullmatch(name)) and int(match[2]) <= MAX_COLUMNS:
+                series = spelling.setdefault(name_key(match[1]), match[1])
+                numbered.setdefault(series, {}).setdefault(int(match[2]), at)
+        self.series = {
+            name: np.array([places.get(n, -1) for n in range(1, max(places) + 1)], np.int64)
+            for name, places in numbered.items()
+        }
+        self.fields = [
+            name for name in dict.fromkeys(names) if name and not (
+                (m := _NUMBERED.fullmatch(name)) and len(self.series.get(m[1], ())) > 1
+            )
+        ]  # fmt: skip
+
+    def find(self, name: Name) -> Indices | None:
+        key = find_name(self.series, str(name))
+        return None if key is None else self.series[key]
+
+
+@dataclass
+class _Fields(Mapping[str, str]):
+    """A session's single values, read from its row only when asked for."""
+
+    grid: Grid
+    row: int
+    layout: _Layout
+
+    def __getitem__(self, name: str) -> str:
+        at = self.layout.positions[name]
+        inside = at < self.grid.widths[self.row]
+        return self.grid.cells[self.grid.starts[self.row] + at].as_py() if inside else ""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.layout.fields)
+
+    def __len__(self) -> int:
+        return len(self.layout.fields)
+
+
+class _Report:
+    def __init__(self, grid: Grid, header: int, name: str) -> None:
+        self.grid = grid
+        rows = np.flatnonzero(grid.filled)
+        rows = rows[rows >= header]
+        # Reports that were pasted together have a header line before each part.
+        known = [*grid.row(header)[:3], *abet_header.PROGRAM[:1], *abet_header.ANIMAL[:1]]
+        is_header = rows == header
+        for position in range(3):
+            is_header |= Column.of(grid.column(position, rows)).matches([*filter(None, known)])
+        layout = cache(_Layout)
+        self.sessions: list[_Fields] = []
+        for part in np.split(rows, np.flatnonzero(is_header)[1:]):
+            names = grid.row(part[0])
+            check_widths(Table(grid, names, part[1:]), name)
+            own = layout(tuple(names))
+            self.sessions += [_Fields(grid, row, own) for row in part[1:]]
+        self.holds = np.append(np.asarray(pc.not_equal(grid.cells, "")), False)
+
+    def length(self, record: int, places: Indices) -> int:
+        """How far a series is filled in one session."""
+        row = self.sessions[record].row
+        inside = (places >= 0) & (places < self.grid.widths[row])
+        filled = self.holds[np.where(inside, self.grid.starts[row] + places, -1)]
+        return int(np.flatnonzero(filled).max(initial=-1)) + 1
+
+    def size(self, record: int) -> int:
+        series = [p for p in self.sessions[record].layout.series.values() if len(p) > 1]
+        return max((self.length(record, places) for places in series), default=0)
+
+    def columns(self, record: int) -> dict[str, Column]:
+        session = self.sessions[record]
+        return {
+            name: Column.of(self.grid.column(used, np.full(len(used), session.row)))
+            for name, places in session.layout.series.items()
+            if len(places) > 1 and len(used := places[: self.length(record, places)])
+        }
+
+    def cells(self, protocol: Protocol, records: Indices) -> Cells:
+        assert protocol.report is not None  # the schema requires it of this format
+        return _ReportCells(self, protocol.report, records)
+
+
+class _ReportCells(Cells):
+    def __init__(self, report: _Report, keys: Report, records: Indices) -> None:
+        self._report, self._keys, self._records, self.problems = report, keys, records, {}
+        places = [self._places(record, keys.trials) for record in records]
+        self._counts = list(map(report.length, records, places))
+        record = np.repeat(records, self._counts)
+        self._rows = np.array([session.row for session in report.sessions])[record]
+        lines = report.grid.lines[self._rows]
+        super().__init__(record, lines, report.sessions, problems=self.problems, decimal=",")
+
+    def _places(self, record: int, name: Name) -> Indices:
+        layout = self._report.sessions[record].layout
+        if (places := layout.find(name)) is None:
+            self.problems.setdefault(record, absent("series", name, list(layout.series)))
+        return np.zeros(0, np.int64) if places is None else places
+
+    def column(self, name: Name) -> Column:
+        layouts = {self._report.sessions[record].layout for record in self._records}
+        if all(layout.find(name) is None for layout in layouts):
+            return self.header_column(name, [s for layout in layouts for s in layout.series])
+        counted = np.ones(len(self.record), bool)
+        for names, score in ((self._keys.per_correct, ">0"), (self._keys.per_incorrect, "<=0")):
+            if name in names and name != self._keys.trials:
+                counted = self.column(self._keys.trials).matches([score])
+        position = np.full(len(self.record), -1)
+        starts = np.flatnonzero(first_rows(self.record))
+        for start, stop in zip(starts, [*starts[1:], len(self.record)], strict=False):
+            record, rows = self.record[start], start + np.flatnonzero(counted[start:stop])
+            places = self._places(record, name)
+            length = self._report.length(record, places)
+            if length == len(rows):
+                position[rows] = places[:length]
+            else:
+                self.problems.setdefault(record, _misaligned(name, length, len(rows)))
+        return Column.of(self._report.grid.column(position, self._rows))
+
+
+def _misaligned(name: Name, length: int, trials: int) -> str:
+    return (
+        f"{name!r} has {length} values for {trials} trials. If it has one for each correct or "
+        "incorrect trial, list it under `per_correct` or `per_incorrect` in [report]."
+    )
+
+
+def read_abet_report(grid: Grid, header: int, name: str) -> Contents:
+    report = _Report(grid, header, name)
+    fields = [abet_header.session_fields(session) for session in report.sessions]
+    return Contents(
+        format="abet-report",
+        animals=[animal for animal, _, _ in fields],
+        started=[started for _, started, _ in fields],
+        programs=[(program,) for _, _, program in fields],
+        sizes=[report.size(record) for record in range(len(fields))],
+        headers=report.sessions,
+        cells=report.cells,
+        columns=report.columns,
+    )
