@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint constraints
+.PHONY: setup demo test lint docs constraints
 
 setup: $(INSTALLED)
 
@@ -25,6 +25,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-constraints:
+docs: setup
+	$(BIN)/python docs/make_reference.py
+
+constraints: setup
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o constraints.txt

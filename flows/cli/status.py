@@ -33,11 +33,13 @@ def print_status(study: Study) -> bool:
     changes = _changes_since(study, record.finished.timestamp(), raw)
     if changes or "statistics" not in record.stages:
         out.print(f"The results are out of date: {', '.join(changes) or 'no statistics yet'}.")
-    _print_statuses(out, "Sessions", _result(study, "sessions"), "session_id")
-    _print_statuses(out, "Scans", _result(study, "scans"), "scan")
-    if len(missing := _result(study, "missing_sessions")):
+    _print_statuses(out, "Sessions", study.result_table("sessions"), "session_id")
+    _print_statuses(out, "Scans", study.result_table("scans"), "scan")
+    if len(missing := study.result_table("missing_sessions")):
         out.print(f"Missing sessions: {len(missing)}", style="bold")
-        _print_lines(out, [f"{r.animal}, {r.timepoint}: {r.expected}" for r in missing.itertuples()])
+        _print_lines(
+            out, [f"{r.animal}, {r.timepoint}: {r.expected}" for r in missing.itertuples()]
+        )
     print_problems(record.problems, out)
     return bool(record.problems)
 
@@ -46,11 +48,6 @@ def print_problems(problems: Sequence[Problem], out: Console) -> None:
     if problems:
         out.print(f"Problems: {len(problems)}", style="bold red")
         _print_lines(out, [f"{problem.subject}: {problem.reason}" for problem in problems])
-
-
-def _result(study: Study, name: str) -> pd.DataFrame:
-    path = study.results / f"{name}.parquet"
-    return pd.read_parquet(path) if path.exists() else pd.DataFrame()
 
 
 def _changes_since(study: Study, timestamp: float, raw: list[str]) -> list[str]:
@@ -62,7 +59,7 @@ def _changes_since(study: Study, timestamp: float, raw: list[str]) -> list[str]:
     for folder in (study.protocols, study.atlas, study.bids):
         if any(map(is_newer, visible_files(folder))):
             changes.append(f"{folder.name}/ has changed")
-    if new := set(raw) - set(_result(study, "files").get("file", ())):
+    if new := set(raw) - set(study.result_table("files").get("file", ())):
         changes.append(f"session files not yet read: {len(new)}")
     return changes
 

@@ -72,8 +72,8 @@ def run(
     only
         Run this stage alone, and keep the others' results from the last run.
     """
-    from flows.pipelines.embedded import run_embedded
     from flows.cli.status import print_problems
+    from flows.pipelines.embedded import run_embedded
 
     summary = run_embedded(study, only)
     console.print(f"Steps: {len(summary.computed):,} computed, {summary.reused:,} up to date.")
@@ -90,8 +90,8 @@ def status(study: Path, /) -> int:
     study
         The study's folder.
     """
-    from flows.study.folder import open_study
     from flows.cli.status import print_status
+    from flows.study.folder import open_study
 
     return int(print_status(open_study(study)))
 

@@ -1,21 +1,30 @@
-"""Runs the study flow on a Prefect server that lasts only as long as this process."""
+"""Runs the study flow on a Prefect server that lasts only as long as the run."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flows.console import console
-from flows.pipelines.environment import use_embedded_prefect
-from flows.stages.run import RunSummary, StageName, design_tables
+from flows.pipelines.environment import use_private_server
+from flows.pipelines.server import HOST, free_port, prefect_server
 from flows.study.folder import open_study, run_lock
 
+if TYPE_CHECKING:
+    from flows.stages.run import RunSummary, StageName
 
-def run_embedded(folder: Path, only: StageName | None = None) -> RunSummary:
+
+def run_embedded(folder: Path, only: "StageName | None" = None) -> "RunSummary":
+    """Call this once in a process, before anything has imported Prefect."""
     study = open_study(folder)
-    # Prefect takes seconds to start, so a slip in the animals table is reported before it does.
-    design_tables(study)
+    home, port = study.state / "prefect", free_port()
     # Locked first, because two servers cannot set up one database at the same time.
     with run_lock(study):
-        console.print("Starting Prefect")
-        use_embedded_prefect(study.state / "prefect")
-        from flows.pipelines.study import run_study_flow
+        use_private_server(home, f"http://{HOST}:{port}/api")
+        with prefect_server(port, home / "server.log") as wait_until_ready:
+            console.print("Starting Prefect")
+            from flows.pipelines.study import finish_reporting, run_study_flow
 
-        return run_study_flow(str(study.root), only)
+            wait_until_ready()
+            try:
+                return run_study_flow(str(study.root), only)
+            finally:
+                finish_reporting()

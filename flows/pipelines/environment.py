@@ -1,4 +1,4 @@
-"""Prefect's settings for a run that needs no server. Prefect reads them when it is imported."""
+"""Prefect's settings for a run on a server of its own. Prefect reads them when it is imported."""
 
 import os
 import secrets
@@ -19,8 +19,8 @@ PROMPT_RECORDER = {
 }
 
 
-def use_embedded_prefect(home: Path) -> None:
-    """Give this process a private Prefect server that keeps its history in `home`."""
+def use_private_server(home: Path, api_url: str) -> None:
+    """Point this process and its children at a server that keeps its history in `home`."""
     # A server or cloud account set up for other work must not receive a study's details.
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
@@ -31,12 +31,10 @@ def use_embedded_prefect(home: Path) -> None:
         NO_TELEMETRY,
         **PROMPT_RECORDER,
         PREFECT_HOME=str(home),
-        PREFECT_API_URL="",
-        PREFECT_SERVER_EPHEMERAL_ENABLED="true",
-        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180",
+        PREFECT_API_URL=api_url,
+        PREFECT_SERVER_UI_ENABLED="false",
         PREFECT_SERVER_API_AUTH_STRING=login,
         PREFECT_API_AUTH_STRING=login,
         # The command prints progress and failures itself, without tracebacks.
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
-        PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
     )

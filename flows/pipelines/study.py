@@ -3,6 +3,8 @@
 from typing import Generic, TypeVar
 
 from prefect import flow
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 
 from flows.pipelines.tasks import dispatch_as_tasks
 from flows.stages.run import RunSummary, StageName, run_stage, run_study
@@ -41,6 +43,12 @@ def run_study_flow(study: str, only: StageName | None = None) -> RunSummary:
     except FinishedWithProblems as finished:
         summary: RunSummary = finished.result
         return summary
+
+
+def finish_reporting() -> None:
+    """Send the last events and log lines, which Prefect would otherwise do only at exit."""
+    EventsWorker.drain_all()
+    APILogWorker.drain_all()
 
 
 def _call_stage_flow(name: StageName, run: Run) -> StageResult:

@@ -32,6 +32,7 @@ from flows.study.steps.manifest import Manifest
 from flows.study.steps.runner import Dispatch, Runner, dispatch_in_threads
 from flows.study.steps.workers import Workers
 from flows.study.tables.catalogue import TABLES
+from flows.study.targets import explain_target, known_targets
 
 StageName = Literal["behaviour", "imaging", "statistics"]
 STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
@@ -81,8 +82,7 @@ def run_study(
     statistics whose tables have since changed.
     """
     study = open_study(folder)
-    with run_lock(study), _runner(study, dispatch) as runner:
-        run = Run(study, runner, read_decisions(study), design_tables(study))
+    with open_run(study, dispatch) as run:
         refused = [v for v in take_inbox(study) if v.outcome == "refused"]
         problems = [Problem(f"inbox/{verdict.name}", verdict.detail) for verdict in refused]
         parts = {"study": Part.new(StageResult(dict(run.tables), problems=problems))}
@@ -94,8 +94,10 @@ def run_study(
             elif kept := carry_over(study, earlier, name, inputs):
                 parts[name] = kept
                 run.tables.update(kept.result.tables)
+        if only is None:
+            parts["study"].result.problems += _idle_decisions(run)
         record = publish(study, parts)
-    return RunSummary(record, study.results / "report.html", runner.computed, runner.reused)
+    return RunSummary(record, study.results / "report.html", run.runner.computed, run.runner.reused)
 
 
 def design_tables(study: Study) -> dict[str, pd.DataFrame]:
@@ -106,6 +108,21 @@ def design_tables(study: Study) -> dict[str, pd.DataFrame]:
         "timepoints": pd.DataFrame(timepoints),
     }
     return {name: TABLES[name].conform(frame) for name, frame in tables.items()}
+
+
+def _idle_decisions(run: Run) -> list[Problem]:
+    """A decision whose target is gone no longer keeps anything out, and must not pass unseen."""
+    known = known_targets(run.tables)
+    idle = sorted(run.decisions.targets - known)
+    advice = " Decide again under its present name, and lift this one with `rodent-pheno include`."
+    return [Problem("decisions.csv", explain_target(target, known) + advice) for target in idle]
+
+
+@contextmanager
+def open_run(study: Study, dispatch: Dispatch = dispatch_in_threads) -> Iterator[Run]:
+    """Lock the study, and read the inputs that hold for the whole run."""
+    with run_lock(study), _runner(study, dispatch) as runner:
+        yield Run(study, runner, read_decisions(study), design_tables(study))
 
 
 @contextmanager

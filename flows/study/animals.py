@@ -105,10 +105,10 @@ def _read_column(cells: pd.Series, file: str, settings: Settings) -> pd.Series:
     name, design = str(cells.name), settings.design
     cells = cells.mask(cells.str.casefold().isin(("na", "n/a")))
     if name == "sex":
-        return to_sex(cells, where=file)
+        return to_sex(cells)
     if name == "birth_date":
-        return to_dates(cells, where=file, date_order=settings.sessions.date_order)
+        return to_dates(cells, settings.sessions.date_order)
     is_label = name in (*ALWAYS_LABELS, *design.factors, *design.levels)
     if not is_label and cells.dropna().str.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?").all():
-        return to_numbers(cells, where=file)
+        return to_numbers(cells)
     return tidy_labels(cells, file, design.levels.get(name))

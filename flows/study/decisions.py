@@ -40,7 +40,8 @@ class Decisions:
 
     @property
     def targets(self) -> set[str]:
-        return {*self.excluded, *self.included, *self.renamed}
+        """What is excluded or renamed, and not since included."""
+        return {*self.excluded, *self.renamed} - self.included
 
 
 def read_decisions(study: Study) -> Decisions:

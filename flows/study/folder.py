@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from flows.errors import StudyError
@@ -71,6 +72,11 @@ class Study:
     def scratch(self) -> Path:
         """Emptied at the start of each run. On the study's own disk, so that moves are atomic."""
         return self.state / "scratch"
+
+    def result_table(self, name: str) -> pd.DataFrame:
+        """A published table, or an empty frame if the last run made none of that name."""
+        path = self.results / f"{name}.parquet"
+        return pd.read_parquet(path) if path.exists() else pd.DataFrame()
 
 
 def open_study(folder: str | Path) -> Study:

@@ -1,7 +1,120 @@
 """The sessions stage."""
 
-from flows.stages.stage import Run, StageResult
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from flows.errors import StudyError
+from flows.stages.sessions import factors, inclusion, roster, schedule
+from flows.stages.sessions.reading import Found, read_raw_files
+from flows.stages.sessions.report import describe_sessions
+from flows.stages.sessions.steps import FACTOR, flag_sessions, measure_sessions
+from flows.stages.sessions.tables import ANALYSED
+from flows.stages.stage import Problem, Run, StageResult
+from flows.study.steps.step import Step
+from flows.study.tables.catalogue import TABLES
+
+NEEDS_A_PERSON = ("failed", "conflict", "unknown_animal")
+KEYS = ["session_id", "animal", "task", "timepoint", "session"]
 
 
 def run_stage(run: Run) -> StageResult:
-    return StageResult()
+    found = read_raw_files(run)
+    if found.files.empty:
+        return StageResult()
+    failed = found.files[found.files["status"] == "failed"]
+    result = StageResult(problems=list(map(Problem, failed["file"], failed["reason"])))
+    if found.sessions.empty:
+        result.tables["files"] = found.files.assign(sessions=0, copies=0)
+        return result
+    sessions, factor_names = _place_sessions(run, found)
+    result.tables |= _analyse(run, found, sessions, factor_names)
+    result.tables["files"] = _files_table(found, sessions)
+    result.tables["missing_sessions"] = schedule.missing_sessions(sessions, run.tables["animals"])
+    result.problems += _problems(result.tables["sessions"])
+    describe_sessions(run, result)
+    return result
+
+
+def _place_sessions(run: Run, found: Found) -> tuple[pd.DataFrame, list[str]]:
+    """Every session once, with its animal, time point, number and factors; and their names."""
+    settings, animals = run.study.settings, run.tables["animals"]
+    sessions = roster.with_animals(roster.without_copies(found.sessions), animals, run.decisions)
+    of_animal = [name for name in found.factors if name in animals]
+    sessions = factors.check_against_animals(sessions, of_animal, animals)
+    sessions = schedule.with_timepoints(sessions, settings.timepoints, animals)
+    sessions = schedule.with_numbers(roster.with_slots(sessions, settings.sessions))
+    from_table = factors.read_factor_table(run.study, sessions, animals)
+    from_files = [name for name in found.factors if name not in animals]
+    factors.check_factor_names(
+        [*from_files, *from_table.columns], run.tables["timepoints"], animals
+    )
+    return sessions.join(from_table.add_prefix(FACTOR)), [*from_files, *from_table.columns]
+
+
+def _analyse(
+    run: Run, found: Found, sessions: pd.DataFrame, factor_names: list[str]
+) -> dict[str, pd.DataFrame]:
+    """The `sessions`, `trials` and `measures` tables."""
+    settings = run.study.settings.sessions
+    candidates = sessions.loc[sessions["status"] == "ok", ["file", "record", *KEYS]]
+    trials = candidates.merge(found.trials, on=["file", "record"]).drop(columns=["file", "record"])
+    flags = _by_task(run, "flags", flag_sessions, trials, limits=settings.quality)
+    sessions = inclusion.apply_rules(
+        sessions, flags.reindex(columns=["session_id", "flag", "reason"]), settings
+    )
+    analysed = sessions.loc[sessions["status"].isin(ANALYSED), KEYS]
+    trials = trials[trials["session_id"].isin(analysed["session_id"])].reset_index(drop=True)
+    trials = inclusion.with_included(trials, settings)
+    measures = _by_task(run, "measures", measure_sessions, trials[trials["included"]])
+    declared = [column.name for column in TABLES["sessions"].columns]
+    own = {name: sessions[FACTOR + name] for name in factor_names}
+    return {
+        "sessions": sessions[declared].assign(**own),
+        "trials": trials,
+        "measures": analysed.merge(measures, on="session_id") if len(measures) else measures,
+    }
+
+
+def _by_task(
+    run: Run, name: str, function: Callable[..., None], trials: pd.DataFrame, **arguments: Any
+) -> pd.DataFrame:
+    """The tables that `function` writes for each task's trials, as one."""
+    steps = [
+        Step(
+            f"compute {task} {name}",
+            function,
+            {"task": task, "trials": of_task.drop(columns=KEYS[1:]), **arguments},
+            writes_to=run.study.derivatives / name / str(task),
+        )
+        for task, of_task in trials.groupby("task")
+    ]
+    results = run.runner.run(f"compute {name}", steps)
+    if errors := [result.error for result in results if result.error]:
+        raise StudyError(f"The sessions' {name} could not be computed. {errors[0]}")
+    tables = [pd.read_parquet(result.files["table.parquet"]) for result in results]
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _files_table(found: Found, sessions: pd.DataFrame) -> pd.DataFrame:
+    def count_in(table: pd.DataFrame) -> pd.Series:
+        return found.files["file"].map(table["file"].value_counts()).fillna(0)
+
+    held = count_in(found.sessions)
+    return found.files.assign(sessions=held, copies=held - count_in(sessions))
+
+
+def _problems(sessions: pd.DataFrame) -> list[Problem]:
+    """One for each cause, since one slip can hold back hundreds of sessions."""
+    waiting = sessions[sessions["status"].isin(NEEDS_A_PERSON)]
+    if waiting.empty and not sessions["status"].isin(ANALYSED).any():
+        reason = sessions["reason"].mode().iloc[0]
+        return [Problem("sessions", f"None can be analysed. The commonest reason: {reason}")]
+    return [
+        Problem(
+            ids.iloc[0] + (f" and {len(ids) - 1} more" if len(ids) > 1 else ""),
+            str(reason),
+        )
+        for reason, ids in waiting["session_id"].groupby(waiting["reason"], sort=False)
+    ]

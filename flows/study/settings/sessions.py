@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from behaviour.tasks.reversal.quality import QualityLimits
 from flows.study.settings.section import Section
 
 
@@ -47,6 +48,7 @@ class SessionSettings(Section):
     up_to_reversal: int = Field(
         0, ge=0, description="Analyse each session up to its nth reversal. 0 is all of it."
     )
+    quality: QualityLimits = Field(default_factory=QualityLimits)
 
 
 THESIS: dict[str, Any] = {"first_sessions": 3, "up_to_reversal": 4}

@@ -40,7 +40,7 @@ class Fingerprinter:
         if isinstance(value, Path):
             return self._describe_path(value)
         if isinstance(value, Mapping):
-            return [(self(key), self(item)) for key, item in value.items()]
+            return {self(key): self(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
             return [self(item) for item in value]
         if isinstance(value, (set, frozenset)):
@@ -51,7 +51,7 @@ class Fingerprinter:
         if isinstance(value, (pd.DataFrame, pd.Series)):
             return self._describe_table(pd.DataFrame(value))
         if isinstance(value, BaseModel):
-            return type(value).__name__, self(dict(value))
+            return type(value).__name__, self(list(value))
         if is_dataclass(value) and not isinstance(value, type):
             members = {field.name: getattr(value, field.name) for field in fields(value)}
             return type(value).__name__, self(members)

@@ -100,7 +100,7 @@ class Runner:
     def _compute(
         self, title: str, steps: Sequence[Step], keys: dict[str, str]
     ) -> dict[str, StepResult]:
-        results = {}
+        results: dict[str, StepResult] = {}
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
         with Progress(*columns, console=console, refresh_per_second=2) as progress:
             bar = progress.add_task(f"{title[:1].upper()}{title[1:]:<43}", total=len(steps))

@@ -90,6 +90,7 @@ TABLES = (
             Column("initiation_time", "number", "Time to start the trial, in seconds.", True),
             Column("collection_time", "number", "Time to collect the reward, in seconds.", True),
             Column("correction", "integer", "1 for a correction trial.", optional=True),
+            Column("reversal", "integer", "1 on the trial that completes a block.", optional=True),
             Column("included", "boolean", "False for trials past `sessions.up_to_reversal`."),
         ),
         refers_to=("sessions", "animals"),

@@ -1,0 +1,65 @@
+"""Reads every file in raw/ into one table of sessions and one of trials."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from flows.stages.sessions.steps import read_session_file
+from flows.stages.stage import Run
+from flows.study.files import visible_files
+from flows.study.intake import study_protocols
+from flows.study.steps.step import Step
+
+
+@dataclass(frozen=True)
+class Found:
+    """What the files hold. A session is named by its `file` and its `record` in that file."""
+
+    files: pd.DataFrame
+    sessions: pd.DataFrame
+    trials: pd.DataFrame
+    factors: list[str]
+
+
+def read_raw_files(run: Run) -> Found:
+    study = run.study
+    paths = {path.relative_to(study.root).as_posix(): path for path in visible_files(study.raw)}
+    how = {"protocols": study_protocols(study), "date_order": study.settings.sessions.date_order}
+    steps = [
+        Step(
+            f"read {file}",
+            read_session_file,
+            {"path": path, **how},
+            writes_to=study.derivatives / "sessions" / path.relative_to(study.raw),
+        )
+        for file, path in paths.items()
+    ]
+    results = dict(zip(paths, run.runner.run("read session files", steps), strict=True))
+    read = {file: result for file, result in results.items() if result.error is None}
+    return Found(
+        files=pd.DataFrame(
+            [(file, "failed" if r.error else "ok", r.error) for file, r in results.items()],
+            columns=["file", "status", "reason"],
+        ),
+        sessions=_stack({file: r.files["sessions.parquet"] for file, r in read.items()}),
+        trials=_stack({file: r.files["trials.parquet"] for file, r in read.items()}),
+        factors=list(dict.fromkeys(name for result in read.values() for name in result.value)),
+    )
+
+
+def _stack(paths: dict[str, Path]) -> pd.DataFrame:
+    """Joined in Arrow, because a study can have thousands of small files."""
+    tables = []
+    for file, path in paths.items():
+        table = pq.ParquetFile(path).read(use_threads=False)
+        tables.append(table.append_column("file", pa.repeat(file, len(table))))
+    if not tables:
+        return pd.DataFrame()
+    # The first table's note of its pandas types would not cover columns that only others have.
+    stacked = pa.concat_tables(tables, promote_options="permissive").replace_schema_metadata()
+    whole_numbers = {pa.int8(): pd.Int8Dtype(), pa.int16(): pd.Int16Dtype()}
+    frame: pd.DataFrame = stacked.to_pandas(types_mapper=whole_numbers.get)
+    return frame

@@ -1,0 +1,108 @@
+"""Which sessions there are, and whose: copies, IDs, false starts and rival claims to a slot."""
+
+import pandas as pd
+
+from flows.stages.sessions.status import set_aside
+from flows.study.animals import explain_unknown, match_animals
+from flows.study.decisions import Decisions
+from flows.study.settings.sessions import SessionSettings
+
+SUFFIX_LENGTH = 6
+
+
+def without_copies(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Each session once, with a `session_id` of its own. `written_id` is the one its file gives.
+
+    Different sessions that their files name alike are told apart by a digest of their content.
+    """
+    identity = sessions.assign(
+        animal=sessions["animal"].str.casefold(), started=sessions["started"].dt.floor("min")
+    )
+    sessions = sessions[~identity.duplicated(["animal", "started", "label", "content"])]
+    written = sessions["session_id"]
+    suffixed = written + "~" + sessions["content"].str[:SUFFIX_LENGTH]
+    return sessions.assign(
+        written_id=written, session_id=written.mask(written.duplicated(keep=False), suffixed)
+    ).reset_index(drop=True)
+
+
+def with_animals(
+    sessions: pd.DataFrame, animals: pd.DataFrame, decisions: Decisions
+) -> pd.DataFrame:
+    """Corrects mistyped IDs, and sets aside sessions that are excluded or have no known animal."""
+    written = sessions["animal"].fillna("")
+    for ids in (sessions["written_id"], sessions["session_id"]):
+        written = ids.map(decisions.renamed).astype("str").fillna(written)
+    animal = written.map(match_animals(written.unique(), animals)).astype("str")
+    sessions = sessions.assign(animal=animal.fillna(written))
+    exclusion = pd.Series(
+        map(
+            decisions.exclusion, sessions["session_id"], sessions["written_id"], sessions["animal"]
+        ),
+        index=sessions.index,
+        dtype="str",
+    )
+    # A person's exclusion also settles a session that could not be decoded.
+    sessions = sessions.assign(
+        status=sessions["status"].mask(exclusion.notna(), "excluded"),
+        reason=exclusion.fillna(sessions["reason"]),
+        accepted=sessions["session_id"].isin(decisions.included),
+    )
+    advice = " Add the animal there, or correct the ID with `rodent-pheno rename`."
+    unknown = {
+        name: explain_unknown(name, animals) + advice for name in set(written[animal.isna()])
+    }
+    return set_aside(sessions, animal.isna(), "unknown_animal", written.map(unknown))
+
+
+def with_slots(sessions: pd.DataFrame, settings: SessionSettings) -> pd.DataFrame:
+    """Adds `slot`, the day or label that a session claims, and settles rival claims to one."""
+    day = sessions["started"].dt.strftime("%Y-%m-%d").fillna("")
+    slot = (day + " " + sessions["label"]).str.strip()
+    file_name = sessions["file"].str.rsplit("/", n=1).str[-1]
+    sessions = sessions.assign(
+        slot=slot.mask(slot == "", file_name),
+        room=((day != "") & (sessions["label"] == "")).map({True: settings.per_day, False: 1}),
+    )
+    sessions = _without_renamed_copies(sessions)
+    sessions = _set_aside_false_starts(sessions, settings.false_start_choices)
+    return _set_aside_conflicts(sessions)
+
+
+def slot_numbers(sessions: pd.DataFrame) -> pd.Series:
+    """The same number for sessions that claim the same slot."""
+    return sessions.groupby(["animal", "task", "timepoint", "slot"], dropna=False).ngroup()
+
+
+def _without_renamed_copies(sessions: pd.DataFrame) -> pd.DataFrame:
+    """An ID can be mended both by `rename` and in a second copy of the file."""
+    live = sessions[sessions["status"] == "ok"]
+    keys = [live["animal"], live["started"].dt.floor("min"), live["label"], live["content"]]
+    first = (
+        live["session_id"].groupby(keys, dropna=False).transform("first").reindex(sessions.index)
+    )
+    is_copy = first.notna() & (first != sessions["session_id"])
+    return set_aside(sessions, is_copy, "excluded", "A copy of " + first.astype("str") + ".")
+
+
+def _set_aside_false_starts(sessions: pd.DataFrame, fewest_choices: int) -> pd.DataFrame:
+    choices = sessions["choices"].where(sessions["status"] == "ok")
+    longest = choices.groupby(slot_numbers(sessions)).transform("max")
+    is_false = (choices < fewest_choices) & (longest >= fewest_choices) & ~sessions["accepted"]
+    reason = "It stopped after " + sessions["trials"].astype("str") + " trials and was run again."
+    return set_aside(sessions, is_false, "false_start", reason)
+
+
+def _set_aside_conflicts(sessions: pd.DataFrame) -> pd.DataFrame:
+    slots = slot_numbers(sessions)
+    is_live = sessions["status"] == "ok"
+    same_start = [slots, sessions["started"].dt.floor("min")]
+    is_crowded = (is_live.groupby(slots).transform("sum") > sessions["room"]) | (
+        is_live.groupby(same_start, dropna=False).transform("sum") > 1
+    )
+    rivals = sessions["session_id"][is_live & is_crowded].groupby(slots).agg(" and ".join)
+    reason = (
+        slots.map(rivals).astype("str") + " are different sessions of one animal for "
+        + sessions["slot"] + ". Settle it with `rodent-pheno rename`, `exclude` or `include`."
+    )  # fmt: skip
+    return set_aside(sessions, is_crowded & ~sessions["accepted"], "conflict", reason)

@@ -1,0 +1,56 @@
+"""The work of the sessions stage that is kept between runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from behaviour.protocols.schema import Protocol
+from behaviour.readers.identity import session_ids
+from behaviour.readers.sessions import read_file
+from behaviour.tasks.record import get_task
+from behaviour.tasks.reversal.quality import QualityLimits
+
+# Marks a factor's column, which could otherwise share its name with one of the stage's own.
+FACTOR = "factor "
+
+
+def read_session_file(
+    path: Path,
+    protocols: Sequence[Protocol],
+    date_order: Literal["day-first", "month-first"] | None,
+    out: Path,
+) -> list[str]:
+    """Writes the file's sessions and trials, and returns the names of its factors."""
+    found = read_file(path, protocols, date_order=date_order)
+    sessions, trials = found.sessions, found.trials
+    by_record = trials["choice"].groupby(trials["record"])
+    sessions = sessions.rename(columns={name: FACTOR + name for name in found.factors}).assign(
+        session_id=session_ids(sessions, path.name),
+        trials=by_record.size().reindex(sessions["record"], fill_value=0).to_numpy(),
+        choices=by_record.count().reindex(sessions["record"], fill_value=0).to_numpy(),
+        content=_content_digests(sessions, trials, found.factors),
+    )
+    sessions.to_parquet(out / "sessions.parquet", index=False)
+    trials.to_parquet(out / "trials.parquet", index=False)
+    return list(found.factors)
+
+
+def flag_sessions(task: str, trials: pd.DataFrame, limits: QualityLimits, out: Path) -> None:
+    get_task(task).quality_flags(trials, limits).to_parquet(out / "table.parquet", index=False)
+
+
+def measure_sessions(task: str, trials: pd.DataFrame, out: Path) -> None:
+    get_task(task).measures(trials).to_parquet(out / "table.parquet", index=False)
+
+
+def _content_digests(
+    sessions: pd.DataFrame, trials: pd.DataFrame, factors: Sequence[str]
+) -> list[str]:
+    """Equal for two copies of a session, also after a spreadsheet has rounded its times."""
+    rows = pd.util.hash_pandas_object(trials.drop(columns="record").round(2), index=False)
+    of_trials = rows.groupby(trials["record"]).sum().reindex(sessions["record"], fill_value=0)
+    labels = sessions[["status", "timepoint", *sorted(factors)]].astype("str")
+    of_labels = pd.util.hash_pandas_object(labels, index=False)
+    return [f"{digest:016x}" for digest in of_trials.to_numpy("uint64") + of_labels.to_numpy()]

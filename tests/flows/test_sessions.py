@@ -1,0 +1,241 @@
+"""Which sessions a study counts, whose they are, and when they were."""
+
+import itertools
+
+import pandas as pd
+import pytest
+
+from flows.cli.app import main
+from flows.errors import StudyError
+from flows.stages.run import run_study
+from flows.study.decisions import read_decisions, record_decision
+from flows.study.files import visible_files
+from flows.study.intake import take_inbox
+from tests.flows.studies import ANIMALS, add_table, make_study, run_sessions, session_table
+
+TWO_TIMEPOINTS = """
+[[timepoints]]
+name = "pre"
+last_day = 2026-03-31
+[[timepoints]]
+name = "post"
+first_day = 2026-04-10
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    return make_study(tmp_path / "study")
+
+
+def column(result, name, table="sessions"):
+    return result.tables[table].set_index("session_id")[name].to_dict()
+
+
+def test_an_original_is_kept_byte_for_byte_and_only_once(study):
+    table = session_table("007", "2026-03-02 10:15")
+    assert add_table(study, "day.csv", table, lineterminator="\r\n").outcome == "accepted"
+    assert add_table(study, "copy.csv", table, lineterminator="\r\n").outcome == "already here"
+    (kept,) = visible_files(study.raw)
+    assert kept.read_bytes() == (study.root.parent / "uploads" / "day.csv").read_bytes()
+
+
+def test_a_resaved_copy_and_a_per_box_file_count_once(study):
+    first, second = (
+        session_table(rat, "2026-03-02 10:15:20", seed=int(rat)) for rat in ("007", "008")
+    )
+    add_table(study, "combined.csv", first, second)
+    add_table(study, "box1.csv", first)
+    add_table(study, "resaved.csv", second.assign(started="2026-03-02 10:15"), sep=";")
+    result = run_sessions(study)
+    assert column(result, "status") == {"007_2026-03-02T1015": "ok", "008_2026-03-02T1015": "ok"}
+    assert len(result.tables["trials"]) == 80
+    assert result.tables["files"]["copies"].sum() == 2
+
+
+def test_a_renamed_copy_with_no_date_counts_once(study):
+    add_table(study, "day2.csv", session_table("007", seed=1))
+    add_table(study, "day2 (1).csv", session_table("007", seed=1), sep="\t")
+    add_table(study, "day10.csv", session_table("007", seed=2))
+    numbers = column(run_sessions(study), "session")
+    assert len(numbers) == 2
+    assert numbers["007_day10"] == 2
+
+
+def test_a_false_start_gives_way_and_takes_no_number(study):
+    add_table(study, "a.csv", session_table("007", "2026-03-02 10:00", trials=12))
+    add_table(study, "b.csv", session_table("007", "2026-03-02 10:05"))
+    result = run_sessions(study)
+    assert column(result, "status") == {
+        "007_2026-03-02T1000": "false_start",
+        "007_2026-03-02T1005": "ok",
+    }
+    assert column(result, "session")["007_2026-03-02T1005"] == 1
+    assert not result.problems
+
+
+@pytest.mark.parametrize("second_start", ["10:00", "11:00"])
+def test_rival_sessions_are_held_back_until_one_is_renamed(study, second_start):
+    add_table(study, "a.csv", session_table("007", "2026-03-02 10:00", seed=1))
+    add_table(study, "b.csv", session_table("007", f"2026-03-02 {second_start}", seed=2))
+    add_table(study, "c.csv", session_table("007", "2026-03-03 10:00", seed=3))
+    held = run_sessions(study)
+    sessions = held.tables["sessions"]
+    assert list(sessions["status"]) == ["conflict", "conflict", "ok"]
+    assert sessions["session"].iloc[2] == 2
+    assert len(held.tables["trials"]) == 40
+    (problem,) = held.problems
+    assert all(name in problem.reason for name in sessions["session_id"][:2])
+
+    mistyped = sessions["session_id"][sessions["file"].str.endswith("b.csv")].item()
+    record_decision(study, "rename", mistyped, "box 2 held rat 008", value="008")
+    mended = run_sessions(study)
+    assert set(column(mended, "status").values()) == {"ok"}
+    assert column(mended, "animal")[mistyped] == "008"
+
+
+def test_an_excluded_rival_does_not_shift_the_numbers(study):
+    for seed, start in enumerate(["02 09:00", "02 10:00", "03 10:00", "04 10:00"]):
+        add_table(study, f"{seed}.csv", session_table("007", f"2026-03-{start}", seed=seed))
+    record_decision(study, "exclude", "007_2026-03-02T0900", "a test of the box")
+    record_decision(study, "exclude", "007_2026-03-03T1000", "feeder jammed")
+    result = run_sessions(study)
+    analysed = result.tables["sessions"].query("status == 'ok'")
+    assert list(analysed["session"]) == [1, 3]
+    assert "feeder jammed" in column(result, "reason")["007_2026-03-03T1000"]
+
+
+def test_two_sessions_a_day_can_be_the_design(tmp_path):
+    study = make_study(tmp_path / "study", "[sessions]\nper_day = 2")
+    for hour in (15, 9):
+        add_table(study, f"{hour}.csv", session_table("007", f"2026-03-02 {hour}:00", seed=hour))
+    assert column(run_sessions(study), "session") == {
+        "007_2026-03-02T0900": 1,
+        "007_2026-03-02T1500": 2,
+    }
+
+
+def test_an_unknown_animal_is_named_with_the_nearest_and_picked_up_later(study):
+    add_table(study, "a.csv", session_table("8", "2026-03-02 10:00"))
+    (problem,) = run_sessions(study).problems
+    assert "'8' is not in the animals table. The nearest ID is '008'" in problem.reason
+    (study.root / "animals.csv").write_text(ANIMALS + "8,M,b\n")
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["ok"]
+
+
+def test_time_points_and_numbers_do_not_depend_on_the_order_of_arrival(tmp_path):
+    days = {"2026-03-30": "pre", "2026-03-31": "pre", "2026-04-10": "post"}
+    for attempt, order in enumerate(list(itertools.permutations(days))[::2]):
+        study = make_study(tmp_path / str(attempt), TWO_TIMEPOINTS)
+        for name, day in enumerate(order):
+            add_table(study, f"{name}.csv", session_table("007", f"{day} 23:30", seed=name))
+        sessions = run_sessions(study).tables["sessions"]
+        assert list(sessions["timepoint"]) == list(days.values())
+        assert list(sessions["session"]) == [1, 2, 1]
+
+
+def test_time_points_by_age(tmp_path):
+    settings = (
+        '[[timepoints]]\nname = "young"\nmax_age_days = 60\n'
+        '[[timepoints]]\nname = "old"\nmin_age_days = 90\n'
+    )
+    animals = "animal,birth_date\n007,2026-01-01\n008,2025-12-02\n009,2025-12-31\n010,\n"
+    study = make_study(tmp_path / "study", settings, animals)
+    rats = ("007", "008", "009", "010")
+    add_table(study, "a.csv", *(session_table(rat, "2026-03-02 10:00") for rat in rats))
+    sessions = run_sessions(study).tables["sessions"]
+    assert list(sessions["timepoint"].fillna("")) == ["young", "old", "", ""]
+    assert list(sessions["status"]) == ["ok", "ok", "excluded", "failed"]
+
+
+def test_the_thesis_preset_keeps_three_sessions_up_to_the_fourth_reversal(tmp_path):
+    study = make_study(tmp_path / "study", 'preset = "thesis"')
+    days = [
+        session_table("007", f"2026-03-0{day} 10:00", trials=70, seed=day) for day in range(1, 6)
+    ]
+    add_table(study, "a.csv", *days)
+    tables = run_sessions(study).tables
+    assert list(tables["sessions"]["status"]) == ["ok"] * 3 + ["excluded"] * 2
+    assert list(tables["trials"]["included"]) == ([True] * 40 + [False] * 30) * 3
+    whole = tables["measures"][tables["measures"]["block"].isna()]
+    assert list(whole.query("measure == 'reversals'")["value"]) == [4] * 3
+    accuracy = whole.query("measure == 'proportion_correct'")["value"]
+    expected = [(day["choice"] == day["correct_side"])[:40].mean() for day in days[:3]]
+    assert list(accuracy) == pytest.approx(expected)
+
+
+def test_a_flag_excludes_only_when_asked_and_a_person_can_overrule_it(study):
+    add_table(study, "a.csv", session_table("007", "2026-03-02 10:00").assign(choice="left"))
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["flagged"]
+    (study.root / "study.toml").write_text('[sessions]\nexclude_flags = ["side_bias"]')
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["excluded"]
+    record_decision(study, "include", "007_2026-03-02T1000", "it is what we study")
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["flagged"]
+
+
+def test_a_gap_is_measured_against_the_animals_run_alongside(tmp_path):
+    days = {"a": [2, 3, 4], "b": [2, 3, 4], "c": [2, 4], "d": [9, 10], "e": [9, 10], "f": []}
+    study = make_study(tmp_path / "study", animals="\n".join(["animal", *days]))
+    tables = [session_table(rat, f"2026-03-{day:02} 10:00") for rat in days for day in days[rat]]
+    add_table(study, "all.csv", *tables)
+    missing = run_sessions(study).tables["missing_sessions"]
+    assert missing[["animal", "expected"]].to_numpy().tolist() == [
+        ["c", "2026-03-03"],
+        ["f", "any session"],
+    ]
+
+
+def test_a_table_gives_sessions_their_factors(tmp_path):
+    study = make_study(tmp_path / "study", '[sessions]\nfactor_table = "doses.csv"')
+    add_table(
+        study, "a.csv", *(session_table("007", f"2026-03-{day} 10:00") for day in (20, 21, 22))
+    )
+    doses = study.root / "doses.csv"
+    doses.write_text("Animal;Date;Dose\n007;21/03/2026;high\n007;20/03/2026;vehicle\n")
+    assert list(run_sessions(study).tables["sessions"]["dose"].fillna("")) == [
+        "vehicle",
+        "high",
+        "",
+    ]
+    doses.write_text("animal,date,dose\n007,2026-03-20,high\n007,2026-03-20,low\n")
+    with pytest.raises(StudyError, match=r"doses\.csv, line 3"):
+        run_sessions(study)
+
+
+def test_a_file_that_contradicts_the_animals_table_is_held_back(study):
+    (study.protocols / "lab.toml").write_text(
+        '[session]\nanimal = "animal"\n[factors]\nsex = "sex"\nroom = "room"\n'
+        '[trials]\nchoice = "choice"\nreward = "reward"\n'
+    )
+    add_table(study, "a.csv", *(session_table(r, sex="female", room="B") for r in ("007", "008")))
+    sessions = run_sessions(study).tables["sessions"]
+    assert list(sessions["status"] == "conflict") == [False, True]
+    assert list(sessions["room"]) == ["B", "B"]
+
+
+def test_the_inbox_keeps_what_it_refuses(study):
+    session_table("007").to_csv(study.inbox / "good.csv", index=False)
+    (study.inbox / "bad.csv").write_bytes(b"\0\1\2")
+    outcomes = {verdict.name: verdict.outcome for verdict in take_inbox(study)}
+    assert outcomes == {"bad.csv": "refused", "good.csv": "accepted"}
+    assert [path.name for path in visible_files(study.inbox)] == ["bad.csv"]
+    assert [path.name for path in visible_files(study.raw)] == ["good.csv"]
+
+
+def test_decisions_are_checked_appended_and_undone(study, capsys):
+    folder = str(study.root)
+    assert main(["exclude", folder, "07", "--reason", "ill"]) == 1
+    assert "Did you mean '007'" in capsys.readouterr().err
+    assert main(["exclude", folder, "007", "--reason", '=1+1, "ill"', "--who", "night shift"]) == 0
+    assert read_decisions(study).excluded == {"007": 'Excluded by night shift: =1+1, "ill"'}
+    first = study.decisions.read_text()
+    assert main(["include", folder, "007", "--reason", "recovered"]) == 0
+    assert study.decisions.read_text().startswith(first)
+    assert read_decisions(study).exclusion("007") is None
+    assert list(pd.read_csv(study.decisions)["action"]) == ["exclude", "include"]
+
+
+def test_an_exclusion_that_no_longer_names_anything_is_a_problem(study):
+    record_decision(study, "exclude", "007_2026-03-02T1000", "feeder jammed")
+    (problem,) = run_study(study.root).record.problems
+    assert problem.subject == "decisions.csv"
