@@ -11,6 +11,7 @@ MAX_TERMS = 256
 MAX_DEPTH = 20
 FUNCTIONS = ("factor", "log", "log2", "log10", "logit", "sqrt", "scale")
 _SYNONYMS = {"as.factor": "factor", "C": "factor", "qlogis": "logit"}
+_R_WORDS = r"if|else|repeat|while|function|for|next|break|in|TRUE|FALSE|NULL|Inf|NaN|NA(_\w+_)?"
 _WORD = r"[\w.]+"
 
 
@@ -95,7 +96,7 @@ class Formula:
 
 def quote(column: str) -> str:
     """A column's name as a formula needs it: in backticks unless it is a plain word."""
-    if re.fullmatch(r"[^\W\d][\w.]*", column):
+    if re.fullmatch("[A-Za-z][A-Za-z0-9_.]*", column) and not re.fullmatch(_R_WORDS, column):
         return column
     return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
 

@@ -64,9 +64,11 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
     return replace(formula, random=tuple(term for term in terms if term in kept.values()))
 
 
-def confounding_notes(rows: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+def confounding_notes(rows: pd.DataFrame, formula: Formula) -> list[str]:
     """Sentences on the factors that go hand in hand with each other, with time or with cohort."""
+    factors = [v.column for v in formula.predictors if is_factor(v, rows)]
     background = [c for c in ("timepoint", "cohort") if c in rows and c not in factors]
+    background = [c for c in background if rows[c].notna().all()]
     codes = {name: group_codes(rows, [name]) for name in [*factors, *background]}
     notes = []
     for a, b in combinations(codes, 2):

@@ -66,11 +66,11 @@ def factor_terms(design: Design) -> list[tuple[str, ...]]:
     return [factors for factors in dict.fromkeys(sets) if factors]
 
 
-def simple_comparisons(design: Design) -> list[Comparison]:
+def simple_comparisons(terms: Sequence[tuple[str, ...]]) -> list[Comparison]:
     """Each factor overall, and within the levels of the factors that it interacts with."""
     return [
         Comparison((factor,), tuple(other for other in factors if other != factor))
-        for factors in factor_terms(design)
+        for factors in dict.fromkeys(terms)
         for factor in factors
     ]
 
@@ -112,7 +112,7 @@ def contrasts(
     is the ratio of means on a log scale, or of odds on the logit.
     """
     if comparisons is None:
-        comparisons = simple_comparisons(fit.design)
+        comparisons = simple_comparisons(factor_terms(fit.design))
     functions = _functions(fit.design, tuple(comparisons), pairs=True)
     estimate, error, df, reasons = estimates(fit, functions.rows, functions.reasons)
     t = estimate / error

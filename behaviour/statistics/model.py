@@ -1,6 +1,5 @@
 """Fit a linear mixed model by REML."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,16 +62,24 @@ def fit_model(
     """
     if isinstance(formula, str):
         formula = parse_formula(formula, map(str, table.columns))
-    if formula.response is None:
-        raise InputError(f"The formula needs an outcome on the left, as in kappa ~ {formula}.")
-    outcome, scale = formula.response.column, formula.response.function or "identity"
-    if scale not in SCALES:
-        raise InputError(f"The outcome can be wrapped in {', '.join(list(SCALES)[1:])} only.")
+    outcome, scale = response_of(formula)
     require_columns(table, [outcome])
     values = numbers(table[outcome])
     design, used = design_for(table, formula, ~np.isnan(values), random)
     fit = fit_outcome(design, values[used], df=df, outcome=outcome, scale=scale)
     return replace(fit, n_dropped=int((~used).sum()))
+
+
+def response_of(formula: Formula) -> tuple[str, str]:
+    """The outcome's column and its scale."""
+    if formula.response is None:
+        raise InputError(f"The formula needs an outcome on the left, as in kappa ~ {formula}.")
+    outcome, scale = formula.response.column, formula.response.function or "identity"
+    if scale not in SCALES:
+        raise InputError(f"The outcome can be wrapped in {', '.join(list(SCALES)[1:])} only.")
+    if outcome in formula.columns:
+        raise InputError(f"{outcome} is on both sides of the formula. Take it off the right.")
+    return outcome, scale
 
 
 def design_for(
@@ -95,11 +102,10 @@ def fit_outcome(
     df: DfMethod = "kenward-roger",
     outcome: str = "value",
     scale: str = "identity",
-    start: Sequence[Array] | None = None,
 ) -> Fit:
     """Fit one outcome, given in its own units with a value for each of the design's rows.
 
-    `start` holds relative covariances to begin from, in place of a statsmodels fit.
+    The first outcome on a design gives the starting values for the others too.
     """
     if df not in METHOD_NAMES:
         raise InputError(f"There is no df method {df!r}. {choices(df, list(METHOD_NAMES))}")
@@ -117,8 +123,10 @@ def fit_outcome(
     problem = design.problem(standard)
     if design.components:
         _refuse_repeats(design, problem, outcome)
-        start = start or statsmodels_start(design.components, design.blocks.block_of_row, standard)
-        optimum = maximise(problem, start)
+        if "start" not in design.memo:
+            blocks = design.blocks.block_of_row
+            design.memo["start"] = statsmodels_start(design.components, blocks, standard)
+        optimum = maximise(problem, design.memo["start"])
     else:
         optimum = Optimum(Likelihood(problem, np.ones(1)), np.full((1, 1), 2 / n_free), 0)
     at = optimum.likelihood

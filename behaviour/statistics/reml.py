@@ -6,6 +6,7 @@ Roger (1997), with P's sign reversed.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -15,6 +16,8 @@ from behaviour.errors import InputError
 from behaviour.statistics.scales import Array
 
 MAX_STEPS = 200
+# Where rounding ends the climb, this puts the variances within 0.01 standard errors of the top.
+_NEGLIGIBLE_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -134,11 +137,10 @@ def maximise(problem: Problem, start: Sequence[Array]) -> Optimum:
         gain, saddle = slopes @ moves, bends < -1e-6
         if saddle.any():  # There is no slope to follow at a zero variance that should grow.
             moves[saddle] = np.copysign(np.maximum(np.abs(moves[saddle]), 0.5), moves[saddle])
-        better = (
-            _climb(current, forms, roots, axes @ moves) if gain > 1e-15 or saddle.any() else None
-        )
-        if better is None or (better[0].value <= current.value and gain < 1e-11):
-            if gain > 1e-6:
+        unfinished = gain > 1e-15 or saddle.any()
+        better = _climb(current, forms, roots, axes @ moves, gain) if unfinished else None
+        if better is None or better[0].value <= current.value:
+            if gain > _NEGLIGIBLE_GAIN:
                 break
             curved = jacobian @ axes[:, bends > 1e-8] / np.sqrt(bends[bends > 1e-8])
             return Optimum(current, curved @ curved.T, steps)
@@ -166,22 +168,19 @@ def covariance_matrices(theta: Array, sizes: Sequence[int]) -> list[Array]:
 
 
 def _climb(
-    current: Likelihood, forms: Array, roots: Array, move: Array
+    current: Likelihood, forms: Array, roots: Array, move: Array, gain: float
 ) -> tuple[Likelihood, Array] | None:
-    """Halve the move until the likelihood does not fall by more than its rounding."""
-    move = move * min(1.0, 2 * np.abs(roots).max() / np.abs(move).max())
-    for _ in range(40):
-        moved = roots + move
+    """Halve the move until it brings a fair part of the `gain` that the slope promises."""
+    longest = min(1.0, np.abs(roots).max() / np.abs(move).max())
+    rounding = 1e-13 * current.problem.n_rows
+    for length in longest * 0.5 ** np.arange(40):
+        moved = roots + length * move
         theta = forms @ moved @ moved / 2
         if theta[-1] > 1e-13 * theta.max():
-            try:
+            with suppress(np.linalg.LinAlgError):
                 trial = Likelihood(current.problem, theta)
-            except np.linalg.LinAlgError:
-                pass
-            else:
-                if trial.value > current.value - 1e-13 * current.problem.n_rows:
+                if trial.value - current.value > 0.1 * length * gain - rounding:
                     return trial, moved
-        move = move / 2
     return None
 
 

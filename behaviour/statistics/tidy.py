@@ -1,4 +1,4 @@
-"""A fit as tidy tables, with broom's column names. What cannot be estimated is NaN, with a reason."""
+"""A fit as tables with broom's column names. What cannot be estimated is NaN, with a reason."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,11 @@ from behaviour.statistics.multiplicity import t_critical, t_p_value
 from behaviour.statistics.scales import Array
 
 NO_DF = "not testable: too few groups are left to give it degrees of freedom"
+SUMMARY_COLUMNS = (
+    *("formula", "scale", "df.method", "nobs", "n.dropped", "n.animals", "sigma", "logLik"),
+    *("AIC", "BIC", "REMLcrit", "df.residual", "singular", "shapiro.statistic"),
+    *("shapiro.p.value", "notes"),
+)
 _MAX_SHAPIRO_ROWS = 5000  # Royston's p-value holds up to here.
 
 
@@ -27,7 +32,7 @@ def anova(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "term": terms,
-            "num.df": num_df,
+            "num.df": pd.array(num_df, "Int64"),
             "den.df": den_df,
             "statistic": statistic,
             "p.value": p,
@@ -49,7 +54,7 @@ def f_test(fit: Fit, term: str) -> tuple[float, float, float, float, str | None]
 
 
 def estimates(fit: Fit, rows: Array, reasons: np.ndarray) -> tuple[Array, Array, Array, np.ndarray]:
-    """Estimate, standard error, df and reason of linear functions, blank where there is a reason."""
+    """Estimate, standard error, df and reason of linear functions; blank if there is a reason."""
     blank = pd.notna(reasons)
     estimate, error, df = (np.where(blank, np.nan, part) for part in fit.inference.estimate(rows))
     return estimate, error, df, np.where(~blank & np.isnan(df), NO_DF, reasons)
@@ -117,11 +122,6 @@ def summary(fit: Fit) -> dict[str, Any]:
         "shapiro.p.value": float(p),
         "notes": " ".join(design.notes) or None,
     }
-
-
-def residuals(fit: Fit) -> pd.DataFrame:
-    """The rows used, with `.fitted` (fixed and random parts) and `.resid`, on the test scale."""
-    return fit.design.rows.assign(**{".fitted": fit.y - fit.residuals, ".resid": fit.residuals})
 
 
 def _random_parameters(fit: Fit) -> list[tuple[str, str, float]]:

@@ -1,6 +1,5 @@
 """A table's columns as a model's factors, covariates and groups."""
 
-import difflib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
+from behaviour.readers.values import listing, suggestion
 from behaviour.statistics.formula import Variable
 from behaviour.statistics.scales import Array, to_scale
 
@@ -47,10 +47,7 @@ def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
 
 def choices(wanted: str, known: Sequence[str]) -> str:
     """A sentence that helps to mend a misspelt name."""
-    by_case = {name.casefold(): name for name in known}
-    close = difflib.get_close_matches(wanted.casefold(), by_case, n=1)
-    listed = ", ".join(known[:30]) + (", ..." if len(known) > 30 else "")
-    return (f"Did you mean {by_case[close[0]]!r}? " if close else "") + f"There are: {listed}."
+    return f"There are {listing(known, 30) or 'none'}.{suggestion(wanted, known)}"
 
 
 def is_factor(variable: Variable, table: pd.DataFrame) -> bool:

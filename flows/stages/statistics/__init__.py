@@ -1,1 +1,1 @@
-"""The statistics stage."""
+"""From the result tables to mixed models, correlations and the report's findings."""

@@ -1,0 +1,109 @@
+"""The methods paragraphs, written from what was run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from behaviour.statistics.inference import METHOD_NAMES
+from flows.stages.stage import Run
+from flows.stages.statistics.plan import CorrelationJob, ModelJob
+from flows.stages.statistics.report import Frames, count_of
+
+_DEGREES = METHOD_NAMES | {"ols": "residual"}
+_ADJUSTMENTS = {
+    "tukey": "adjusted by Tukey's method within each family",
+    "holm": "adjusted by Holm's method within each family",
+    "none": "not adjusted",
+}
+_CORRELATIONS = {
+    "auto": "Pearson's coefficient where both variables passed a Shapiro-Wilk test at 0.05 and "
+    "Spearman's otherwise",
+    "pearson": "Pearson's coefficient",
+    "spearman": "Spearman's coefficient",
+}
+
+
+def methods_paragraphs(
+    run: Run,
+    models: Sequence[tuple[ModelJob, Frames]],
+    correlations: Sequence[tuple[CorrelationJob, Frames]],
+) -> list[str]:
+    models = [(job, frames) for job, frames in models if frames["anova"]["p.value"].notna().any()]
+    tested = [
+        job for job, frames in correlations if frames["correlations"]["p.value"].notna().any()
+    ]
+    paragraphs = [
+        _groups(run) if "compulsivity" in run.tables else "",
+        _models(run, models) if models else "",
+        _correlations(tested) if tested else "",
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def _groups(run: Run) -> str:
+    sizes = run.tables["compulsivity"]["compulsivity"].value_counts(sort=False)
+    last = run.study.settings.statistics.compulsivity.last_sessions
+    groups = _and(f"{n} {group}" for group, n in sizes.items())
+    return (
+        f"Animals were assigned to compulsivity groups ({groups}) by exact k-means on the mean "
+        f"number of shocks taken in the last {count_of(last, 'punished session')}."
+    )
+
+
+def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
+    tables_by_model: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    outcomes_by_scale: dict[str, list[str]] = defaultdict(list)
+    for job, frames in models:
+        fitted = frames["models"].dropna(subset="formula")
+        for formula, method, scale, outcome in fitted[
+            ["formula", "df.method", "scale", "outcome"]
+        ].to_numpy():
+            if not job.repeats:
+                tables_by_model[formula.split(" ~ ")[-1], method][job.asked.table] += 1
+                outcomes_by_scale[scale].append(outcome)
+    described = "; ".join(
+        f"~ {formula} with {_DEGREES[method]} degrees of freedom for "
+        + _and(f"{table} ({count_of(n, 'outcome')})" for table, n in tables.items())
+        for (formula, method), tables in tables_by_model.items()
+    )
+    sentences = [
+        "Each outcome was analysed with a linear mixed model, fitted by restricted maximum "
+        f"likelihood with sum contrasts. In lme4's notation, the models were {described}.",
+        *(
+            f"The {scale} scale was used for {_and(outcomes)}, and means were transformed back."
+            for scale, outcomes in outcomes_by_scale.items()
+            if scale != "identity"
+        ),
+        "Terms were tested by type III F tests, and the p-values of each term were adjusted across "
+        "the outcomes of an analysis for the false discovery rate (Benjamini and Hochberg, 1995), "
+        "at 5%. Contrasts of estimated marginal means were "
+        f"{_ADJUSTMENTS[run.study.settings.statistics.adjust]}.",
+        "Excluded sessions and scans, and rows with a missing value, were left out; flagged values "
+        "were kept. Conditional residuals were examined by Shapiro-Wilk tests.",
+    ]
+    if any(job.repeats for job, _ in models):
+        sentences.append(
+            "Tests of the parameters were repeated by the method of Zühlsdorff (2022): grid fits "
+            "of each session, a random intercept for the animal, and containment df."
+        )
+    return " ".join(sentences)
+
+
+def _correlations(jobs: Sequence[CorrelationJob]) -> str:
+    pairs: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+    for asked in (job.asked for job in jobs):
+        other = f"with {asked.y.table}" if asked.y else "with each other"
+        pairs[asked.method, asked.control].append(f"{asked.x.table} {other}")
+    sentences = [
+        f"We correlated {_and(names)}, by {_CORRELATIONS[method]}"
+        + (f", controlling for {control}." if control else ".")
+        for (method, control), names in pairs.items()
+    ]
+    return (
+        f"{' '.join(sentences)} Each animal gave one value of each variable, its mean at one time "
+        "point, and p-values were adjusted for the false discovery rate within each analysis."
+    )
+
+
+def _and(items: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(items)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,246 @@
+"""Which analyses a study gets, and the exact rows of each."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.statistics.analysis import Analysis
+from behaviour.statistics.correlations import per_animal
+from behaviour.statistics.formula import Formula, parse_formula, quote
+from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes
+from behaviour.statistics.means import parse_comparison
+from behaviour.statistics.model import response_of
+from behaviour.statistics.variables import group_codes, require_columns, with_levels
+from flows.stages.stage import Run
+from flows.stages.statistics.sources import (
+    NO_PREDICTORS,
+    RESERVED,
+    SOURCES,
+    animal_table,
+    long_table,
+)
+from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysis, Outcomes
+
+THESIS_SUFFIX = "-thesis-method"
+_ID_COLUMNS = ("session_id", "fit_id", "scan", "session")
+# What to say of the rows where a column has this value.
+_FLAGS = {
+    ("at_bound", True): "sit on a bound",
+    ("identified", False): "are poorly identified",
+    ("beats_baseline", False): "come from fits no better than no learning",
+    ("status", "flagged"): "come from sessions or scans with a quality flag",
+}
+
+
+@dataclass(frozen=True)
+class ModelJob:
+    """`repeats` names the analysis that this one does again by the thesis's method."""
+
+    asked: ModelAnalysis
+    rows: pd.DataFrame
+    analysis: Analysis
+    notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    repeats: str | None = None
+
+
+@dataclass(frozen=True)
+class CorrelationJob:
+    """`x` and `y` have a row per animal and a column per outcome."""
+
+    asked: Correlation
+    x: pd.DataFrame
+    y: pd.DataFrame | None
+    control: Formula
+    animals: pd.DataFrame
+    timepoints: tuple[str | None, str | None]
+
+
+def default_analyses(run: Run) -> list[ModelAnalysis]:
+    """The design's factors crossed, and compulsivity by time point, for each table there is."""
+    factors = run.study.settings.design.factors
+    analyses = []
+    for table in _filled_sources(run):
+        if factors:
+            analyses.append(ModelAnalysis(name=table, table=table))
+        if "compulsivity" in run.tables and "compulsivity" not in factors:
+            timed = run.tables[table]["timepoint"].nunique() > 1
+            formula = "compulsivity * timepoint" if timed else "compulsivity"
+            analyses.append(
+                ModelAnalysis(name=f"{table}-compulsivity", table=table, formula=formula)
+            )
+    return analyses
+
+
+def default_correlations(run: Run) -> list[Correlation]:
+    """The parameters with each other table, at each time point that both have."""
+    tables, settings = _filled_sources(run), run.study.settings
+    if "parameters" not in tables:
+        return []
+    groups = [factor for factor in settings.design.factors if factor in animal_table(run)]
+    control = _crossed(groups) if settings.statistics.correlate_within_groups else None
+    order = list(run.tables["timepoints"]["timepoint"])
+    timepoints = with_levels(run.tables["parameters"]["timepoint"], order).cat.categories
+    return [
+        # Built without checks, as a time point from the data can have any name.
+        Correlation.model_construct(
+            name=f"parameters-{table}" + f"-{_slug(timepoint, index)}" * (len(timepoints) > 1),
+            control=control or None,
+            x=Outcomes(table="parameters", timepoint=timepoint),
+            y=Outcomes(table=table, timepoint=timepoint),
+        )
+        for table in tables
+        for index, timepoint in enumerate(timepoints, 1)
+        if table != "parameters" and (run.tables[table]["timepoint"] == timepoint).any()
+    ]
+
+
+def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
+    """The analysis, and for the main parameters the same again by the thesis's method."""
+    job = _model_job(run, asked)
+    is_main = asked.table == "parameters" and asked.where.keys().isdisjoint(
+        ("role", "model", "method", "unit")
+    )
+    if not is_main or not (run.tables["parameters"]["role"] == "thesis").any():
+        return [job]
+    changes = {"name": asked.name + THESIS_SUFFIX, "where": asked.where | {"role": "thesis"}}
+    changes |= {"outcomes": (), "formula": str(replace(job.analysis.formula, random=()))}
+    try:
+        again = _model_job(run, job.asked.model_copy(update=changes))
+    except InputError as error:
+        job.cautions.append(f"It could not be repeated by the thesis's method: {error}")
+        return [job]
+    rows = again.rows[again.rows["outcome"].isin(job.rows["outcome"])]
+    analysis = replace(again.analysis, df="containment", random="animal")
+    return [job, ModelJob(again.asked, rows, analysis, repeats=asked.name)][: 1 + (len(rows) > 0)]
+
+
+def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
+    x, x_timepoint = _at_one_timepoint(run, asked.x)
+    y, y_timepoint = _at_one_timepoint(run, asked.y) if asked.y else (None, x_timepoint)
+    if y is None and x.shape[1] < 2:
+        raise InputError("A correlation needs two outcomes in `x`, or a `y`.")
+    animals = animal_table(run).set_index("animal")
+    control = parse_formula(asked.control, animals.columns) if asked.control else NO_PREDICTORS
+    if control.response or control.random:
+        raise InputError("`control` takes fixed terms only, such as sex + weight.")
+    require_columns(animals, control.columns)
+    animals = animals.loc[x.index, control.columns]
+    return CorrelationJob(asked, x, y, control, animals, (x_timepoint, y_timepoint))
+
+
+def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
+    settings, cautions = run.study.settings, list[str]()
+    factors = settings.design.factors
+    if not (asked.formula or factors):
+        raise InputError("Give it a `formula`, or name the factors in `design.factors`.")
+    formula = parse_formula(asked.formula or _crossed(factors, "factor({})"), asked.outcomes)
+    asked = _with_response(asked, formula)
+    rows = long_table(run, asked, formula)
+    if not asked.formula:
+        testable, cautions = _testable_factors(rows, factors, asked.table)
+        formula = parse_formula(_crossed(testable) or "1")
+        rows = rows.assign(**{name: with_levels(rows[name]) for name in testable})
+    for covariate in asked.covariates:
+        rows = _with_covariates(run, rows, covariate)
+    require_columns(rows, formula.columns)
+    if clash := [name for name in formula.columns if name in RESERVED]:
+        raise InputError(f"A predictor cannot be named {clash[0]!r}. Rename that column.")
+    used = rows.dropna(subset=["value", *formula.columns])
+    cautions += confounding_notes(used, formula)
+    notes = _source_notes(used, asked) + _flag_notes(used)
+    comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
+    analysis = Analysis(
+        replace(formula, response=None),
+        asked.df or settings.statistics.df,
+        settings.statistics.random,
+        settings.statistics.adjust,
+        comparisons or None,
+    )
+    wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *_ID_COLUMNS, *formula.columns, *RESERVED])
+    rows = rows[[name for name in wanted if name in rows]]
+    return ModelJob(asked, rows, analysis, notes, cautions)
+
+
+def _with_response(asked: ModelAnalysis, formula: Formula) -> ModelAnalysis:
+    """`log(kappa) ~ ...` chooses the outcome and its scale; `value ~ ...` stands for any."""
+    if formula.response is None:
+        return asked
+    (column, scale), source = response_of(formula), SOURCES.get(asked.table)
+    changes: dict[str, object] = {"scale": scale} if formula.response.function else {}
+    if source and column in (source.value, *source.units):
+        changes["value"] = column
+    elif column != "value" or not (source or asked.outcomes):
+        if asked.outcomes not in ((), (column,)):
+            raise InputError("Name the outcomes in `outcomes` or in the formula, not in both.")
+        changes["outcomes"] = (column,)
+    return asked.model_copy(update=changes)
+
+
+def _testable_factors(
+    rows: pd.DataFrame, factors: tuple[str, ...], table: str
+) -> tuple[list[str], list[str]]:
+    """The factors that this table can test, and a note on each of the others."""
+    testable: dict[bytes, str] = {}
+    notes = []
+    for factor in dict.fromkeys(factors):
+        if factor not in rows or rows[factor].nunique() < 2:
+            notes.append(f"{factor} is not tested: it does not have two levels in {table}.")
+        elif (twin := testable.setdefault(group_codes(rows, [factor]).tobytes(), factor)) != factor:
+            notes.append(
+                f"{factor} is confounded with {twin}: they divide the data in the same way, so "
+                f"what is reported for {twin} may be due to either."
+            )
+    return list(testable.values()), notes
+
+
+def _with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.DataFrame:
+    other = long_table(run, covariate)
+    timed = "timepoint" in other and other["timepoint"].nunique() > 1
+    if timed and "timepoint" not in rows:
+        raise InputError(f"Name the `timepoint` of the covariates from {covariate.table}.")
+    keys = ["animal", "timepoint"] if timed else ["animal"]
+    values = per_animal(other.astype(dict.fromkeys(keys, "str")), tuple(keys))
+    if clash := [name for name in values if name in rows]:
+        raise InputError(f"The covariate {clash[0]!r} has the name of a column that is there.")
+    return rows.join(rows[keys].astype("str").join(values, on=keys)[values.columns])
+
+
+def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | None]:
+    rows = long_table(run, asked)
+    timepoints = list(rows["timepoint"].dropna().unique()) if "timepoint" in rows else []
+    if len(timepoints) > 1:
+        raise InputError(
+            f"{asked.table} has the time points {', '.join(timepoints)}. Name one as its "
+            "`timepoint`, so that each animal gives one value."
+        )
+    return per_animal(rows), next(iter(timepoints), None)
+
+
+def _flag_notes(rows: pd.DataFrame) -> list[str]:
+    counts = {text: rows[c].eq(flag).sum() for (c, flag), text in _FLAGS.items() if c in rows}
+    found = ", ".join(f"{n:,} {text}" for text, n in counts.items() if n)
+    return [
+        f"Of {len(rows):,} values, {found}. They stay in the tests, since dropping them would "
+        "select on the outcome."
+    ] * bool(found)
+
+
+def _source_notes(rows: pd.DataFrame, asked: Outcomes) -> list[str]:
+    if asked.table != "parameters":
+        return []
+    fits = rows[["model", "method", "unit"]].drop_duplicates().itertuples(index=False)
+    return [f"Estimates are from {a} fitted by {b}, one fit for each {c}." for a, b, c in fits]
+
+
+def _filled_sources(run: Run) -> list[str]:
+    return [name for name in SOURCES if len(run.tables.get(name, ()))]
+
+
+def _crossed(factors: tuple[str, ...] | list[str], form: str = "{}") -> str:
+    return " * ".join(form.format(quote(factor)) for factor in factors)
+
+
+def _slug(timepoint: str, index: int) -> str:
+    return timepoint if timepoint.isascii() and timepoint.isalnum() else f"timepoint{index}"

@@ -1,0 +1,237 @@
+"""The findings, as sections of the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from behaviour.statistics import plots
+from behaviour.statistics.inference import METHOD_NAMES
+from behaviour.statistics.plots import LEVEL
+from flows.report.content import Block, Section, Text, listing
+from flows.stages.figures import Plot, draw
+from flows.stages.stage import Run, StageResult
+from flows.stages.statistics.plan import CorrelationJob, ModelJob
+from flows.stages.statistics.sources import SOURCES
+
+Frames = dict[str, pd.DataFrame]
+_SHOWN_NAMES = 8
+_TESTS = {"num.df": "df", "den.df": "error df", "statistic": "F", "p.value": "p"}
+_TESTS |= {"adj.p.value": "p (FDR)", "partial.eta.squared": "partial η²"}
+_LIMITS = {"conf.low": "95% low", "conf.high": "95% high"}
+_CONTRASTS = {"by.level": "within", "contrast": "contrast", "estimate": "difference", **_LIMITS}
+_CONTRASTS |= {"scale": "scale", "effect.size": "d", "p.value": "p", "adj.p.value": "p (adjusted)"}
+_PAIRS = {"x": "x", "y": "y", "method": "method", "n": "animals", "estimate": "r", **_LIMITS}
+_PAIRS |= {"p.value": "p", "adj.p.value": "p (FDR)"}
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A section whose plots are yet to be drawn."""
+
+    title: str
+    parts: list[Block | Plot]
+    leading: bool = True
+
+
+def add_sections(
+    run: Run,
+    result: StageResult,
+    models: Sequence[tuple[ModelJob, Frames]],
+    correlations: Sequence[tuple[CorrelationJob, Frames]],
+) -> None:
+    again = {job.repeats: frames["anova"] for job, frames in models if job.repeats}
+    n_panels = run.study.settings.statistics.plotted_outcomes
+    drafts = [
+        _Draft(
+            f"Effects: {job.asked.name}",
+            _model_parts(job, frames, again.get(job.asked.name), n_panels),
+        )
+        for job, frames in models
+        if not job.repeats
+    ]
+    if correlations:
+        parts = [
+            p for job, frames in correlations for p in _pair_parts(job, frames["correlations"])
+        ]
+        drafts.append(_Draft("Correlations", [Text(text=_CORRELATION_RULE), *parts]))
+    if "compulsivity" in result.tables:
+        drafts.append(
+            _Draft("Compulsivity groups", _group_parts(result.tables["compulsivity"]), False)
+        )
+    if not (models or result.problems) and any(name in run.tables for name in SOURCES):
+        hint = "No groups are compared. Name what to test under `design.factors` in study.toml."
+        drafts.insert(0, _Draft("Effects", [Text(text=hint)]))
+    # All at once, so that they are drawn side by side.
+    wanted = [part for draft in drafts for part in draft.parts if isinstance(part, Plot)]
+    drawn = iter(draw(run, result, "draw the findings", wanted))
+    for draft in drafts:
+        blocks = [next(drawn) if isinstance(part, Plot) else part for part in draft.parts]
+        result.sections.append(Section(title=draft.title, blocks=blocks, leading=draft.leading))
+
+
+def _model_parts(
+    job: ModelJob, frames: Frames, thesis: pd.DataFrame | None, n_panels: int
+) -> list[Block | Plot]:
+    name, anova, models = job.asked.name, frames["anova"], frames["models"]
+    fitted = models[models["reason"].isna()]
+    cautions = [Text(text=text, warning=True) for text in _cautions(job, models)]
+    if fitted.empty or anova.empty:
+        return [Text(text="Nothing could be tested."), *cautions]
+    found = anova[anova["adj.p.value"] < LEVEL].sort_values("p.value")
+    parts: list[Block | Plot] = [Text(text=_description(job, fitted, anova)), *cautions]
+    if len(found):
+        parts.append(listing(_tests(found), "Effects that pass the false discovery rate of 5%"))
+    shown = plots.strongest(anova[anova["outcome"].isin(fitted["outcome"])], n_panels)
+    rows = frames["rows"][frames["rows"][".outcome"].isin(shown)]
+    if len(cells := frames["cells"]):
+        parts.append(_means_plot(job, rows, cells[cells["outcome"].isin(shown)], len(fitted)))
+    if len(found) and len(followed := _follow_up(found, frames["contrasts"])):
+        caption = "Contrasts within those effects"
+        parts.append(listing(followed, caption, folded=len(followed) > 12))
+    if thesis is not None:
+        parts += _thesis_parts(anova, thesis)
+    if len(fitted) > 1:
+        caption = "Every F test. Of over 60 outcomes, those with the smallest p are shown."
+        caption = caption if len(fitted) > plots.MAX_MAP_ROWS else "Every F test."
+        parts.append(Plot(f"{name}-tests", caption, plots.plot_tests, {"anova": anova}, True))
+    parts.append(listing(_tests(anova.sort_values("p.value")), "F tests, by p", folded=True))
+    residuals = {"rows": rows[[".outcome", ".fitted", ".resid"]]}
+    caption = "Residuals of the outcomes drawn above."
+    parts.append(Plot(f"{name}-residuals", caption, plots.plot_diagnostics, residuals, True))
+    columns = ["outcome", "formula", "nobs", "n.dropped", "n.animals", "singular"]
+    parts.append(listing(fitted[[*columns, "shapiro.p.value"]], "The models", folded=True))
+    return parts
+
+
+def _description(job: ModelJob, fitted: pd.DataFrame, anova: pd.DataFrame) -> str:
+    usual = fitted["formula"].str.split(" ~ ").str[-1].mode().iloc[0]
+    is_ols = (fitted["df.method"] == "ols").all()
+    method = "least-squares" if is_ols else METHOD_NAMES[job.analysis.df]
+    n_passed, n_tests = (anova["adj.p.value"] < LEVEL).sum(), anova["p.value"].notna().sum()
+    sentences = [
+        f"{count_of(len(fitted), 'outcome')} of {job.asked.table} in up to "
+        f"{fitted['n.animals'].max():.0f} animals, modelled as ~ {usual}, with {method} F tests.",
+        f"Of {count_of(n_tests, 'test')}, {n_passed or 'none'} passed a false discovery rate "
+        "of 5%, taken for each term across the outcomes.",
+        *job.notes,
+    ]
+    if dropped := int(fitted["n.dropped"].sum()):
+        sentences.append(
+            f"Left out for a missing outcome or predictor: {count_of(dropped, 'value')}."
+        )
+    if singular := int(fitted["singular"].sum()):
+        sentences.append(f"A variance is estimated as zero in {count_of(singular, 'model')}.")
+    return " ".join([*sentences, f"Its rows and R script are in analyses/{job.asked.name}/."])
+
+
+def _cautions(job: ModelJob, models: pd.DataFrame) -> list[str]:
+    cautions = list(job.cautions)
+    for note, outcomes in models.groupby("notes", sort=False)["outcome"]:
+        cautions.append(note if len(outcomes) == len(models) else f"{_some(outcomes)}: {note}")
+    failed = models.dropna(subset="reason")
+    reasons = [
+        r.replace(o, "It") if r.startswith(o) else r
+        for o, r in failed[["outcome", "reason"]].to_numpy()
+    ]
+    for reason, outcomes in failed["outcome"].groupby(reasons, sort=False) if reasons else ():
+        cautions.append(f"Not tested: {_some(outcomes)}. {reason}")
+    skewed = models[models["shapiro.p.value"] < 0.001]
+    if len(skewed):
+        cautions.append(
+            f"Residuals are far from normal (Shapiro-Wilk p < 0.001) for "
+            f"{_some(skewed['outcome'])}. Look for outliers, or test on another scale."
+        )
+    return cautions[:_SHOWN_NAMES]
+
+
+def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcomes: int) -> Plot:
+    source, shown = SOURCES.get(job.asked.table), list(cells["outcome"].unique())
+    unit = source.units.get(job.asked.value or source.value) if source else None
+    labels = {name: unit or name + " (s)" * ("_time" in name and bool(source)) for name in shown}
+    caption = "Each point is an animal. Larger marks are marginal means, with 95% intervals."
+    if len(shown) < n_outcomes:
+        caption += f" These are the {len(shown)} of {n_outcomes} outcomes with the smallest p."
+    arguments = {"rows": rows, "cells": cells, "labels": labels}
+    return Plot(f"{job.asked.name}-means", caption, plots.plot_means, arguments)
+
+
+def _follow_up(found: pd.DataFrame, contrasts: pd.DataFrame) -> pd.DataFrame:
+    """The contrasts among just the factors of each effect that was found."""
+    wanted = {(o, frozenset(term.split(":"))) for o, term in found[["outcome", "term"]].to_numpy()}
+    factors = (
+        contrasts["term"].astype("str") + ":" + contrasts["by"].astype("str").fillna("")
+    ).str.strip(":")
+    keys = zip(contrasts["outcome"], factors.str.split(":").map(frozenset), strict=True)
+    kept = contrasts[np.array([key in wanted for key in keys], bool)]
+    return kept[["outcome", "term", *_CONTRASTS]].rename(columns=_CONTRASTS)
+
+
+def _thesis_parts(anova: pd.DataFrame, thesis: pd.DataFrame) -> list[Block]:
+    both = anova.merge(thesis, on=["outcome", "term"], suffixes=("", ".thesis"))
+    both = both.dropna(subset=["p.value", "p.value.thesis"])
+    here, there = (both[column] < LEVEL for column in ("adj.p.value", "adj.p.value.thesis"))
+    text = (
+        "The thesis's method is a grid fit of ql4 to each session, with (1 | animal) and "
+        f"containment df. It reaches the same conclusion in {(here == there).sum()} of "
+        f"{count_of(len(both), 'test')} of the parameters that both methods have."
+    )
+    verdicts = np.select([here & there, here], ["both", "this method only"], "the thesis's only")
+    columns = {"p.value": "p", "adj.p.value": "p (FDR)", "p.value.thesis": "thesis p"}
+    columns["adj.p.value.thesis"] = "thesis p (FDR)"
+    table = both[["outcome", "term", *columns]].rename(columns=columns)
+    table = table.assign(**{"found by": verdicts})[here | there]
+    caption = "Does each effect hold under the thesis's method?"
+    return [Text(text=text), *([listing(table, caption)] if len(table) else [])]
+
+
+_CORRELATION_RULE = (
+    "Each animal gives one value of each variable: its mean on the test scale at the time point "
+    "named. The false discovery rate is taken over the pairs of each analysis."
+)
+
+
+def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
+    asked, tested = job.asked, table.dropna(subset="p.value")
+    x, y = (
+        side.table + (f" at {timepoint}" if timepoint and timepoint != "all" else "")
+        for side, timepoint in zip((asked.x, asked.y or asked.x), job.timepoints, strict=True)
+    )
+    title = f"{asked.name}: {x} with {y}" + f", controlling for {asked.control}" * bool(
+        asked.control
+    )
+    if tested.empty:
+        return [Text(text=f"{title}. Nothing could be tested ({table['reason'].iloc[0]}).")]
+    found = tested[tested["adj.p.value"] < LEVEL].sort_values("p.value")
+    text = f"{title}. Of {count_of(len(tested), 'pair')}, {len(found) or 'none'} passed."
+    arguments = {"correlations": table, "x_label": x, "y_label": y}
+    plot = Plot(
+        f"{asked.name}-correlations", f"{title}.", plots.plot_correlations, arguments, found.empty
+    )
+    pairs = listing(found[list(_PAIRS)].rename(columns=_PAIRS), "Pairs that passed", folded=True)
+    return [Text(text=text), plot, *([pairs] if len(found) else [])]
+
+
+def _group_parts(groups: pd.DataFrame) -> list[Block | Plot]:
+    caption = "The groups that k-means makes of the shocks taken."
+    parts: list[Block | Plot] = [
+        Plot("compulsivity", caption, plots.plot_compulsivity, {"groups": groups})
+    ]
+    if len(left_out := groups.dropna(subset="reason")):
+        parts.append(listing(left_out[["animal", "reason"]], "Animals with no group"))
+    return parts
+
+
+def _tests(anova: pd.DataFrame) -> pd.DataFrame:
+    reason = ["reason"] if anova["reason"].notna().any() else []
+    return anova[["outcome", "term", *_TESTS, *reason]].rename(columns=_TESTS)
+
+
+def count_of(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _some(names: pd.Series) -> str:
+    more = len(names) - _SHOWN_NAMES
+    return ", ".join(names.iloc[:_SHOWN_NAMES]) + f" and {more} more" * (more > 0)
