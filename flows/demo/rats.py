@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from behaviour.tasks.reversal.simulation import simulate_sessions
+from flows.study.planted import PlantedEffect
 
 LITTERS = 12
 SEXES_IN_A_LITTER = ("female", "female", "male", "male")
@@ -16,8 +17,17 @@ SESSIONS_PER_TIMEPOINT = 3
 BOXES = 8
 MODEL = "ql4+bias+carry"
 
-# Stress raises kappa by this much in separated females, and in no other group.
-PLANTED_KAPPA = 0.6
+PLANTED = PlantedEffect(
+    what="Stress raises κ in separated females only",
+    analysis="parameters",
+    outcome="kappa",
+    weights={
+        "sex": {"female": 1, "male": -1},
+        "maternal_separation": {"separated": 1, "control": -1},
+        "stress": {"after": 1, "before": -1},
+    },
+    size=0.6,
+)
 
 # Each parameter's mean and its spread between rats, on the scale on which it is tested.
 TRAITS = {
@@ -59,7 +69,7 @@ def true_parameters(animals: pd.DataFrame, random: np.random.Generator) -> pd.Da
     affected = rats.eval(
         "sex == 'female' and maternal_separation == 'separated' and timepoint == 'post'"
     )
-    rats["kappa"] += PLANTED_KAPPA * affected
+    rats["kappa"] += PLANTED.size * affected
     rats["beta"] = np.exp(rats["beta"])
     for name in ("alpha_reward", "alpha_nonreward", "carry_over"):
         rats[name] = expit(rats[name])

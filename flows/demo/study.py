@@ -47,9 +47,10 @@ def _simulate(root: Path, scans: bool, seed: int) -> None:
     _write_session_files(study, truth, random)
     planted = [rats.PLANTED]
     if scans:
-        from flows.demo.scans import write_scans
+        from flows.demo.scans import PLANTED, write_scans
 
         write_scans(study, animals, seed)
+        planted.append(PLANTED)
     write_planted(study, planted)
 
 

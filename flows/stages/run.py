@@ -11,6 +11,7 @@ from typing import Literal
 import pandas as pd
 
 from flows.errors import USER_ERRORS, describe
+from flows.report.planted import planted_section
 from flows.stages.fits import stage as fits
 from flows.stages.imaging import stage as imaging
 from flows.stages.publish import publish
@@ -28,6 +29,7 @@ from flows.study.animals import animals_file, read_animals
 from flows.study.decisions import read_decisions
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
+from flows.study.planted import read_planted
 from flows.study.steps.manifest import Manifest
 from flows.study.steps.runner import Dispatch, Runner, dispatch_in_threads
 from flows.study.steps.workers import Workers
@@ -96,6 +98,8 @@ def run_study(
                 run.tables.update(kept.result.tables)
         if only is None:
             parts["study"].result.problems += _idle_decisions(run)
+        if (planted := read_planted(study)) is not None:
+            parts["study"].result.sections.append(planted_section(planted, run.tables))
         record = publish(study, parts)
     return RunSummary(record, study.results / "report.html", run.runner.computed, run.runner.reused)
 

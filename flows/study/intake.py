@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from behaviour.errors import InputError
-from behaviour.protocols.load import SHIPPED, load_protocol, shipped_names
+from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.sessions import SessionFile, read_file
 from flows.errors import USER_ERRORS, StudyError
@@ -27,8 +27,7 @@ def study_protocols(study: Study) -> tuple[Protocol, ...]:
 def add_protocol(study: Study, name_or_path: str) -> Verdict:
     """Copy a protocol into the study, where a later release cannot change it."""
     load_protocol(name_or_path)
-    is_shipped = name_or_path in shipped_names()
-    source = SHIPPED / f"{name_or_path}.toml" if is_shipped else Path(name_or_path)
+    source = protocol_path(name_or_path)
     target = study.protocols / f"{source.stem}.toml"
     name = f"protocol {target.stem}"
     if not target.exists():

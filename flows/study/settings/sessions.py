@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from behaviour.tasks.reversal.quality import QualityLimits
+from behaviour.tasks.reversal.quality import Flag, QualityLimits
 from flows.study.settings.section import Section
 
 
@@ -37,7 +37,7 @@ class SessionSettings(Section):
     min_choices: int = Field(
         10, ge=1, description="A session with fewer choices than this is excluded."
     )
-    exclude_flags: tuple[str, ...] = Field(
+    exclude_flags: tuple[Flag, ...] = Field(
         (),
         description="Quality flags that exclude a session. Other flags are only reported.",
         examples=[["many_omissions"]],
