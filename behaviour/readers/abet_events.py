@@ -32,6 +32,7 @@ _SPELLINGS = {name_key(name): name for name in COLUMNS} | {
     **{f"dtext{n}": f"Arg{n}_Name" for n in range(1, _ARGUMENTS + 1)},
     **{f"dvalue{n}": f"Arg{n}_Value" for n in range(1, _ARGUMENTS + 1)},
 }
+_FIRST_ARGUMENT = {"Arg1_Name", "Arg1_Value"}
 _HEADER_ROWS = 200
 _UNFINISHED = "the events stop with no Schedule Shutdown Event, so the session was cut short."
 
@@ -59,13 +60,13 @@ def events_of_xml(root: Element) -> tuple[Table, dict[str, str]]:
     for variable in root.iterfind("SessionData/SessionVariables/*"):
         header[variable.findtext("Name", "").strip()] = variable.findtext("Value", "").strip()
     header |= {"Schedule": header.pop("Name", ""), "Date/Time": header.pop("Date", "")}
-    tags = ("Auto", "Time", "EventId", "EventText", "EffectText", "AltText", "Group")
+    tags = ("Time", "EventId", "EventText", "EffectText", "AltText", "Group")
     rows = []
     for entry in root.iterfind("DataEntries/DataEntry"):
         pairs = [arg.findtext(tag, "") for arg in entry.iter("Arg") for tag in ("Name", "Value")]
         rows.append([*(entry.findtext(tag, "") for tag in tags), "", *pairs[: 2 * _ARGUMENTS]])
     grid = replace(grid_of_rows(rows), lines=np.zeros(len(rows), np.int64))
-    return Table(grid, ["DAuto", *COLUMNS], np.arange(len(rows))), header
+    return Table(grid, list(COLUMNS), np.arange(len(rows))), header
 
 
 @dataclass
@@ -101,7 +102,7 @@ class _Events:
         def detail(name: str, rows: Indices) -> Column:
             values = pa.array([""] * len(rows), pa.large_string())
             for n in range(_ARGUMENTS, 0, -1):
-                if f"Arg{n}_Value" in self.table.names:
+                if {f"Arg{n}_Name", f"Arg{n}_Value"} <= set(self.table.names):
                     named = events.column(f"Arg{n}_Name").take(rows).matches([name])
                     own = events.column(f"Arg{n}_Value").take(rows)
                     values = pc.if_else(named, own.levels.take(own.index), values)
@@ -121,7 +122,7 @@ class _Events:
             rows = np.flatnonzero((names == name) & (kinds == kind))
             if kind != "Variable Event":
                 found[name] = events.column("Evnt_Time").take(rows)
-            if kind.startswith(("Variable", "Touch")) and "Arg1_Value" in self.table.names:
+            if kind.startswith(("Variable", "Touch")) and set(self.table.names) >= _FIRST_ARGUMENT:
                 detail = events.column("Arg1_Name").text(rows[0])
                 found[f"{name}: {detail}"] = events.column("Arg1_Value").take(rows)
         return found

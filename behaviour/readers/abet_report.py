@@ -66,6 +66,10 @@ class _Layout:
             name: np.array([places.get(n, -1) for n in range(1, max(places) + 1)], np.int64)
             for name, places in numbered.items()
         }
+        long = [places for places in self.series.values() if len(places) > 1]
+        self.all_series = np.full((len(long), max(map(len, long), default=0)), -1)
+        for stacked, places in zip(self.all_series, long, strict=True):
+            stacked[: len(places)] = places
         self.fields = [
             name for name in dict.fromkeys(names) if name and not (
                 (m := _NUMBERED.fullmatch(name)) and len(self.series.get(m[1], ())) > 1
@@ -117,15 +121,14 @@ class _Report:
         self.holds = np.append(np.asarray(pc.not_equal(grid.cells, "")), False)
 
     def length(self, record: int, places: Indices) -> int:
-        """How far a series is filled in one session."""
+        """How far a series, or the longest of a stack of them, is filled in one session."""
         row = self.sessions[record].row
         inside = (places >= 0) & (places < self.grid.widths[row])
         filled = self.holds[np.where(inside, self.grid.starts[row] + places, -1)]
-        return int(np.flatnonzero(filled).max(initial=-1)) + 1
+        return int(np.nonzero(filled)[-1].max(initial=-1)) + 1
 
     def size(self, record: int) -> int:
-        series = [p for p in self.sessions[record].layout.series.values() if len(p) > 1]
-        return max((self.length(record, places) for places in series), default=0)
+        return self.length(record, self.sessions[record].layout.all_series)
 
     def columns(self, record: int) -> dict[str, Column]:
         session = self.sessions[record]

@@ -230,7 +230,7 @@ def position_of(name: Name, names: Sequence[str]) -> int:
 
 
 def absent(kind: str, name: Name, known: Sequence[str]) -> str:
-    hint = suggestion(str(name), known) or f" It has {listing(known)}."
+    hint = suggestion(str(name), known) or f" It has {listing(known) or 'none'}."
     return f"the protocol names the {kind} {name!r}, which this session lacks.{hint}"
 
 

@@ -66,7 +66,7 @@ def _session_start(record: Indices) -> Indices:
 
 def _count_before(events: Mask, record: Indices) -> Indices:
     """How many `events` came earlier in the same session."""
-    before = np.cumsum(events) - events
+    before: Indices = np.cumsum(events) - events
     return before - before[_session_start(record)]
 
 

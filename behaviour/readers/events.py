@@ -10,6 +10,8 @@ from behaviour.readers.cells import Cells, Column, Floats, first_rows
 from behaviour.readers.grid import Indices, Mask
 from behaviour.readers.values import find_name
 
+_JITTER_S = 0.5  # events from different inputs can be logged slightly out of turn
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -44,7 +46,7 @@ class EventCells(Cells):
         closed = np.maximum.accumulate(np.where(closes, rows, -1))
         self._trial = np.where(opened >= closed, np.cumsum(opens) - 1, -1)
         events.fail(
-            (np.diff(stream.seconds, prepend=0) < 0) & ~first_rows(events.record),
+            (np.diff(stream.seconds, prepend=0) < -_JITTER_S) & ~first_rows(events.record),
             lambda row: (
                 f"time runs backwards, from {stream.seconds[row - 1]:g} s to "
                 f"{stream.seconds[row]:g} s. Check the protocol's layout, and that the events "
@@ -90,11 +92,25 @@ class EventCells(Cells):
         happened = self._stream.happened(event)
         detail, _, moment = detail.partition(" at ")
         if not moment:
-            return self._details(detail, self._first_in_trial(happened))
-        if moment == "start":
-            return self._details(detail, self._last_up_to(happened, self._starts))
-        moments = self._first_in_trial(self._any_of(moment.split(" or ")))
-        return self._details(detail, self._last_up_to(happened, moments))
+            rows = self._first_in_trial(happened)
+        else:
+            starts = moment == "start"
+            moments = (
+                self._starts if starts else self._first_in_trial(self._any_of(moment.split(" or ")))
+            )
+            rows = self._last_up_to(happened, moments)
+            self.fail(
+                ~np.isin(self.record, self._stream.events.record[happened]),
+                lambda _: f"the event {event!r} never happens. Check its name in the protocol.",
+            )
+        column = self._details(detail, rows)
+        self.fail(
+            (rows >= 0) & ~np.isin(self.record, self.record[~column.missing]),
+            lambda _: (
+                f"the event {event!r} has no value {detail!r}. Check its name in the protocol."
+            ),
+        )
+        return column
 
     def _details(self, detail: str, rows: Indices) -> Column:
         found = rows >= 0

@@ -18,15 +18,15 @@ def _safe(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", text)
 
 
-def _canonical(value: str) -> str:
-    """A spreadsheet may save day 2 as 2.0."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", value.casefold())
+def canonical(value: str) -> str:
+    """A label without its case and spacing, and day 2.0, as a spreadsheet may save it, as 2."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(value.casefold().split()))
 
 
 def session_label(keys: Sequence[str], values: Sequence[str]) -> str:
     """Such as "phase-0_day-1"."""
     pairs = zip(keys, values, strict=True)
-    return "_".join(f"{name_key(key)}-{_safe(_canonical(value))}" for key, value in pairs if value)
+    return "_".join(f"{name_key(key)}-{_safe(canonical(value))}" for key, value in pairs if value)
 
 
 def session_order(values: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from behaviour.readers.containers import open_file
 from behaviour.readers.dates import DateOrder, parse_dates
 from behaviour.readers.sessions import naming
 from behaviour.readers.table import Table
-from behaviour.readers.trial_table import fitting_protocols, table_contents
+from behaviour.readers.trial_table import NO_MACHINE_FILE, fitting_protocols, table_contents
 
 _SHOWN_VALUES = 6
 
@@ -30,7 +30,7 @@ def open_contents(path: str | Path) -> Contents:
         if len(opened.names) < 2:
             raise InputError(
                 f"{name}, line {opened.grid.lines[opened.rows[0] - 1]}: found "
-                f"{opened.names[0][:60]!r}. This is not a K-Limbic, MED-PC or ABET II file, nor a "
+                f"{opened.names[0][:60]!r}. {NO_MACHINE_FILE}, nor a "
                 "table with columns. Export the sessions in one of these forms."
             )
         return table_contents(opened, Session(**plain_session(plain_columns(opened.names))))
@@ -86,7 +86,9 @@ def list_details(contents: Contents, record: int) -> pd.DataFrame:
     kinds = {"medpc": "array", "abet-events": "event", "abet-report": "series"}
     kind = kinds.get(contents.format, "column")
     numbered = kind == "column"
-    rows = [("field", None, key, 1, value) for key, value in contents.headers[record].items()]
+    rows: list[tuple[object, ...]] = [
+        ("field", None, key, 1, value) for key, value in contents.headers[record].items()
+    ]
     rows += [
         (kind, place if numbered else None, name, int((~column.missing).sum()), _sample(column))
         for place, (name, column) in enumerate(contents.columns(record).items(), 1)

@@ -27,7 +27,7 @@ class _Session:
 
 
 def is_medpc(text: str) -> bool:
-    top = text[:5000]
+    top = text[:5000].replace("\r", "\n")
     return bool(re.search(r"^Start Date: *\d", top, re.M) and re.search(r"^(MSN|Box):", top, re.M))
 
 

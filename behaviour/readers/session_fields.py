@@ -33,15 +33,15 @@ def read_fields(
     if session.animal_in_file_name:
         match = session.animal_in_file_name.search(file_stem(file_name))
         columns["animal"] = [(match[match.lastindex or 0] if match else "")] * len(records)
-    _require(cells, records, columns["animal"], "no animal is named. Fill in the ID, or set "
-             "`animal` or `animal_in_file_name` in the protocol's [session].")  # fmt: skip
+    for record in records[Column.of([animal or "" for animal in columns["animal"]]).missing]:
+        cells.problems.setdefault(
+            record,
+            "no animal is named. Fill in the ID, or set `animal` or `animal_in_file_name` in the "
+            "protocol's [session].",
+        )
 
     keys = [key for key in dict.fromkeys([session.timepoint, *session.keys]) if key is not None]
     key_values = {key: values(key) for key in keys}
-    for key, texts in key_values.items():
-        _require_all_or_none(cells, records, texts, key)
-    if contents.format == "table" and session.date is not None:
-        _require_all_or_none(cells, records, [contents.started[r] for r in records], session.date)
     per_session = [[key_values[key][at] for key in keys] for at in range(len(records))]
     columns["label"] = [session_label(list(map(str, keys)), own) for own in per_session]
     # A time point's name ("post", "pre") says nothing of its order.
@@ -51,19 +51,6 @@ def read_fields(
     for name, factor in protocol.factors.items():
         columns[name] = _levels(cells, records, name, factor)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _require(cells: Cells, records: Indices, texts: list[str], complaint: str) -> None:
-    empty = records[Column.of([text or "" for text in texts]).matches([""])]
-    cells.fail(np.isin(cells.record, empty), lambda _: complaint)
-    for record in empty:
-        cells.problems.setdefault(record, complaint)
-
-
-def _require_all_or_none(cells: Cells, records: Indices, texts: list[str], name: Name) -> None:
-    """Rows left blank in a column that tells sessions apart would make a session of their own."""
-    if not Column.of(texts).missing.all():
-        _require(cells, records, texts, f"{name!r} is empty. Fill it in on every row.")
 
 
 def _levels(cells: Cells, records: Indices, name: str, factor: Factor) -> list[str | None]:

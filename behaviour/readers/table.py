@@ -16,6 +16,7 @@ from behaviour.readers.workbook import read_sheets
 
 MAX_COLUMNS = 20_000
 _TITLE_ROWS = 50
+_FOOTERS = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,21 @@ def find_table(grid: Grid, name: str, expected: Sequence[str] = ()) -> Table:
     repeats = rows
     for position, column in enumerate(names[:20]):
         repeats = repeats[np.asarray(pc.equal(grid.column(position, repeats), column))]
-    table = Table(grid, names, rows[~np.isin(rows, repeats)])
+    table = Table(grid, names, _without_trimmings(grid, rows[~np.isin(rows, repeats)]))
     check_widths(table, name)
     return table
+
+
+def _without_trimmings(grid: Grid, rows: Indices) -> Indices:
+    """Leave out a rule under the header, and a row of totals at the foot."""
+    if len(rows) and not any(map(name_key, grid.row(rows[0]))):
+        rows = rows[1:]
+    if len(rows) > 1:
+        label, *cells = grid.row(rows[-1])
+        sums = name_key(label) in _FOOTERS and not any(map(str.isalpha, "".join(cells)))
+        if sums and pc.sum(pc.equal(grid.column(0, rows), label)).as_py() == 1:
+            rows = rows[:-1]
+    return rows
 
 
 def _check_names(names: list[str], expected: Sequence[str], where: str) -> None:

@@ -33,7 +33,7 @@ def _counts(trials: Decoded, size: int) -> dict[str, Floats]:
     """Machines leave correction trials out of their trial counts, though they do pay for them."""
 
     def count(rows: np.ndarray) -> Floats:
-        return np.bincount(trials.record, rows, minlength=size)
+        return np.bincount(trials.record, rows, minlength=size).astype(float)
 
     regular = trials.extras.get("correction", np.zeros(len(trials.record))) != 1
     chose = trials.choice != UNKNOWN

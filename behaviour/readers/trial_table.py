@@ -13,11 +13,14 @@ from behaviour.protocols.schema import Name, Protocol, Session
 from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of
 from behaviour.readers.dates import day_of, join_date_time
 from behaviour.readers.grid import Grid, Indices
+from behaviour.readers.identity import canonical
 from behaviour.readers.table import Table, check_widths, find_table, top_rows
-from behaviour.readers.values import listing, suggestion
+from behaviour.readers.values import listing, name_key, suggestion
 
 # Other tools' standard columns, which are read without being asked for.
 STANDARD_PROTOCOLS = ("hbayesdm", "hddm-rl", "hddm")
+NO_MACHINE_FILE = "It is not a K-Limbic, MED-PC or ABET II file"
+_STARTER = "`rodent-pheno inspect FILE --starter` prints a new one to begin from."
 
 
 class TableCells(GridCells):
@@ -27,7 +30,7 @@ class TableCells(GridCells):
         filled = np.flatnonzero(~column.missing)
         source = np.full(len(self.headers), -1)
         source[self.record[filled[::-1]]] = filled[::-1]
-        spelling = pd.factorize(np.array([v.casefold() for v in column.levels.to_pylist()]))[0]
+        spelling = pd.factorize(np.array([canonical(v) for v in column.levels.to_pylist()]))[0]
         value = spelling[column.index]
         self.fail(
             ~column.missing & (value != value[source[self.record]]),
@@ -47,21 +50,40 @@ def expected_headings(protocols: Sequence[Protocol]) -> list[str]:
 
 def locate_table(grid: Grid, name: str, protocols: Sequence[Protocol]) -> Table:
     """The table in a grid. With no header, its names come from a protocol of that width."""
-    top = top_rows(grid)
-    wide = top[grid.filled[top] > 1]
-    if len(wide):
-        first = Column.of(grid.row(wide[0]))
-        width = int(np.flatnonzero(~first.missing).max(initial=0)) + 1
-        named = [p for p in protocols if len(p.columns) == width]
-        headings = [*expected_headings(protocols), *(c for p in named for c in p.columns)]
-        has_header = any(position_of(h, grid.row(row)) >= 0 for row in wide[:5] for h in headings)
-        if not has_header and (named or not np.isnan(first.numbers(",")[~first.missing]).any()):
-            names = list(named[0].columns) if named else [str(n + 1) for n in range(width)]
+    top, headings = top_rows(grid), expected_headings(protocols)
+    named = [*headings, *(column for protocol in protocols for column in protocol.columns)]
+    keys = {name_key(heading) for heading in named if not heading.isdecimal()}
+    has_headings = any(keys.intersection(map(name_key, grid.row(row))) for row in top)
+    if not has_headings and (table := _headerless(grid, top, protocols)):
+        check_widths(table, name)
+        return table
+    try:
+        return find_table(grid, name, headings)
+    except InputError as error:
+        if has_headings or not len(top):
+            raise
+        raise InputError(f"{error} {NO_MACHINE_FILE} either.") from error
+
+
+def _headerless(grid: Grid, top: Indices, protocols: Sequence[Protocol]) -> Table | None:
+    """Rows that are all numbers from the first, or as wide as a protocol's `columns`."""
+    for start in top:
+        first = Column.of(grid.row(start))
+        numeric = not np.isnan(first.numbers(",")[~first.missing]).any()
+        if numeric or grid.filled[start] > 1:  # anything before it is a title
             rows = np.flatnonzero(grid.filled)
-            table = Table(grid, names, rows[rows >= wide[0]])
-            check_widths(table, name)
-            return table
-    return find_table(grid, name, expected_headings(protocols))
+            width = max(
+                at for row in top[top >= start] for at, c in enumerate(grid.row(row), 1) if c
+            )
+            names = next((list(p.columns) for p in protocols if len(p.columns) == width), None)
+            if names or (numeric and width > 1):
+                return Table(grid, names or _numbered(width), rows[rows >= start])
+            break
+    return None
+
+
+def _numbered(width: int) -> list[str]:
+    return [str(n + 1) for n in range(width)]
 
 
 def _lacking(protocol: Protocol, names: Sequence[str]) -> list[str]:
@@ -75,8 +97,11 @@ def fitting_protocols(names: Sequence[str], protocols: Sequence[Protocol]) -> li
     if fitting := headless or [p for p in given if not p.columns and not _lacking(p, names)]:
         return fitting
     # A protocol that all but fits was meant for this table, and may code it differently.
-    if any(len(_lacking(p, names)) == 1 and len(p.named_columns()) > 3 for p in given):
-        return []
+    for protocol in given:
+        lacking, named = _lacking(protocol, names), protocol.named_columns()
+        mostly = len(lacking) < len(named) / 2 and protocol.session.animal not in lacking
+        if not protocol.columns and (mostly or (len(lacking) == 1 and len(named) > 3)):
+            return []
     built_in = [plain_protocol(names), *map(load_protocol, STANDARD_PROTOCOLS)]
     return [p for p in built_in if p and not _lacking(p, names)][:1]
 
@@ -84,8 +109,10 @@ def fitting_protocols(names: Sequence[str], protocols: Sequence[Protocol]) -> li
 def explain_misfit(table: Table, name: str, protocols: Sequence[Protocol]) -> InputError:
     line = table.grid.lines[max(table.rows[0] - 1, 0)]
     found = f"{name}, line {line}: found the columns {listing(table.names)}."
+    if table.names[0] == "1":
+        found = f"{name}, line {line}: found {len(table.names)} columns with no header."
     if given := [p for p in protocols if p.format == "table"]:
-        nearest = min(given, key=lambda p: len(_lacking(p, table.names)))
+        nearest = min(given, key=lambda p: (bool(p.columns), len(_lacking(p, table.names))))
         if nearest.columns:
             return InputError(
                 f"{found} The protocol {nearest.name!r} is for {len(nearest.columns)} columns "
@@ -97,13 +124,18 @@ def explain_misfit(table: Table, name: str, protocols: Sequence[Protocol]) -> In
             f"{suggestion(lacking[0], table.names)} Correct the protocol or the table."
         )
     for shipped in map(load_protocol, shipped_names()):
-        if shipped.format == "table" and not _lacking(shipped, table.names):
-            return InputError(f"{found} The shipped protocol {shipped.name!r} reads these: use it.")
+        numbered = _numbered(len(shipped.columns))
+        if shipped.format == "table" and (
+            table.names == numbered or not _lacking(shipped, table.names)
+        ):
+            return InputError(
+                f"{found} It needs a protocol. The shipped one {shipped.name!r} would fit "
+                f"({shipped.description}), and {_STARTER}"
+            )
     lacking = [column for column in REQUIRED if column not in plain_columns(table.names)]
     return InputError(
-        f"{found} This is not a K-Limbic, MED-PC or ABET II file, and a plain trial table would "
-        f"also have {listing(lacking)}. Rename the columns, or write a protocol: "
-        "`rodent-pheno inspect FILE --starter` prints one to begin from."
+        f"{found} {NO_MACHINE_FILE}, and a plain trial table would "
+        f"also have {listing(lacking)}. Rename the columns, or write a protocol: {_STARTER}"
     )
 
 
@@ -119,8 +151,11 @@ class _Sessions:
         return Column.of(self.table.grid.column(position_of(name, self.table.names), self.rows))
 
     def firsts(self, name: Name | None) -> list[str]:
-        first = first_rows(self.record)
-        return [""] * first.sum() if name is None else self.column(name).take(first).texts()
+        first = np.flatnonzero(first_rows(self.record))
+        if name is None:
+            return [""] * len(first)
+        column = self.column(name)
+        return column.pick(np.where(column.missing[first], -1, first)).texts()
 
     def cells(self, _: Protocol, records: Indices) -> TableCells:
         grid, count = self.table.grid, self.record[-1] + 1
@@ -140,18 +175,33 @@ class _Sessions:
         return {name: self.column(name) for name in self.table.names}
 
 
+def _number_sessions(whole: _Sessions, session: Session) -> tuple[Indices, dict[int, str]]:
+    """Each row's session. A row with a blank in these columns fails the session above it."""
+    record, rows = whole.record, np.arange(len(whole.rows))
+    blanks = {}
+    for name in session.columns():
+        column = whole.column(name)
+        values = [canonical(value) for value in column.levels.to_pylist()]
+        if name == session.date and len(values) > max(len(record) / 2, 5):
+            values = [day_of(value) for value in values]  # a time stamp on every trial
+        index = column.index
+        if "" in values and len(values) > 1:
+            blanks[name] = index == values.index("")
+            above = np.maximum.accumulate(np.where(blanks[name], np.argmin(blanks[name]), rows))
+            index = index[above]
+        record = pd.factorize(record * len(values) + pd.factorize(np.array(values))[0][index])[0]
+    lines = whole.table.grid.lines[whole.rows]
+    return record, {
+        int(record[row]): f"line {lines[row]}: {name!r} is empty. Fill it in on every row."
+        for name, blank in blanks.items()
+        for row in np.flatnonzero(blank)[::-1]
+    }
+
+
 def table_contents(table: Table, session: Session) -> Contents:
     """Split a table into sessions by its animal, date and key columns."""
     whole = _Sessions(table, table.rows, np.zeros(len(table.rows), np.int64))
-    record = whole.record
-    for name in session.columns():
-        column = whole.column(name)
-        values = [" ".join(value.casefold().split()) for value in column.levels.to_pylist()]
-        if name == session.date and len(values) > max(len(record) / 2, 5):
-            values = [day_of(value) for value in values]  # a time stamp on every trial
-        record = pd.factorize(
-            record * len(values) + pd.factorize(np.array(values))[0][column.index]
-        )[0]
+    record, problems = _number_sessions(whole, session)
     order = np.argsort(record, kind="stable")
     sessions = _Sessions(table, table.rows[order], record[order])
     dates, times = sessions.firsts(session.date), sessions.firsts(session.time)
@@ -164,4 +214,5 @@ def table_contents(table: Table, session: Session) -> Contents:
         headers=[{}] * len(dates),
         cells=sessions.cells,
         columns=sessions.columns,
+        problems=problems,
     )

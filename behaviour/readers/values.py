@@ -58,7 +58,7 @@ def suggestion(name: str, names: Iterable[str]) -> str:
 
 def listing(names: Sequence[object], limit: int = 12) -> str:
     """The first few names, for a message."""
-    shown = ", ".join(repr(str(name)[:40]) for name in names[:limit])
+    shown = ", ".join(repr(str(name)[:80]) for name in names[:limit])
     return shown + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
@@ -68,6 +68,9 @@ def is_missing(text: pa.Array) -> NDArray[np.bool_]:
 
 def parse_numbers(text: pa.Array, decimal: str | None = None) -> NDArray[np.float64]:
     """NaN for what is not a number. `decimal` is "," if a comma is known to be a decimal mark."""
+    if pc.any(pc.match_substring_regex(text, r"\d\p{Zs}\d")).as_py():
+        grouped = pc.match_substring_regex(text, r"^[-+]?\d{1,3}(\p{Zs}\d{3})+([.,]\d*)?$")
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\p{Zs}", ""), text)
     if pc.any(pc.match_substring(text, ",")).as_py():
         text = _without_commas(text, decimal)
     text = pc.replace_substring(text, "−", "-")
@@ -129,12 +132,11 @@ def to_sex(values: pd.Series) -> pd.Series:
 
 
 def _text(values: pd.Series) -> pa.Array:
-    text = pa.chunked_array([pa.array(values.astype("str").str.strip().fillna(""))])
-    return text.combine_chunks()
+    return pa.array(values.astype("str").str.strip().fillna("").tolist(), pa.large_string())
 
 
 def _place(values: pd.Series, line: object = None) -> str:
-    parts = [values.attrs.get("file"), line is not None and f"line {line}"]
+    parts = [values.attrs.get("file"), "" if line is None else f"line {line}"]
     return ", ".join([*filter(None, parts), f"column {values.name!r}"])
 
 

@@ -135,6 +135,12 @@ def read_sessions(
     if not (status == "ok").any():
         advice = " Choose a protocol with --protocol; `inspect FILE --starter` begins a new one."
         raise InputError(f"No session could be read.{advice if len(left_out) else ''}")
+    used = set(found.sessions["protocol"].dropna())
+    if loaded and used.isdisjoint(protocol.name for protocol in loaded):
+        raise InputError(
+            f"The protocol {loaded[0].name!r} does not fit these files. Correct it, or leave out "
+            f"--protocol to read them as {min(used)!r} tables."
+        )
     return found, not errors and failed.empty
 
 

@@ -152,7 +152,9 @@ def _compute(trials: pd.DataFrame) -> tuple[_Groups, _Groups, dict[str, Floats],
     owner = sessions.index[blocks.first]
 
     def per_session(values: Floats) -> Floats:
-        return np.bincount(owner, np.nan_to_num(values), minlength=len(sessions.first))
+        return np.bincount(owner, np.nan_to_num(values), minlength=len(sessions.first)).astype(
+            float
+        )
 
     completed = per_session(~np.isnan(criteria["trials_to_criterion"]) * 1.0)
     whole["reversals"] = np.where(np.isnan(block[sessions.first]), np.nan, completed)
