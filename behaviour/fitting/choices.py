@@ -7,10 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from behaviour.errors import InputError
-from behaviour.models.model import LEFT, TRIAL, Model
+from behaviour.models.model import LEFT, SIDES, TRIAL, Model
 
 Choices = NDArray[np.void]  # TRIAL records, with no omissions
-SIDES = ("left", "right")
 
 
 def from_arrays(choice: ArrayLike, reward: ArrayLike, session: ArrayLike | None = None) -> Choices:
@@ -41,6 +40,8 @@ def from_trials(trials: pd.DataFrame, labels: Sequence[str] = SIDES) -> Choices:
         found = trials["choice"][made].iloc[choice.argmin()]
         raise InputError(f"A choice must be {' or '.join(labels)}, but one is {found!r}.")
     reward = trials["reward"].to_numpy(dtype=float, na_value=np.nan)[made]
+    if np.isnan(reward).any():
+        raise InputError("A learning model needs the reward of every choice, and some are missing.")
     column = next((name for name in ("session_id", "session") if name in trials), None)
     return from_arrays(choice, reward, pd.factorize(trials[column])[0][made] if column else None)
 

@@ -147,7 +147,7 @@ def maximum_log_likelihood(fit: Fit, choices: Choices) -> float:
         starts = np.vstack(
             [to_unbounded(variant, fit.estimates), find_starts(variant, learner, flat, wide=True)]
         )
-        best = max(best, find_mode(learner, flat, starts, 1e-5, NO_COVARIANCE)[2])
+        best = max(best, find_mode(learner, flat, starts, 1e-4, NO_COVARIANCE)[2])
     return best
 
 

@@ -2,7 +2,7 @@
 
 The likelihood has one peak in the weights, so any others lie along the learning parameters.
 Those are scanned on a coarse lattice, with the best weights for each cell, and a climb starts
-from every cell that stands above its neighbours.
+from each high cell that stands above its neighbours, and from points along high ridges.
 """
 
 from functools import lru_cache
@@ -19,16 +19,23 @@ from behaviour.models.model import Model
 from behaviour.models.parameters import from_scale
 
 # In SDs of the weak prior, for 1, 2, 3 and more learning parameters. Slow learners lie far below
-# the mean. A wide lattice is for the likelihood alone, whose peak may be at a rate of 0 or 1.
+# the mean.
 _LEVELS = (
-    (-3.5, -2.75, -2.0, -1.25, -0.5, 0.25, 1.0, 2.0),
-    (-3.0, -2.0, -1.0, 0.0, 1.25),
-    (-2.5, -1.25, 0.0, 1.25),
+    (-3.5, -2.75, -2.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0),
+    (-3.0, -2.2, -1.5, -0.75, 0.0, 0.75, 1.75),
+    (-2.75, -1.75, -0.75, 0.25, 1.75),
     (-2.0, 0.0, 1.5),
 )
-_WIDER = (-5.0, 3.5)
-_WEIGHT_RANGE_SD = {False: 4.0, True: 8.0}
-_WITHIN = 4.0  # a peak of the lattice further than this below the highest is not climbed
+# The likelihood alone may peak at a rate of 0 or 1, and with extreme weights.
+_WIDE_LEVELS = (
+    (-5.0, -3.0, -2.0, -1.0, 0.0, 1.0, 3.0),
+    (-5.0, -3.0, -2.0, -1.0, 0.0, 1.0, 3.0),
+    (-4.5, -2.0, -0.25, 1.5, 3.0),
+    (-3.5, 0.0, 3.0),
+)
+_WEIGHT_RANGE_SD, _WIDE_WEIGHT_RANGE_SD = 4.0, 8.0
+# How far below the highest cell, in log posterior, another may be and still be a start.
+_PEAK_WITHIN, _RIDGE_WITHIN = 4.0, 2.0
 
 
 class Lattice(NamedTuple):
@@ -42,12 +49,12 @@ class Lattice(NamedTuple):
 @lru_cache(maxsize=256)
 def _lattice(model: Model, wide: bool) -> Lattice:
     learning, weights = model.parameters[: model.n_learning], model.parameters[model.n_learning :]
-    levels = np.sort([*_LEVELS[min(len(learning), len(_LEVELS)) - 1], *(_WIDER if wide else ())])
+    levels = np.array((_WIDE_LEVELS if wide else _LEVELS)[min(len(learning), len(_LEVELS)) - 1])
     axes = [each.prior[0] + each.prior[1] * levels for each in learning]
     cells = product(
         [from_scale(x, each.scale).tolist() for x, each in zip(axes, learning, strict=True)]
     )
-    ends = np.array([-1, 1]) * _WEIGHT_RANGE_SD[wide]
+    ends = np.array([-1, 1]) * (_WIDE_WEIGHT_RANGE_SD if wide else _WEIGHT_RANGE_SD)
     limits = [from_scale(each.prior[0] + each.prior[1] * ends, each.scale) for each in weights]
     box = np.sort(multipliers(model, np.array(limits).reshape(-1, 2).T), axis=0)
     shape = [len(levels)] * len(learning)
@@ -58,6 +65,10 @@ def find_starts(model: Model, learner: Learner, prior: Prior, *, wide: bool = Fa
     """(starts, parameters) on the unbounded scales."""
     lattice = _lattice(model, wide)
     reached, _, weights = survey(
-        learner, lattice.cells, lattice.neighbour, lattice.box, 2 * _WITHIN
+        learner, lattice.cells, lattice.neighbour, lattice.box, _PEAK_WITHIN
     )
-    return peaks(learner, prior, lattice.x, lattice.shape, reached, weights, _WITHIN)
+    has_ridges = not wide and model.n_learning > 1
+    ridge = _RIDGE_WITHIN if has_ridges else 0.0
+    starts = peaks(learner, prior, lattice.x, lattice.shape, reached, weights, _PEAK_WITHIN, ridge)
+    # The lattice's weights ignore the prior, which can hide a peak that the prior makes.
+    return np.concatenate([starts, prior.mean[None]]) if has_ridges else starts

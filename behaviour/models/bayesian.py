@@ -49,18 +49,18 @@ def learn(p: Record, state: State, trial: Record) -> None:
     n = min(int(state[N_RECENT]) + 1, int(p.memory))
     recent = (2 * int(state[RECENT]) + evidence) & ((1 << n) - 1)
     state[RECENT], state[N_RECENT] = recent, n
-    ones = ONES[recent]
+    likelihood = LIKELIHOOD[ONES[recent], n - ONES[recent]]
 
+    belief, prior = state[BELIEF:PRIOR], state[PRIOR:RECENT]
     total = 0.0
-    for i in range(POINTS):
-        total += state[BELIEF + i] * LIKELIHOOD[ones, n - ones, i]
+    for i in range(len(belief)):
+        total += belief[i] * likelihood[i]
     hazard = p.hazard
     kept = (1 - hazard) / total
     mean = 0.0
-    for i in range(POINTS):
-        weighed = state[BELIEF + i] * LIKELIHOOD[ones, n - ones, i]
-        state[BELIEF + i] = kept * weighed + hazard * state[PRIOR + i]
-        mean += Q[i] * state[BELIEF + i]
+    for i in range(len(belief)):
+        belief[i] = kept * belief[i] * likelihood[i] + hazard * prior[i]
+        mean += Q[i] * belief[i]
     state[LEFT], state[RIGHT] = mean, 1 - mean
 
 

@@ -29,17 +29,20 @@ _NAME = re.compile(
 )
 
 
-def get_model(model: str | Model, folder: Path = Path()) -> Model:
-    """The model that a name describes. A file in the name is looked for in `folder`, and run."""
+def get_model(model: str | Model, path: Path | None = None) -> Model:
+    """The model that a name describes. A file in the name is run; `path` says where it lies."""
     if isinstance(model, Model):
         return model
     file = model_file(model)
     if file is None:
         return _built_in(model)
-    path = folder / file
+    path = path or Path(file)
     if not path.is_file():
         raise InputError(f"The model {model!r} names the file {path}, which does not exist.")
-    defined = runpy.run_path(str(path))
+    try:
+        defined = runpy.run_path(str(path))
+    except Exception as error:
+        raise InputError(f"{path.name} could not be run: {type(error).__name__}: {error}") from None
     return _build(model, {key: each for key, each in defined.items() if isinstance(each, Model)})
 
 

@@ -16,17 +16,18 @@ from behaviour.errors import InputError
 from behaviour.models.parameters import BETA, CARRY_OVER, KAPPA, SIDE_BIAS, Parameter
 
 LEFT, RIGHT = 0, 1
+SIDES = ("left", "right")
 
 # What a rule sees of a trial. `sign` is +1 for left and −1 for right, or 0 for a trial that the
 # animal learns from but that is held out of the fit. `previous` is +1 after a left choice, −1
 # after a right one, and 0 at the start of a session.
 TRIAL = np.dtype(
     [
-        ("choice", "u8"),
+        ("choice", "i8"),
         ("reward", "f8"),
         ("sign", "f8"),
         ("previous", "f8"),
-        ("starts_session", "u8"),
+        ("starts_session", "i8"),
     ]
 )
 

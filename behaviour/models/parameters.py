@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from behaviour.errors import InputError
 
 Scale = Literal["identity", "log", "logit"]
+MAX_STEPS = 100_000
 
 
 def to_scale(values: ArrayLike, scale: Scale) -> NDArray[np.float64]:
@@ -29,8 +30,15 @@ def from_scale(values: ArrayLike, scale: Scale) -> NDArray[np.float64]:
     return np.exp(values) if scale == "log" else np.exp(-np.logaddexp(0, -values))
 
 
+def on_scale(name: str, scale: str) -> str:
+    """A label such as logit(alpha)."""
+    return name if scale == "identity" else f"{scale}({name})"
+
+
 def steps(first: float, last: float, step: float) -> tuple[float, ...]:
     """`first`, `first + step` and so on, as far as `last`: MATLAB's `first:step:last`."""
+    if not (last - first) / step < MAX_STEPS:
+        raise InputError(f"{first:g} to {last:g} by {step:g} is over {MAX_STEPS:,} values.")
     count = math.floor((last - first) / step + 1e-9) + 1
     return tuple(round(first + step * index, 12) + 0.0 for index in range(count))
 

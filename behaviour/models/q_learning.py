@@ -38,16 +38,16 @@ Q_LEARNING = Rule(learn, reads=("alpha_reward", "alpha_nonreward"))
 FORGETTING = Rule(learn_and_forget, reads=("alpha", "alpha_forget"), size=4)
 
 _ONE_RATE = {"alpha_reward": "alpha", "alpha_nonreward": "alpha"}
-_SENSITIVITIES = (REWARD_SENSITIVITY, AVERSION_SENSITIVITY)
+SENSITIVITIES = (REWARD_SENSITIVITY, AVERSION_SENSITIVITY)
 
 QL2 = Model("ql2", Q_LEARNING, (ALPHA,), terms=(), shared=_ONE_RATE)
 QL3 = Model("ql3", Q_LEARNING, (ALPHA,), shared=_ONE_RATE)
 QL4 = Model("ql4", Q_LEARNING, (ALPHA_REWARD, ALPHA_NONREWARD))
 QL_FORGETTING = Model(
-    "ql-forgetting", FORGETTING, (ALPHA,), _SENSITIVITIES, (), shared={"alpha_forget": "alpha"}
+    "ql-forgetting", FORGETTING, (ALPHA,), SENSITIVITIES, (), shared={"alpha_forget": "alpha"}
 )
 QL_DIFFERENTIAL_FORGETTING = Model(
-    "ql-differential-forgetting", FORGETTING, (ALPHA, ALPHA_FORGET), _SENSITIVITIES, ()
+    "ql-differential-forgetting", FORGETTING, (ALPHA, ALPHA_FORGET), SENSITIVITIES, ()
 )
 NO_LEARNING = Model(
     "no-learning",

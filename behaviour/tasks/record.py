@@ -27,10 +27,20 @@ class Task:
     # The models that a study fits by default, and the one that goes on to its statistics.
     models: tuple[str, ...]
     main_model: str
+    # The model whose per-session grid fits repeat the analysis as it was first published.
+    thesis_model: str
     # (model, parameters, *, n_sessions, seed, schedule) -> trials
     simulate: Callable[..., "DataFrame"]
     # (model, parameters, trials, *, rule, seed, repeats) -> the same sessions played by the model
     simulate_like: Callable[..., "DataFrame | None"]
+    # The measures on which simulated and real sessions are compared, with their axis labels.
+    checked_measures: dict[str, str]
+    # Those of them that a simulation merely copies if it has no rule to follow.
+    rule_measures: tuple[str, ...]
+    # (trials, runs) -> `offset`, `n` and `value`: how choices change around the task's key event
+    choice_curve: Callable[["DataFrame", Any], "DataFrame"]
+    # (curves) -> a figure of those curves, real against simulated
+    plot_curves: Callable[["DataFrame"], Any]
 
 
 def get_task(name: str) -> Task:

@@ -16,6 +16,9 @@ from behaviour.models import model
 # Sums may be reordered, which lets loops use vector instructions. NaN and infinity keep their
 # meaning.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# Leaving out the wrappers that nothing calls shortens compilation.
+_KERNEL = OPTIONS | {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+_INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def digest(contents: Iterable[bytes]) -> str:
@@ -31,9 +34,9 @@ SOURCES = digest(
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep it on disk."""
     function.__qualname__ += f"_{SOURCES}"
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return numba.njit(**_KERNEL)(function)
 
 
 def inner(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return numba.njit(**_INNER)(function)

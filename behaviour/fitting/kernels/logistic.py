@@ -11,19 +11,18 @@ from behaviour.fitting.kernels.learner import Floats
 
 # A product of this many factors between 1 and 2 cannot overflow.
 _BLOCK = 1000
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 
 
 @inner
 def _exp_of_minus(size: float) -> float:
     """exp(−size) to 13 digits, or to within 1e-17, by arithmetic that vectorises as libm cannot."""
     x = (size if size < 40.0 else 40.0) * (-1 / 128)
-    result = 0.0
-    for index in range(len(_TAYLOR)):
-        result = result * x + _TAYLOR[index]
-    for _ in range(7):
-        result *= result
-    return result
+    x2 = x * x
+    x4 = x2 * x2
+    low = 1 + x + x2 * (1 / 2 + x * (1 / 6))
+    middle = 1 / 24 + x * (1 / 120) + x2 * (1 / 720 + x * (1 / 5040))
+    high = 1 / 40320 + x * (1 / 362880) + x2 * (1 / 3628800 + x * (1 / 39916800))
+    return (low + x4 * (middle + x4 * high)) ** 128
 
 
 @inner
@@ -43,7 +42,7 @@ def log_likelihood(design: Floats, weights: Floats, surprise: Floats) -> float:
         for t in range(len(block)):
             log_odds = block[t]
             odds = _exp_of_minus(abs(log_odds))
-            total += 0.0 if log_odds > 0 else log_odds
+            total += (log_odds - abs(log_odds)) / 2
             product *= 1 + odds
             block[t] = (odds if log_odds > 0 else 1.0) / (1 + odds)
         total -= math.log(product)

@@ -17,6 +17,8 @@ from behaviour.fitting.kernels.learner import (
 )
 from behaviour.fitting.kernels.posterior import Prior, apply
 
+MOST_STARTS = 6
+
 
 @inner
 def _unwire(wiring: Floats, weights: Floats, x: Floats) -> None:
@@ -43,27 +45,50 @@ def _stands_out(height: Floats, shape: Integers, cell: int) -> bool:
     return True
 
 
+@inner
+def _touch(shape: Integers, cell: int, other: int) -> bool:
+    for axis in range(len(shape) - 1, -1, -1):
+        if abs(cell % shape[axis] - other % shape[axis]) > 1:
+            return False
+        cell, other = cell // shape[axis], other // shape[axis]
+    return True
+
+
 @kernel
 def peaks(
     learner: Learner, prior: Prior, lattice: Floats, shape: Integers, reached: Floats,
-    weights: Floats, within: float,
+    weights: Floats, peak_within: float, ridge_within: float,
 ) -> Floats:  # fmt: skip
-    """Full parameter vectors for the peaks whose log posterior is `within` the highest."""
+    """Parameter vectors to climb from, the highest first.
+
+    They are the cells above their neighbours whose log posterior is within `peak_within` of the
+    highest, and cells within `ridge_within` of it that touch no other start.
+    """
     n_cells, n = len(lattice), len(prior.mean)
     x, height, offset, pull = np.empty((n_cells, n)), np.empty(n_cells), np.empty(n), np.empty(n)
-    highest = -math.inf
+    left, chosen = np.empty(n_cells), np.empty(MOST_STARTS, np.int64)
     for cell in range(n_cells):
         for j in range(learner.n_learning):
             x[cell, j] = lattice[cell, j]
         _unwire(learner.wiring, weights[cell], x[cell])
         for j in range(n):
             offset[j] = x[cell, j] - prior.mean[j]
-        height[cell] = reached[cell] - 0.5 * apply(prior.precision, offset, pull)
-        highest = height[cell] if height[cell] > highest else highest
-    found = 0
-    for cell in range(n_cells):
-        if not height[cell] < highest - within and _stands_out(height, shape, cell):
+        left[cell] = height[cell] = reached[cell] - 0.5 * apply(prior.precision, offset, pull)
+    starts, found = np.empty((MOST_STARTS, n)), 0
+    while found < MOST_STARTS:
+        cell = 0
+        for other in range(n_cells):
+            cell = other if left[other] > left[cell] else cell
+        behind = height[chosen[0]] - left[cell] if found else 0.0
+        if not behind < peak_within:
+            break
+        left[cell] = -math.inf
+        apart = behind <= ridge_within
+        for index in range(found):
+            apart = apart and not _touch(shape, cell, chosen[index])
+        if apart or _stands_out(height, shape, cell):
+            chosen[found] = cell
             for j in range(n):
-                x[found, j] = x[cell, j]
+                starts[found, j] = x[cell, j]
             found += 1
-    return x[:found]
+    return starts[:found]

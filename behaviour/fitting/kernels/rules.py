@@ -14,19 +14,20 @@ from numba.extending import intrinsic, register_jitable
 
 from behaviour.errors import InputError
 from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, digest
-from behaviour.models.model import TRIAL, Rule
+from behaviour.models.model import LEFT, RIGHT, TRIAL, Rule
 
-_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 5)
+_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 6)
 
 
 @cache
 def compile_rule(rule: Rule, n_values: int) -> Any:
     """The compiled loop over trials for a rule whose state opens with `n_values` pairs."""
+    _rehearse(rule)
     learn, start = _jitable(rule.learn), _jitable(rule.start)
     inputs = np.dtype([(name, "f8") for name in rule.inputs])
-    size, carried = rule.size, rule.size if rule.carried is None else rule.carried
+    carried = rule.size if rule.carried is None else rule.carried
 
-    def run(p_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
+    def run(p_at, state_at, trials_at, design_at, lanes, size, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
         # Each lane is a learner with its own parameters. They go through the trials side by
         # side, so the processor works on one while it waits for another.
         p = carray(p_at, lanes, inputs)
@@ -57,7 +58,7 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
     on_disk = all(file.is_file() for file in files)  # a rule typed at a prompt is not cached
     if on_disk:
         # A cache file for each rule, or two processes that compile at once could swap their code.
-        identity = repr((learn.__qualname__, start.__qualname__, inputs, size, carried, n_values))
+        identity = repr((learn.__qualname__, start.__qualname__, inputs, carried, n_values))
         contents = [identity.encode(), *(file.read_bytes() for file in files)]
         run.__qualname__ += f"_{SOURCES}_{digest(contents)}"
     try:
@@ -66,13 +67,30 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
         raise InputError(f"The rule {learn.__name__} cannot be compiled: {error}") from None
 
 
+def _rehearse(rule: Rule) -> None:
+    """Try a rule as plain Python, where a slip raises. Compiled, it could overwrite memory."""
+    p = np.ones(1, [(name, "f8") for name in rule.inputs]).view(np.recarray)[0]
+    trials = np.zeros(4, TRIAL).view(np.recarray)
+    trials.choice, trials.reward = [LEFT, LEFT, RIGHT, RIGHT], [0, 1, 0, 1]
+    state = np.zeros(rule.size)
+    try:
+        with np.errstate(all="ignore"):
+            rule.start(p, state)
+            for trial in trials:
+                rule.learn(p, state, trial)
+    except Exception as error:
+        raise InputError(
+            f"The rule {rule.learn.__name__} fails with {type(error).__name__}: {error}. "
+            "Check that `reads` names its parameters and that `size` covers its state."
+        ) from None
+
+
 @cache
 def _jitable(function: Any) -> Any:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
-@intrinsic
-def advance(_, address, p, state, trials, design, lanes, first, last):  # type: ignore[no-untyped-def]
+def _advance(_, address, p, state, trials, design, lanes, first, last):  # type: ignore[no-untyped-def]
     """Bring `lanes` learners up to each choice from trial `first` to just before `last`.
 
     `p` is (lanes, inputs) and `state` (lanes, 2, size). The leading rows of `design`, which is
@@ -86,7 +104,9 @@ def advance(_, address, p, state, trials, design, lanes, first, last):  # type: 
             for kind, value in zip(signature.args[1:5], arguments[1:5], strict=True)
         ]
         pointer = context.get_value_type(types.voidptr)
-        shape = [builder.extract_value(arrays[3].shape, axis) for axis in (1, 2)]
+        shape = [
+            builder.extract_value(arrays[i].shape, axis) for i, axis in ((1, 2), (3, 1), (3, 2))
+        ]
         values = [builder.bitcast(array.data, pointer) for array in arrays]
         values += [arguments[5], *shape, *arguments[6:]]
         function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
@@ -94,3 +114,6 @@ def advance(_, address, p, state, trials, design, lanes, first, last):  # type: 
         return context.get_dummy_value()
 
     return signature, generate
+
+
+advance: Any = intrinsic(_advance)

@@ -10,7 +10,7 @@ from behaviour.fitting.kernels.rules import advance
 from behaviour.models.model import LEFT
 
 # The columns of `played`.
-SESSION, BLOCK, BETTER = range(3)
+SESSION, BLOCK, BETTER, REVERSAL = range(4)
 
 
 @kernel
@@ -58,7 +58,8 @@ def play(
             hits += choice == better
             if t - block_start > window:
                 hits -= trials[t - 1 - window].choice == better
-            if hits >= needed:
+            if hits >= needed and t - block_start >= window:
+                played[t - 1, REVERSAL] = 1
                 if block == last_reversal:
                     break
                 better, block, block_start, hits = 1 - better, block + 1, t, 0

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from behaviour.errors import InputError
 from behaviour.models.catalogue import get_model
-from behaviour.models.model import TRIAL, Model
+from behaviour.models.model import SIDES, TRIAL, Model
 from behaviour.tasks.reversal.rule import ReversalRule
 
-SIDES = ("left", "right")
-MAX_TRIALS = 5_000_000
+MAX_TRIALS, MAX_ANIMALS = 5_000_000, 10_000
+MAX_SESSION_TRIALS = 30_000  # so that its blocks can be counted in 16 bits
 
 Seed = int | np.random.Generator
 
@@ -43,6 +43,8 @@ class Schedule:
         for name in ("n_trials", "stop_at_reversal", "sessions_per_reversal"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"{name} must be at least 1, not {count}.")
+        if self.n_trials > MAX_SESSION_TRIALS:
+            raise InputError(f"A session can have at most {MAX_SESSION_TRIALS:,} trials.")
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,7 @@ def simulate_sessions(
     schedule: Schedule = THESIS_SCHEDULE,
 ) -> pd.DataFrame:
     """One animal's consecutive sessions, as a trials table with a `session` column from 1."""
-    if not 1 <= n_sessions <= MAX_TRIALS / schedule.n_trials:
-        raise InputError(
-            f"Cannot simulate {n_sessions} sessions of {schedule.n_trials} trials: ask for at "
-            f"least one session and at most {MAX_TRIALS:,} trials."
-        )
+    _check_size(n_sessions, schedule)
     random = np.random.default_rng(seed)
     if schedule.rule is None:
         better = (random.integers(2) + np.arange(n_sessions) // schedule.sessions_per_reversal) % 2
@@ -85,7 +83,38 @@ def simulate_sessions(
         rule=schedule.rule,
         stop_at_reversal=schedule.stop_at_reversal,
     )
-    return _table(*_play(get_model(model), parameters, plan, random))
+    return _table(*_play(get_model(model), parameters, plan, random), plan.rule)
+
+
+def simulate_animals(
+    model: str | Model,
+    parameters: Mapping[str, float],
+    *,
+    n_animals: int,
+    n_sessions: int,
+    seed: int,
+    schedule: Schedule = THESIS_SCHEDULE,
+) -> pd.DataFrame:
+    """`simulate_sessions` for several animals that are alike, with an `animal` column."""
+    if not 1 <= n_animals <= MAX_ANIMALS:
+        raise InputError(f"Ask for 1 to {MAX_ANIMALS:,} animals, not {n_animals}.")
+    _check_size(n_animals * n_sessions, schedule)
+    model, random = get_model(model), np.random.default_rng(seed)
+    tables = {
+        f"sim{number:0{len(str(n_animals))}}": simulate_sessions(
+            model, parameters, n_sessions=n_sessions, seed=random, schedule=schedule
+        )
+        for number in range(1, n_animals + 1)
+    }
+    return pd.concat(tables, names=["animal", None]).reset_index("animal").reset_index(drop=True)
+
+
+def _check_size(n_sessions: int, schedule: Schedule) -> None:
+    if not 1 <= n_sessions <= MAX_TRIALS / schedule.n_trials:
+        raise InputError(
+            f"Cannot simulate {n_sessions} sessions of {schedule.n_trials} trials: ask for at "
+            f"least one session and at most {MAX_TRIALS:,} trials."
+        )
 
 
 def simulate_like(
@@ -118,7 +147,8 @@ def simulate_like(
     runs = [_play(model, parameters, plan, random) for _ in range(repeats)]
     for repeat, (_, played) in enumerate(runs):
         played[:, 0] += repeat * len(plan.lengths)
-    return _table(*(np.concatenate(parts) for parts in zip(*runs, strict=True)))
+    choices, played = (np.concatenate(parts) for parts in zip(*runs, strict=True))
+    return _table(choices, played, rule)
 
 
 def _observed_pay(session: NDArray, wrong: NDArray, reward: NDArray) -> NDArray[np.float64]:
@@ -142,14 +172,14 @@ def _play(
     learner = bind(model, np.zeros(total, TRIAL))
     needed, window = (plan.rule.correct, plan.rule.window) if plan.rule else (0, 0)
     rule = (needed, window, plan.stop_at_reversal or 0)
-    played = np.empty((total, 3), dtype=np.int64)
+    played = np.zeros((total, 4), dtype=np.int64)
     chance = random.random((total, 2))
     n = play(learner, natural, habits, plan.lengths, plan.pays, plan.better, rule, chance, played)
     return learner.trials[:n], played[:n]
 
 
-def _table(trials: NDArray, played: NDArray) -> pd.DataFrame:
-    session, block, better = played.T
+def _table(trials: NDArray, played: NDArray, rule: ReversalRule | None) -> pd.DataFrame:
+    session, block, better, reversal = played.T
     choice = trials["choice"].astype(np.int64)
     sides = pd.array(SIDES, dtype="str")
     return pd.DataFrame(
@@ -161,6 +191,9 @@ def _table(trials: NDArray, played: NDArray) -> pd.DataFrame:
             "correct": pd.array((choice == better).astype(np.int8), dtype="Int8"),
             "correct_side": sides.take(better),
             "block": pd.array(block.astype(np.int16), dtype="Int16"),
+            "reversal": pd.arrays.IntegerArray(
+                reversal.astype(np.int8), np.full(len(choice), rule is None)
+            ),
             "response_time": np.nan,
         }
     )

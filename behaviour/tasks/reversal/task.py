@@ -1,10 +1,12 @@
 """The record of the reversal task."""
 
 from behaviour.models.catalogue import MODELS
+from behaviour.models.model import SIDES
 from behaviour.tasks.record import Task
+from behaviour.tasks.reversal.curves import plot_curves, reversal_curve
 from behaviour.tasks.reversal.measures import measures, up_to_reversal
 from behaviour.tasks.reversal.quality import flags
-from behaviour.tasks.reversal.simulation import SIDES, simulate_like, simulate_sessions
+from behaviour.tasks.reversal.simulation import simulate_like, simulate_sessions
 
 REVERSAL = Task(
     name="reversal",
@@ -15,6 +17,8 @@ REVERSAL = Task(
         "correct",
         "correct_side",
         "block",
+        "reversal",
+        "correction",
         "response_time",
     ),
     choices=SIDES,
@@ -23,6 +27,19 @@ REVERSAL = Task(
     truncate=up_to_reversal,
     models=tuple(MODELS),
     main_model="ql4+bias+carry",
+    thesis_model="ql4",
     simulate=simulate_sessions,
     simulate_like=simulate_like,
+    checked_measures={
+        "proportion_correct": "Proportion correct",
+        "proportion_left": "Proportion left",
+        "win_stay": "Win-stay",
+        "lose_shift": "Lose-shift",
+        "reversals": "Reversals",
+        "trials_to_criterion": "Trials to criterion",
+        "perseverative_errors": "Perseverative errors",
+    },
+    rule_measures=("reversals", "trials_to_criterion"),
+    choice_curve=reversal_curve,
+    plot_curves=plot_curves,
 )

@@ -1,0 +1,75 @@
+"""A fit by any method, summed up in plain values that can be stored as JSON."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from behaviour.errors import InputError
+from behaviour.fitting.choices import Choices
+from behaviour.fitting.em import fit_em, integrated_bic
+from behaviour.fitting.grid import fit_grid
+from behaviour.fitting.map import fit_map, maximum_log_likelihood
+from behaviour.fitting.prediction import held_out_log_likelihood
+from behaviour.fitting.result import Fit
+from behaviour.models.catalogue import BASELINE
+from behaviour.models.model import Model
+
+Summary = dict[str, Any]
+
+_ONE_AT_A_TIME = {"grid": fit_grid, "map": fit_map}
+
+
+def fit_one(model: Model, method: str, choices: Choices) -> Fit:
+    if method not in _ONE_AT_A_TIME:
+        raise InputError(f"One unit can be fitted by grid or map, not by {method!r}.")
+    return _ONE_AT_A_TIME[method](model, choices)
+
+
+def fit_all(model: Model, method: str, units: Sequence[Choices]) -> list[Fit]:
+    if method == "em":
+        return fit_em(model, units).fits
+    return [fit_one(model, method, choices) for choices in units]
+
+
+def bic(fit: Fit, maximum: float) -> float:
+    """k ln n − 2 log L at the maximum likelihood. Lower is better."""
+    return len(fit.values) * math.log(fit.n_trials) - 2 * maximum
+
+
+def summarise(fit: Fit, choices: Choices, baseline: Model = BASELINE) -> Summary:
+    """A row of the `fits` table, with the rows of `parameters` under that key."""
+    maximum = maximum_log_likelihood(fit, choices)
+    # A grid fit meets the baseline on the grid, so that the same limits hold kappa in both.
+    plain = fit_one(baseline, "grid" if fit.method == "grid" else "map", choices)
+    to_beat = bic(plain, maximum_log_likelihood(plain, choices))
+    return {
+        "n_trials": fit.n_trials,
+        "n_parameters": len(fit.values),
+        "log_likelihood": fit.log_likelihood,
+        "max_log_likelihood": maximum,
+        "aic": 2 * len(fit.values) - 2 * maximum,
+        "bic": bic(fit, maximum),
+        "pseudo_r2": 1 - maximum / (fit.n_trials * math.log(0.5)),
+        "beats_baseline": None if fit.model.name == baseline.name else bic(fit, maximum) < to_beat,
+        "parameters": fit.parameter_rows(),
+    }
+
+
+def summarise_one(
+    model: Model, method: str, choices: Choices, baseline: Model = BASELINE, held_out: bool = True
+) -> Summary:
+    """A pooled `map` fit is also tried on held-out sessions."""
+    summary = summarise(fit_one(model, method, choices), choices, baseline)
+    if held_out and method == "map":
+        summary["held_out_log_likelihood"] = held_out_log_likelihood(model, choices)
+    return summary
+
+
+def summarise_em(
+    model: Model, units: Sequence[Choices], baseline: Model = BASELINE
+) -> list[Summary]:
+    """Each unit's summary repeats the iBIC of them all, and whether the prior settled."""
+    population = fit_em(model, units)
+    common = {"ibic": integrated_bic(population, units), "converged": population.converged}
+    fitted = zip(population.fits, units, strict=True)
+    return [summarise(fit, choices, baseline) | common for fit, choices in fitted]

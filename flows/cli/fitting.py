@@ -1,0 +1,210 @@
+"""The work behind `fit`, `recover` and `simulate`. Only what is asked for is computed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.fitting.cases import Case, make_cases
+from behaviour.fitting.choices import by_session
+from behaviour.fitting.tables import Fitted, fit_tables, stack
+from behaviour.fitting.units import Unit, make_units, split_fittable
+from behaviour.models.catalogue import MODELS, get_model
+from behaviour.models.model import Model
+from behaviour.protocols.load import load_protocol
+from behaviour.tasks.record import Task, get_task
+from behaviour.tasks.reversal.rule import ReversalRule
+from flows.cli.files import read_sessions
+from flows.console import console
+
+if TYPE_CHECKING:
+    from flows.stages.figures import Plot
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Data:
+    task: Task
+    trials: pd.DataFrame  # whole sessions
+    units: list[Unit]
+    rules: dict[str, Any]
+    cut: int
+    all_ok: bool
+
+
+def load_models(names: Sequence[str], start_value: float | None = None) -> list[Model]:
+    if start_value is not None and not 0 <= start_value <= 1:
+        raise InputError(f"--start-value must be between 0 and 1, not {start_value:g}.")
+    named = dict.fromkeys(each for name in names for each in (MODELS if name == "all" else [name]))
+    return [get_model(name).configured(start_value=start_value) for name in named]
+
+
+def read(
+    files: Sequence[Path],
+    protocols: Sequence[str] | None,
+    date_order: Literal["day-first", "month-first"] | None,
+    method: str,
+    unit: str | None,
+    conditions: Sequence[str] | None,
+    cut: int | None,
+) -> Data:
+    found, all_ok = read_sessions(files, protocols, date_order)
+    sessions = found.sessions[found.sessions["status"] == "ok"]
+    if len(tasks := sessions["task"].unique()) > 1:
+        raise InputError(f"These files hold several tasks ({', '.join(tasks)}). Fit one at a time.")
+    task = get_task(tasks[0])
+    trials, refusal = split_fittable(found.trials)
+    if trials.empty:
+        raise InputError(refusal)
+    if refusal:
+        console.print(refusal, style="red")
+    choices = by_session(trials if cut is None else task.truncate(trials, cut), task.choices)
+    kind = unit or ("session" if method == "grid" else "timepoint")
+    units = make_units(sessions, choices, kind, factors=found.factors, conditions=conditions)
+    rule_of = {each.name: each.reversal_rule for each in map(load_protocol, protocols or ())}
+    rules = dict(zip(sessions["session_id"], map(rule_of.get, sessions["protocol"]), strict=True))
+    return Data(task, trials, units, rules, cut or 0, all_ok and not refusal)
+
+
+def choose_rule(
+    criterion: tuple[int, int] | None, between_sessions: int | None, protocol: str | None
+) -> ReversalRule | None:
+    if [criterion, between_sessions, protocol].count(None) < 2:
+        raise InputError("Give only one of --criterion, --between-sessions and --protocol.")
+    if protocol is None:
+        return ReversalRule(*criterion or ()) if between_sessions is None else None
+    if (rule := load_protocol(protocol).reversal_rule) is None:
+        raise InputError(
+            f"The protocol {protocol} has no reversal rule. Use --criterion or --between-sessions."
+        )
+    return rule
+
+
+@dataclass(frozen=True)
+class Analysis:
+    data: Data
+    models: list[Model]
+    method: str
+    held_out: bool = False
+
+    def table(self, name: str) -> pd.DataFrame:
+        if name == "parameters":
+            likelihood = self._tables["fits"].set_index("fit_id")["log_likelihood"]
+            return self._tables[name].join(likelihood, on="fit_id")
+        if name in ("model_comparison", "model_pairs"):
+            return self._comparison[name]
+        if name == "trial_values":
+            return self._values
+        if name == "profile":
+            return pd.concat(self._profile(unit) for unit in _tracked(self.data.units, "Profiles"))
+        if name in ("predicted_measures", "choice_curves"):
+            if name not in self._checks:
+                raise InputError(
+                    "These sessions cannot be simulated: the better side is not known."
+                )
+            return self._checks[name]
+        return self._tables[name]
+
+    def plots(self) -> list["Plot"]:
+        from flows.stages.fits import figures
+
+        task, job = self.data.task, (self.models[0].name, self.method, self.data.units[0].kind)
+        tables = self._tables | self._comparison | self._checks
+        session = figures.typical_session(self.data.trials, self._values)
+        if job[1:] == ("grid", "session"):
+            name = session["session_id"].iloc[0]
+            tables["profile"] = self._profile(next(u for u in self.data.units if u.id == name))
+        plots = figures.estimate_plots(task, tables, job) + figures.check_plots(
+            task, tables, session
+        )
+        return plots + figures.comparison_plots(task, tables, job, job)
+
+    def recover(self, simulations: int, seed: int, against_rivals: bool) -> dict[str, pd.DataFrame]:
+        from behaviour.fitting.recovery import recover
+
+        rivals = self.models if against_rivals else []
+        return stack(
+            recover(model, rivals, self.method, self._cases, simulations=simulations, seed=seed)
+            for model in _tracked(self.models, "Recovering")
+        )
+
+    def _fit(self, model: Model) -> list[Fitted]:
+        from behaviour.fitting.methods import summarise_em, summarise_one
+
+        units = self.data.units
+        if self.method == "em":
+            summaries = summarise_em(model, [unit.choices for unit in units])
+            if not summaries[0]["converged"]:
+                console.print(f"The prior of {model.name} had not settled.", style="yellow")
+        else:
+            summaries = [
+                summarise_one(model, self.method, unit.choices, held_out=self.held_out)
+                for unit in _tracked(units, f"Fitting {model.name}")
+            ]
+        return [
+            Fitted(u, model.name, self.method, s) for u, s in zip(units, summaries, strict=True)
+        ]
+
+    @cached_property
+    def _first(self) -> list[Fitted]:
+        return self._fit(self.models[0])
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return fit_tables(self._first + [each for m in self.models[1:] for each in self._fit(m)])
+
+    @cached_property
+    def _comparison(self) -> dict[str, pd.DataFrame]:
+        from behaviour.fitting.comparison import compare_models, compare_pairs
+
+        fits, models = self._tables["fits"], {model.name: model for model in self.models}
+        return {
+            "model_comparison": compare_models(fits),
+            "model_pairs": compare_pairs(fits, models),
+        }
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        return make_cases(self._first, self.data.trials, self.data.rules, self.data.cut)
+
+    @cached_property
+    def _values(self) -> pd.DataFrame:
+        from behaviour.fitting.checks import values_table
+
+        return pd.concat(values_table(self.models[0], case) for case in self._cases)
+
+    @cached_property
+    def _checks(self) -> dict[str, pd.DataFrame]:
+        from behaviour.fitting.checks import predictive_checks
+
+        cases = _tracked(self._cases, "Simulating")
+        return stack(predictive_checks(self.models[0], case) for case in cases)
+
+    def _profile(self, unit: Unit) -> pd.DataFrame:
+        from behaviour.fitting.grid import likelihood_profile
+
+        profile = likelihood_profile(self.models[0], unit.choices)
+        profile.insert(0, "unit_id", unit.id)
+        return profile
+
+
+def save_plots(plots: Sequence["Plot"], folder: Path) -> None:
+    from flows.stages.figures import _save_figure as save_figure
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for plot in plots:
+        save_figure(plot.function, plot.arguments, f"{plot.name}.png", folder)
+        console.print(f"{folder / plot.name}.png: {plot.caption}")
+
+
+def _tracked(items: Sequence[Item], title: str) -> Iterable[Item]:
+    if len(items) < 2 or not console.is_terminal:
+        return items
+    from rich.progress import track
+
+    return track(items, title, console=console, transient=True)

@@ -1,0 +1,107 @@
+"""The figures that a set of fits calls for, in the report and on the command line."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from behaviour.fitting.comparison import by_model, comparable_sets
+from behaviour.plots import comparison, fits
+from behaviour.tasks.record import Task
+from flows.stages.figures import Plot
+from flows.stages.fits.plan import Job
+
+Tables = Mapping[str, pd.DataFrame]
+
+_METHODS = {"grid": "grid", "map": "MAP", "em": "empirical Bayes"}
+
+
+def in_words(method: str, unit: str) -> str:
+    return f"{'per-session' if unit == 'session' else 'pooled'} {_METHODS[method]} fits"
+
+
+def rows_of(table: pd.DataFrame, job: Job) -> pd.DataFrame:
+    return table[(table[["model", "method", "unit"]] == job).all(axis="columns")]
+
+
+def estimate_plots(task: Task, tables: Tables, job: Job) -> list[Plot]:
+    rows = rows_of(tables["parameters"], job)[["parameter", "estimate", "scale", "identified"]]
+    caption = f"The estimates of {job[0]}, on the scales on which they are tested."
+    return [Plot(f"{task.name}-estimates", caption, fits.plot_estimates, {"parameters": rows})]
+
+
+def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list[Plot]:
+    """The set of the `main` fits as bars, and each model against the `paired` fits."""
+    plots, table = [], tables["model_comparison"]
+    for key, of_set in comparable_sets(tables["fits"]):
+        how, models = (key["method"], key["unit"]), set(of_set["model"])
+        if len(models) > 1 and how == main[1:]:
+            rows = table[(table[["method", "unit"]] == how).all(axis="columns")]
+            caption = f"The models compared on {in_words(*how)}, with {main[0]} in red."
+            arguments = {"comparison": rows, "chosen": main[0]}
+            plots.append(
+                Plot(f"{task.name}-models", caption, comparison.plot_comparison, arguments)
+            )
+        if len(models) > 1 and how == paired[1:] and paired[0] in models:
+            caption = (
+                f"Each model against {paired[0]}, on {in_words(*how)}. Points above zero favour "
+                f"{paired[0]}. Dotted and solid grey lines mark differences of "
+                f"{comparison.POSITIVE} and {comparison.STRONG}."
+            )
+            arguments = {"bic": by_model(of_set, "bic"), "reference": paired[0]}
+            plots.append(
+                Plot(f"{task.name}-bic-pairs", caption, comparison.plot_bic_pairs, arguments)
+            )
+    return plots
+
+
+def typical_session(trials: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """The trials and values of the session whose choices are predicted with median success."""
+    columns = trials.columns.intersection(
+        ["session_id", "trial", "choice", "reward", "correct_side"]
+    )
+    joined = values.merge(trials[columns], on=["session_id", "trial"])
+    p_chosen = joined["p_left"].where(joined["choice"] == "left", 1 - joined["p_left"])
+    ranked = p_chosen.groupby(joined["session_id"]).mean().sort_values(kind="stable").index
+    return joined[joined["session_id"] == ranked[len(ranked) // 2]]
+
+
+def check_plots(task: Task, tables: Tables, session: pd.DataFrame) -> list[Plot]:
+    """`tables` may hold `predicted_measures`, `choice_curves` and the session's `profile`."""
+    name = session["session_id"].iloc[0]
+    caption = (
+        f"Session {name}, which is predicted with median success. Left choices are marked above "
+        "and right ones below."
+    )
+    plots = [Plot(f"{task.name}-session", caption, fits.plot_session, {"trials": session})]
+    if len(measures := tables.get("predicted_measures", ())):
+        caption = "Each session's measures against the mean of its simulations."
+        arguments = {"measures": measures, "labels": task.checked_measures}
+        plots.append(
+            Plot(f"{task.name}-predicted", caption, fits.plot_predicted_measures, arguments)
+        )
+    if len(curves := tables.get("choice_curves", ())):
+        caption = "Choices around reversals: the mean over animals, with its standard error."
+        plots.append(Plot(f"{task.name}-curves", caption, task.plot_curves, {"curves": curves}))
+    if "profile" in tables:
+        caption = (
+            f"The likelihood profile of session {name} on the grid. Values above the dotted line "
+            "lie in a 95% interval."
+        )
+        arguments = {"profile": tables["profile"]}
+        plots.append(
+            Plot(f"{task.name}-profile", caption, fits.plot_profile, arguments, folded=True)
+        )
+    return plots
+
+
+def recovery_plots(task: Task, tables: Tables, model: str) -> list[Plot]:
+    draws, confusion = tables["recovery_draws"], tables["confusion"]
+    plots = []
+    if len(draws := draws[draws["model"] == model]):
+        caption = f"The parameters of {model}, recovered from simulations of the real sessions."
+        plots.append(Plot(f"{task.name}-recovery", caption, fits.plot_recovery, {"draws": draws}))
+    if len(confusion) > 1:
+        caption = "How often each model wins on the choices that each model made."
+        arguments = {"confusion": confusion}
+        plots.append(Plot(f"{task.name}-confusion", caption, comparison.plot_confusion, arguments))
+    return plots

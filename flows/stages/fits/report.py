@@ -1,0 +1,205 @@
+"""What the report says about the fits."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from behaviour.fitting.cases import REPEATS
+from behaviour.fitting.choices import Choices
+from behaviour.models.parameters import on_scale
+from flows.report.content import Block, Section, Text, listing
+from flows.stages.figures import draw
+from flows.stages.fits import figures
+from flows.stages.fits.figures import Tables, in_words, rows_of
+from flows.stages.fits.plan import Plan
+from flows.stages.fits.steps import profile_session
+from flows.stages.stage import Problem, Run, StageResult
+from flows.study.steps.step import Step
+
+_COMPARISON = {
+    "model": "Model",
+    "n_parameters": "Parameters",
+    "pseudo_r2": "Pseudo-r²",
+    "delta_bic": "BIC above lowest",
+    "share_best": "Share best",
+    "frequency": "Frequency",
+    "protected_exceedance": "Protected exceedance",
+    "held_out_per_trial": "Held-out log L per choice",
+    "ibic": "iBIC",
+}
+_METHODS = {
+    "grid": "maximum likelihood on a grid, searched exactly",
+    "map": "maximum a posteriori estimation with weak normal priors",
+    "em": "empirical Bayes, with one Gaussian prior for all groups",
+}
+
+
+def describe_fits(
+    run: Run, result: StageResult, plan: Plan, tables: Tables, choices: Mapping[str, Choices]
+) -> None:
+    task = plan.task
+    parts = {
+        "Model fits": (_estimates(plan, tables), figures.estimate_plots(task, tables, plan.main)),
+        "Model comparison": (
+            _comparison(plan, tables),
+            figures.comparison_plots(task, tables, plan.main, plan.thesis or plan.main),
+        ),
+    }
+    if "trial_values" in tables:
+        session = figures.typical_session(run.tables["trials"], tables["trial_values"])
+        profile = _profile(run, result, plan, choices[session["session_id"].iloc[0]])
+        plots = figures.check_plots(task, {**tables, **profile}, session)
+        parts["Model checks"] = (_checks(plan, tables), plots)
+    if "recovery" in tables:
+        blocks: list[Block] = [
+            listing(
+                tables["recovery"].drop(columns="task"), "Recovery on each test scale", folded=True
+            )
+        ]
+        parts["Recovery"] = (blocks, figures.recovery_plots(task, tables, plan.main[0]))
+    # All at once, so that they are drawn side by side.
+    drawn = iter(
+        draw(run, result, "draw fits", [plot for _, plots in parts.values() for plot in plots])
+    )
+    for title, (blocks, plots) in parts.items():
+        if blocks:
+            result.sections.append(
+                Section(title=title, blocks=blocks + [next(drawn) for _ in plots])
+            )
+    result.methods.append(_methods(plan))
+
+
+def _profile(run: Run, result: StageResult, plan: Plan, choices: Choices) -> Tables:
+    job = plan.thesis or plan.main
+    if job[1] != "grid":
+        return {}
+    name = f"profile the likelihood of a {plan.task.name} session"
+    done = run.runner.run_one(
+        Step(name, profile_session, {"spec": plan.specs[job[0]], "choices": choices})
+    )
+    if done.error:
+        result.problems.append(Problem(name, done.error))
+    return {} if done.error else {"profile": pd.DataFrame(done.value).assign(model=job[0])}
+
+
+def _estimates(plan: Plan, tables: Tables) -> list[Block]:
+    model, method, unit = plan.main
+    fits = rows_of(tables["fits"], plan.main)
+    unlearned = fits[~fits["beats_baseline"].fillna(True)]
+    text = (
+        f"The statistics use {len(fits)} {in_words(method, unit)} of {model}, with a median of "
+        f"{fits['n_trials'].median():.0f} choices each. In {len(unlearned)} of them, a model that "
+        "learns nothing has as low a BIC. Those fits, estimates on a bound and estimates that the "
+        "data do not identify all stay in the statistics, because leaving them out would select "
+        "animals by their results."
+    )
+    blocks: list[Block] = [Text(text=text)]
+    if "converged" in tables["fits"] and not tables["fits"]["converged"].dropna().all():
+        text = "An empirical Bayes prior was still moving at the last iteration: see `converged`."
+        blocks.append(Text(text=text, warning=True))
+    for job in filter(None, (plan.main, plan.thesis)):
+        summary = _summary(rows_of(tables["parameters"], job))
+        blocks.append(listing(summary, f"{job[0]}, {in_words(*job[1:])}", folded=job != plan.main))
+    if len(unlearned):
+        rows = unlearned[["animal", "timepoint", "unit_id", "n_trials", "pseudo_r2"]]
+        rows = rows.set_axis(["Animal", "Time point", "Fitted", "Choices", "Pseudo-r²"], axis=1)
+        blocks.append(listing(rows, "Fits that no-learning matches", folded=True))
+    return blocks
+
+
+def _summary(parameters: pd.DataFrame) -> pd.DataFrame:
+    groups = parameters.groupby(parameters["parameter"].rename("Parameter"), sort=False)
+    columns = {
+        "Fits": groups.size(),
+        "Median": groups["estimate"].median(),
+        "Lower quartile": groups["estimate"].quantile(0.25),
+        "Upper quartile": groups["estimate"].quantile(0.75),
+        "On a bound": groups["at_bound"].sum(),
+        "Not identified": groups.size() - groups["identified"].sum(),
+    }
+    return pd.DataFrame(columns).reset_index()
+
+
+def _comparison(plan: Plan, tables: Tables) -> list[Block]:
+    table, blocks = tables["model_comparison"], list[Block]()
+    for (method, unit), rows in table.groupby(["method", "unit"], sort=False):
+        if len(rows) < 2:
+            continue
+        is_main = (method, unit) == plan.main[1:]
+        if is_main:
+            blocks.insert(0, Text(text=_ranking(plan.main[0], rows)))
+        shown = rows.reindex(columns=list(_COMPARISON)).dropna(axis="columns", how="all").round(3)
+        caption = f"{rows['n_fits'].iloc[0]} {in_words(str(method), str(unit))}"
+        blocks.append(listing(shown.rename(columns=_COMPARISON), caption, folded=not is_main))
+    nested = tables["model_pairs"].dropna(subset="df").drop(columns=["task", "n_fits"])
+    if len(nested):
+        blocks.append(listing(nested, "Likelihood-ratio tests of nested models", folded=True))
+    return blocks
+
+
+def _ranking(model: str, rows: pd.DataFrame) -> str:
+    rows = rows.set_index("model")
+    if model not in rows.index:
+        return f"{model} could not be compared with the other models."
+    text = (
+        f"{model}, which the settings name for the statistics, ranks {rows.at[model, 'rank']} of "
+        f"{len(rows)} by summed BIC, and has the lowest BIC in {rows.at[model, 'share_best']:.0%} "
+        f"of the fits. The lowest summed BIC is that of {rows['bic'].idxmin()}, and the model that "
+        f"most fits favour is {rows['share_best'].idxmax()}."
+    )
+    if pd.notna(place := rows["held_out_per_trial"].rank(ascending=False, method="min")[model]):
+        text += f" In predicting held-out sessions, {model} ranks {place:.0f}."
+    if "+" in model:
+        text += (
+            " Added terms cost BIC in animals that do not need them; they are there so that "
+            "differences in other habits do not show up as differences in kappa."
+        )
+    return text
+
+
+def _checks(plan: Plan, tables: Tables) -> list[Block]:
+    if "predicted_measures" not in tables:
+        return [Text(text="The sessions do not say which side was better, so none was simulated.")]
+    paired = tables["predicted_measures"].dropna(subset=["observed", "simulated"])
+    rows = [
+        (label, len(of), of["observed"].mean(), of["simulated"].mean(), _correlation(of))
+        for name, label in plan.task.checked_measures.items()
+        if len(of := paired[paired["measure"] == name])
+    ]
+    text = (
+        f"{plan.main[0]} played each session again {REPEATS} times at the animal's estimates, with "
+        "as many choices and the same rates of reward. The sides swapped by the protocol's rule, "
+        "or, where it has none, when they did for the animal."
+    )
+    summary = pd.DataFrame(rows, columns=["Measure", "Sessions", "Observed", "Simulated", "r"])
+    return [Text(text=text), listing(summary, "Mean measures, and their correlation over sessions")]
+
+
+def _correlation(rows: pd.DataFrame) -> float:
+    varies = (rows[["observed", "simulated"]].nunique() > 1).all()
+    return rows["observed"].corr(rows["simulated"]) if varies else float("nan")
+
+
+def _methods(plan: Plan) -> str:
+    name, method, unit = plan.main
+    model = plan.specs[name].model
+    fitted_to = {
+        "session": "each session",
+        "timepoint": "each animal's sessions within a time point and condition",
+    }
+    text = (
+        f"The model {name} ({', '.join(model.names)}) was fitted to {fitted_to[unit]} "
+        f"by {_METHODS[method]}."
+    )
+    if method == "map":
+        priors = [
+            f"{on_scale(p.name, p.scale)} {p.prior[0]:.3g} ± {p.prior[1]:.3g}"
+            for p in model.parameters
+            if not p.discrete
+        ]
+        text += f" The priors (mean ± SD) were: {'; '.join(priors)}."
+    if "beta" in model.names:
+        text += " Beta is a temperature: it divides the difference in values."
+    if others := [each for each in plan.specs if each != name]:
+        text += f" It was compared with {', '.join(others)} by BIC at the maximum likelihood."
+    return text + " Omitted trials added no term to the likelihood and changed no values."

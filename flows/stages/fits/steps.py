@@ -1,0 +1,25 @@
+"""The work of fitting, done in worker processes. numba is imported only when one has work."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from behaviour.fitting.choices import Choices
+from flows.stages.fits.spec import ModelSpec
+
+
+def fit_unit(spec: ModelSpec, method: str, choices: Choices) -> dict[str, Any]:
+    from behaviour.fitting.methods import summarise_one
+
+    return summarise_one(spec.model, method, choices, spec.baseline)
+
+
+def fit_population(spec: ModelSpec, units: Sequence[Choices]) -> list[dict[str, Any]]:
+    from behaviour.fitting.methods import summarise_em
+
+    return summarise_em(spec.model, units, spec.baseline)
+
+
+def profile_session(spec: ModelSpec, choices: Choices) -> dict[str, list]:
+    from behaviour.fitting.grid import likelihood_profile
+
+    return dict(likelihood_profile(spec.model, choices).to_dict("list"))
