@@ -14,7 +14,7 @@ from behaviour.protocols.schema import Name, Protocol, Report
 from behaviour.readers import abet_header
 from behaviour.readers.cells import Cells, Column, Contents, absent, first_rows
 from behaviour.readers.grid import Grid, Indices, grid_of_rows
-from behaviour.readers.table import MAX_COLUMNS, Table, check_widths, top_rows
+from behaviour.readers.table import Table, check_widths, top_rows
 from behaviour.readers.values import find_name, name_key
 
 # "Trial Analysis - No. Correct (17)", or "Trial.Analysis...No..Correct..17." once R has read it.
@@ -59,7 +59,7 @@ class _Layout:
         numbered: dict[str, dict[int, int]] = {}
         spelling: dict[str, str] = {}
         for at, name in enumerate(names):
-            if (match := _NUMBERED.fullmatch(name)) and int(match[2]) <= MAX_COLUMNS:
+            if (match := _NUMBERED.fullmatch(name)) and int(match[2]) <= len(names):
                 series = spelling.setdefault(name_key(match[1]), match[1])
                 numbered.setdefault(series, {}).setdefault(int(match[2]), at)
         self.series = {

@@ -26,17 +26,17 @@ def parse_dates(texts: Sequence[str], order: DateOrder | None) -> NDArray[np.dat
     With no `order`, one date such as 25/03/2024 settles it for all of `texts`.
     """
     distinct = dict.fromkeys(texts)
-    order = order or _evident_order(distinct)
+    order = _settle_order(distinct, order)
     parsed = {text: _parse(text, order) for text in distinct}
     return np.array([parsed[text] for text in texts], dtype="datetime64[s]")
 
 
-def _evident_order(texts: Iterable[str]) -> DateOrder:
+def _settle_order(texts: Iterable[str], stated: DateOrder | None) -> DateOrder:
     proof: dict[DateOrder, str] = {}
     unclear = None
     for match in filter(None, map(_YEAR_LAST.search, texts)):
         first, second = int(match[1]), int(match[3])
-        if second <= 12 < first <= 31 or (match[2] == "." and second <= 12):
+        if second <= 12 < first <= 31 or (match[2] == "." and second <= 12 and not stated):
             proof.setdefault("day-first", match[0])  # no locale writes month.day.year
         elif first <= 12 < second <= 31:
             proof.setdefault("month-first", match[0])
@@ -47,12 +47,17 @@ def _evident_order(texts: Iterable[str]) -> DateOrder:
             f"{proof['day-first']!r} has the day first but {proof['month-first']!r} has the month "
             "first. Write all dates one way, best as 2024-03-25."
         )
-    if unclear and not proof:
+    if stated and proof and stated not in proof:  # the dates that fit it would be wrong too
+        raise InputError(
+            f"{next(iter(proof.values()))!r} is not a {stated} date. Correct the dates or "
+            "date_order; a protocol can set a date_order for its own files."
+        )
+    if unclear and not (proof or stated):
         raise InputError(
             f"the date {unclear!r} could have the day or the month first. Set date_order to "
             '"day-first" or "month-first" (--date-order on the command line).'
         )
-    return next(iter(proof), "day-first")
+    return stated or next(iter(proof), "day-first")
 
 
 def _parse(text: str, order: DateOrder) -> datetime | None:

@@ -78,7 +78,8 @@ def grid_of_rows(
 
 def grid_of_text(text: str, name: str) -> Grid:
     delimiter = _delimiter(text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # 1/4 of a StringIO
+    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     last_lines = [0]
 
     def rows() -> Iterator[list[str]]:

@@ -87,8 +87,7 @@ def _decode_file(
     started = parse_dates([row["started"] for row in rows], order)
     for record in np.flatnonzero(np.isnat(started) & (claims >= 0)).tolist():
         if text := rows[record]["started"]:
-            kind = f"{order} date" if order else "date"
-            problems.setdefault(record, f"{text!r} is not a {kind}. Correct it, or set date_order.")
+            problems.setdefault(record, f"{text!r} is not a date. Write it like 2024-03-25.")
     for record, problem in problems.items():
         joint = ", " if problem.startswith("line ") else ": "
         rows[record] |= {"status": "failed", "reason": f"{name}{joint}{problem}"}

@@ -30,7 +30,9 @@ class TableCells(GridCells):
         filled = np.flatnonzero(~column.missing)
         source = np.full(len(self.headers), -1)
         source[self.record[filled[::-1]]] = filled[::-1]
-        spelling = pd.factorize(np.array([canonical(v) for v in column.levels.to_pylist()]))[0]
+        spelling = pd.factorize(
+            np.array([canonical(v) for v in column.levels.to_pylist()], object)
+        )[0]
         value = spelling[column.index]
         self.fail(
             ~column.missing & (value != value[source[self.record]]),
@@ -189,7 +191,9 @@ def _number_sessions(whole: _Sessions, session: Session) -> tuple[Indices, dict[
             blanks[name] = index == values.index("")
             above = np.maximum.accumulate(np.where(blanks[name], np.argmin(blanks[name]), rows))
             index = index[above]
-        record = pd.factorize(record * len(values) + pd.factorize(np.array(values))[0][index])[0]
+        record = pd.factorize(
+            record * len(values) + pd.factorize(np.array(values, object))[0][index]
+        )[0]
     lines = whole.table.grid.lines[whole.rows]
     return record, {
         int(record[row]): f"line {lines[row]}: {name!r} is empty. Fill it in on every row."

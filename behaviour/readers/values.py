@@ -119,8 +119,7 @@ def to_dates(values: pd.Series, date_order: DateOrder | None = None) -> pd.Serie
         dates = parse_dates(_text(values).to_pylist(), date_order)
     except InputError as error:
         raise InputError(f"{_place(values)}: {error}") from error
-    kind = f"{date_order} date" if date_order else "date"
-    _refuse(values, np.isnat(dates), f"is not a {kind}. Write it like 2024-03-25")
+    _refuse(values, np.isnat(dates), "is not a date. Write it like 2024-03-25")
     return pd.Series(dates, index=values.index, name=values.name)
 
 

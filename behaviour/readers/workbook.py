@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from typing import Any
 
 from behaviour.errors import InputError
 from behaviour.readers.grid import Grid, grid_of_rows
@@ -19,8 +20,9 @@ def read_sheets(data: bytes, name: str) -> dict[str, Grid]:
     try:
         _check_extent(data, name)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        merges = b"opendocument" not in data[:200]  # the library knows them only for Excel
         sheets = {
-            sheet: book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            sheet: _rows(book.get_sheet_by_name(sheet, load_merged_cells=merges), merges)
             for sheet in book.sheet_names
         }
     except InputError:
@@ -38,6 +40,16 @@ def read_sheets(data: bytes, name: str) -> dict[str, Grid]:
     if not grids:
         raise InputError(f"{name} is empty: none of its sheets holds anything.")
     return grids
+
+
+def _rows(sheet: Any, merges: bool) -> list[list[Any]]:
+    """A cell merged down a column (one group for several animals) holds on all of its rows."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows
 
 
 def _check_extent(data: bytes, name: str) -> None:

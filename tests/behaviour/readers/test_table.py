@@ -54,6 +54,16 @@ def test_the_index_is_the_line_in_the_file(save):
     assert read_table(save('title\n\na,b\n1,"two\nlines"\n\n2,x\n')).index.tolist() == [4, 7]
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(save):
+    book = openpyxl.Workbook()
+    for row in (["Cohort 2"], ["animal", "group"], ["R1", "MS"], ["R2"], ["R3"]):
+        book.active.append(row)
+    book.active.merge_cells("A1:B1")
+    book.active.merge_cells("B3:B4")
+    book.save(path := save(b"", "merged.xlsx"))
+    assert read_table(path)["group"].fillna("").tolist() == ["MS", "MS", ""]
+
+
 def test_excel_dates_and_whole_numbers(save):
     table = read_table(save(workbook(a=[["animal", "born"], [7, date(2024, 2, 1)]])))
     assert (table["animal"].iloc[0], to_dates(table["born"]).iloc[0].month) == ("7", 2)

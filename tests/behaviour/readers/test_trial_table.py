@@ -115,6 +115,12 @@ def test_an_ambiguous_date_names_the_setting_that_decides(read):
     assert read(text, date_order="day-first").sessions["started"][0].month == 2
 
 
+def test_a_file_that_contradicts_the_setting_is_refused_whole(read):
+    text = PLAIN.replace("007,2024-03-14", "007,03/14/2024").replace("2024-03-14", "03/01/2024")
+    with pytest.raises(InputError, match="'03/14/2024' is not a day-first date"):
+        read(text, date_order="day-first")
+
+
 def test_a_factor_must_be_constant_and_of_a_known_level(read):
     text = LAB_TABLE.replace("10,0,0", "10,3,0").replace("2,3,", "2,5,")
     changing, unknown = read(text, LAB).sessions["reason"]
@@ -172,7 +178,8 @@ def test_a_time_stamp_on_every_trial_does_not_make_a_session_of_each(read):
 
 def test_labels_sort_as_a_person_would_sort_them():
     days = ["-2", "-1", "0.5", "2", "10", "d2", "d10"]
-    assert sorted(days[::-1], key=lambda day: session_order([day])) == days
+    keys = [session_order([day]) for day in days]
+    assert keys == sorted(set(keys))
 
 
 def test_several_files_are_numbered_by_date_and_a_repeat_counts_once(save):

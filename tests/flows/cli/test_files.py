@@ -108,3 +108,15 @@ def test_every_real_container_gives_a_starter_that_is_valid_toml(run, shared, pa
         "inspect", next((shared / "data" / "behaviour").glob(pattern)), "--starter"
     )
     assert status == 0 and "choice" in tomllib.loads(out)["trials"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "protocol", "mice"),
+    [("abet-report-l*/W*", "abet-location-reversal", 19), ("mouse*/properly*", "metha", 40)],
+)
+def test_real_mice_reach_parameters_through_a_protocol_alone(run, shared, pattern, protocol, mice):
+    path = next((shared / "data" / "behaviour").glob(pattern))
+    status, out, _ = run("fit", path, "--protocol", protocol, "--model", "ql3")
+    kappa = table(out).query("parameter == 'kappa'")
+    assert (status, kappa["animal"].nunique()) == (0, mice)
+    assert kappa["estimate"].notna().all()
