@@ -1,7 +1,7 @@
 """An animal's trials at one time point, with what a check needs to play them again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,13 @@ class Case:
     @property
     def name(self) -> str:
         return " ".join(filter(None, self.keys.values()))
+
+    def with_rules(self) -> "Case":
+        """Where no protocol states a rule, the one that the trials follow, if there is one."""
+        if all(part.rule for part in self.parts):
+            return self
+        found = get_task(self.keys["task"]).find_rule(self.trials)
+        return replace(self, parts=tuple(replace(p, rule=p.rule or found) for p in self.parts))
 
     def trials_of(self, part: Part) -> pd.DataFrame:
         whole = len(self.parts) == 1

@@ -46,7 +46,7 @@ def predictive_checks(model: Model, case: Case, seed: int = 0) -> dict[str, pd.D
 
     Nothing if the sessions cannot be simulated, because the better side is not known.
     """
-    task = get_task(case.keys["task"])
+    task, case = get_task(case.keys["task"]), case.with_rules()
     ids = pd.Index(case.trials["session_id"].unique())
     simulated = _simulate_case(model, case, ids, seed)
     if simulated is None:

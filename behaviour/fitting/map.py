@@ -27,6 +27,7 @@ TOLERANCE = 1e-9
 # For the maximum likelihood the priors are this many times wider. That costs under 0.01 of
 # log-likelihood, and stops a climb toward a rate of exactly 0 or 1.
 _FLAT = 300.0
+_ROUNDING = 1e-10
 
 
 class Mode(NamedTuple):
@@ -149,6 +150,23 @@ def maximum_log_likelihood(fit: Fit, choices: Choices) -> float:
         )
         best = max(best, find_mode(learner, flat, starts, 1e-4, NO_COVARIANCE)[2])
     return best
+
+
+def informed(fit: Fit, choices: Choices) -> list[bool]:
+    """For each parameter, whether the likelihood at the estimates depends on it at all.
+
+    In a deterministic task, for one, a side that never pays stays at a value of 0 whatever the
+    rate of learning from no reward.
+    """
+    points = np.tile(fit.values, (len(fit.values) + 1, 1))
+    for j, each in enumerate(fit.model.parameters):
+        if each.discrete:
+            points[j, j] = each.grid[0] if fit.values[j] != each.grid[0] else each.grid[-1]
+        else:
+            x, mean = to_scale(fit.values[j], each.scale), each.prior[0]
+            points[j, j] = from_scale(mean + (1 if x <= mean else -1), each.scale)
+    *moved, here = log_likelihoods(bind(fit.model, choices), points)
+    return [bool(abs(each - here) > _ROUNDING) for each in moved]
 
 
 def log_likelihood(model: Model, choices: Choices, parameters: dict[str, float]) -> float:

@@ -8,7 +8,7 @@ from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices
 from behaviour.fitting.em import fit_em, integrated_bic
 from behaviour.fitting.grid import fit_grid
-from behaviour.fitting.map import fit_map, maximum_log_likelihood
+from behaviour.fitting.map import fit_map, informed, maximum_log_likelihood
 from behaviour.fitting.prediction import held_out_log_likelihood
 from behaviour.fitting.result import Fit
 from behaviour.models.catalogue import BASELINE
@@ -42,6 +42,7 @@ def summarise(fit: Fit, choices: Choices, baseline: Model = BASELINE) -> Summary
     # A grid fit meets the baseline on the grid, so that the same limits hold kappa in both.
     plain = fit_one(baseline, "grid" if fit.method == "grid" else "map", choices)
     to_beat = bic(plain, maximum_log_likelihood(plain, choices))
+    rows = zip(fit.parameter_rows(), informed(fit, choices), strict=True)
     return {
         "n_trials": fit.n_trials,
         "n_parameters": len(fit.values),
@@ -51,7 +52,7 @@ def summarise(fit: Fit, choices: Choices, baseline: Model = BASELINE) -> Summary
         "bic": bic(fit, maximum),
         "pseudo_r2": 1 - maximum / (fit.n_trials * math.log(0.5)),
         "beats_baseline": None if fit.model.name == baseline.name else bic(fit, maximum) < to_beat,
-        "parameters": fit.parameter_rows(),
+        "parameters": [row | {"informed": known} for row, known in rows],
     }
 
 

@@ -68,7 +68,7 @@ def _simulate(
     model: Model, method: str, cases: Sequence[Case], count: int, random: np.random.Generator
 ) -> tuple[list[dict[str, float]], list[Choices]]:
     """The real units take turns, in a random order."""
-    real = [(case, part) for case in cases for part in case.parts]
+    real = [(case, part) for case in map(Case.with_rules, cases) for part in case.parts]
     order = random.permutation(len(real))[:count]
     real = [real[index] for index in order]
     fits = fit_all(model, method, [_choices(case, case.trials_of(part)) for case, part in real])

@@ -34,7 +34,7 @@ def fit_tables(
 ) -> dict[str, pd.DataFrame]:
     """`fits`, `fit_sessions` and `parameters`. The session factors come last in each row.
 
-    `roles`, one for each fit, becomes a column.
+    `roles`, one for each fit, becomes a column. An estimate that is only its prior has none.
     """
     own = pd.DataFrame(
         {
@@ -63,6 +63,10 @@ def fit_tables(
     of_fit = own.index.repeat([len(each.summary["parameters"]) for each in fitted])
     estimates = pd.DataFrame(rows, index=of_fit).astype({"std.error": float})
     parameters = own[identity].join(estimates, how="right").join(own["beats_baseline"])
+    if roles is not None:
+        # A grid's estimate stays as the thesis would have had it.
+        is_prior = ~parameters["informed"] & (parameters["method"] != "grid")
+        parameters["role"] = parameters["role"].mask(is_prior.to_numpy())
     members = [(each.id, session) for each in fitted for session in each.unit.session_ids]
     return {
         "fits": own.join(factors, rsuffix="_factor"),

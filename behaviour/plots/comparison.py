@@ -39,7 +39,7 @@ def plot_bic_pairs(bic: pd.DataFrame, reference: str) -> "Figure":
     The difference is drawn, since BICs of long and short sessions would hide it.
     """
     others = bic.columns.drop(reference)
-    figure, axes = panels(len(others), size=(2.5, 2.3))
+    figure, axes = panels(len(others), size=(2.5, 2.3) if len(others) > 4 else (3, 3.4))
     for axis, other in zip(axes, others, strict=True):
         excess = bic[other] - bic[reference]
         axis.plot(bic[reference], excess, "o", color=BLUE, markersize=3, alpha=0.5, mew=0)

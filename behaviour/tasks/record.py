@@ -33,6 +33,8 @@ class Task:
     simulate: Callable[..., "DataFrame"]
     # (model, parameters, trials, *, rule, seed, repeats) -> the same sessions played by the model
     simulate_like: Callable[..., "DataFrame | None"]
+    # (trials) -> the rule that they followed, or None
+    find_rule: Callable[["DataFrame"], Any]
     # The measures on which simulated and real sessions are compared, with their axis labels.
     checked_measures: dict[str, str]
     # Those of them that a simulation merely copies if it has no rule to follow.

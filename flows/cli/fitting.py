@@ -194,7 +194,7 @@ class Analysis:
 
 
 def save_plots(plots: Sequence["Plot"], folder: Path) -> None:
-    from flows.stages.figures import _save_figure as save_figure
+    from flows.stages.figures import save_figure as save_figure
 
     folder.mkdir(parents=True, exist_ok=True)
     for plot in plots:

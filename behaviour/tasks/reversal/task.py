@@ -4,6 +4,7 @@ from behaviour.models.catalogue import MODELS
 from behaviour.models.model import SIDES
 from behaviour.tasks.record import Task
 from behaviour.tasks.reversal.curves import plot_curves, reversal_curve
+from behaviour.tasks.reversal.detection import find_rule
 from behaviour.tasks.reversal.measures import measures, up_to_reversal
 from behaviour.tasks.reversal.quality import flags
 from behaviour.tasks.reversal.simulation import simulate_like, simulate_sessions
@@ -30,6 +31,7 @@ REVERSAL = Task(
     thesis_model="ql4",
     simulate=simulate_sessions,
     simulate_like=simulate_like,
+    find_rule=find_rule,
     checked_measures={
         "proportion_correct": "Proportion correct",
         "proportion_left": "Proportion left",

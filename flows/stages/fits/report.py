@@ -93,6 +93,12 @@ def _estimates(plan: Plan, tables: Tables) -> list[Block]:
         "data do not identify all stay in the statistics, because leaving them out would select "
         "animals by their results."
     )
+    estimates = rows_of(tables["parameters"], plan.main)
+    if len(moot := estimates.loc[estimates["role"].isna(), "parameter"]):
+        text += (
+            f" Only {len(moot)} estimates (of {', '.join(moot.unique())}) are left out: the "
+            "parameter had no effect on those choices, so its estimate is the prior's alone."
+        )
     blocks: list[Block] = [Text(text=text)]
     if "converged" in tables["fits"] and not tables["fits"]["converged"].dropna().all():
         text = "An empirical Bayes prior was still moving at the last iteration: see `converged`."
@@ -168,8 +174,8 @@ def _checks(plan: Plan, tables: Tables) -> list[Block]:
     ]
     text = (
         f"{plan.main[0]} played each session again {REPEATS} times at the animal's estimates, with "
-        "as many choices and the same rates of reward. The sides swapped by the protocol's rule, "
-        "or, where it has none, when they did for the animal."
+        "as many choices and the same rates of reward. The sides swapped by the rule that the "
+        "protocol states or that the animal's reversals follow, and otherwise when they did for it."
     )
     summary = pd.DataFrame(rows, columns=["Measure", "Sessions", "Observed", "Simulated", "r"])
     return [Text(text=text), listing(summary, "Mean measures, and their correlation over sessions")]

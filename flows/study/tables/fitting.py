@@ -75,6 +75,12 @@ TABLES = (
             SCALE,
             Column("at_bound", "boolean", "On its grid's edge, or a rate within 0.001 of 0 or 1."),
             IDENTIFIED,
+            Column(
+                "informed",
+                "boolean",
+                "False if the parameter has no effect at all on these choices. The estimate is "
+                "then its prior's, and has no role; on a grid it is the lowest value.",
+            ),
             BEATS_BASELINE,
         ),
         own_columns=FACTORS,

@@ -1,0 +1,149 @@
+"""What the fitting methods recover, and how often they find a difference in kappa that is not there.
+
+    python benchmarks/models_recovery.py [--quick] [--only recovery|null] [--studies N]
+
+Rats play three sessions of 80/20, stopped at the fourth reversal (see model_animals.py).
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom, ttest_ind
+from threadpoolctl import threadpool_limits
+
+from behaviour.fitting.em import fit_em
+from behaviour.fitting.grid import best_cell, fit_grid
+from behaviour.fitting.map import fit_map
+from behaviour.models.catalogue import get_model
+from behaviour.models.parameters import scale_of, to_scale
+from benchmarks.model_animals import draw_rat, play
+
+QL4, MAIN = get_model("ql4"), get_model("ql4+bias+carry")
+GROUP_SIZE = 23
+
+# What the two groups are drawn from, and how the task is run.
+NULL_SCENARIOS = {
+    "nothing": ({}, {}, {}),
+    "alpha_reward (0.5 / 0.27)": ({}, {"logit_reward": -1.0}, {}),
+    "alpha_nonreward (0.31 / 0.55)": ({}, {"logit_nonreward": 0.2}, {}),
+    "beta (0.25 / 0.5)": ({"beta": 0.25}, {"beta": 0.5}, {}),
+    "side preference, SD 0.1 / 1": ({"bias": (0, 0.1)}, {"bias": (0, 1.0)}, {}),
+    "side preference, mean 0 / 0.7": ({}, {"bias": (0.7, 0.3)}, {}),
+    "both rates (0.27 / 0.05), reversals between days": (
+        {"logit_reward": -1.0, "logit_nonreward": -1.0, "carry": 0.9},
+        {"logit_reward": -3.0, "logit_nonreward": -3.0, "carry": 0.9},
+        {"between_days": True, "n_trials": 130},
+    ),
+}
+
+
+def on_scales(estimates):
+    return {name: float(to_scale(estimates[name], scale_of(name))) for name in QL4.names}
+
+
+def mean_of(fits):
+    """An animal's sessions averaged on the test scales, as a mixed model would."""
+    return pd.DataFrame(on_scales(fit.estimates) for fit in fits).mean().to_dict()
+
+
+def recovery(n_per_group, seed=0):
+    """For each method: the share of a kappa difference returned, and each parameter's error."""
+    rng = np.random.default_rng(seed)
+    rats = [draw_rat(rng, kappa=kappa) for kappa in (0.6, 1.0) for _ in range(n_per_group)]
+    played = [play(rat, rng) for rat in rats]
+    pooled = [np.concatenate(sessions) for sessions in played]
+    by_grid = [[fit_grid(QL4, each) for each in sessions] for sessions in played]
+    natural = [
+        dict(zip(QL4.names, np.mean([f.values for f in fits], axis=0), strict=True))
+        for fits in by_grid
+    ]
+    estimates = {
+        "grid, mean of sessions": map(on_scales, natural),
+        "grid, mean on test scale": map(mean_of, by_grid),
+        "map, mean of sessions": (mean_of(fit_map(QL4, each) for each in s) for s in played),
+        "pooled map (default)": (on_scales(fit_map(MAIN, each).estimates) for each in pooled),
+        "pooled em": (on_scales(fit.estimates) for fit in fit_em(MAIN, pooled).fits),
+    }
+    truth = pd.DataFrame(map(on_scales, rats))
+
+    def difference(table):
+        return table["kappa"][n_per_group:].mean() - table["kappa"][:n_per_group].mean()
+
+    rows = {}
+    for method, each in estimates.items():
+        table = pd.DataFrame(each)
+        errors = np.sqrt(((table - truth) ** 2).mean()).add_prefix("rmse ")
+        rows[method] = {"share of difference": difference(table) / difference(truth), **errors}
+    return pd.DataFrame(rows).T
+
+
+def single_sessions(n_rats, seed=1):
+    """How well one session, and three, pin each parameter down."""
+    rng = np.random.default_rng(seed)
+    rats = [draw_rat(rng, carry=rng.uniform(0.05, 0.95)) for _ in range(n_rats)]
+    played = [play(rat, rng) for rat in rats]
+    tables = {}
+    for count in (1, 3):
+        rows = pd.DataFrame(
+            row | {"true": rat[row["parameter"]]}
+            for rat, sessions in zip(rats, played, strict=True)
+            for row in fit_map(MAIN, np.concatenate(sessions[:count])).parameter_rows()
+        )
+        tables[f"{count} session(s)"] = rows.groupby("parameter", sort=False).apply(_pinned_down)
+    return pd.concat(tables, axis="columns")
+
+
+def _pinned_down(rows):
+    true, estimate = (to_scale(rows[c], rows["scale"].iloc[0]) for c in ("true", "estimate"))
+    return pd.Series(
+        {"r": np.corrcoef(true, estimate)[0, 1], "identified": rows["identified"].mean()}
+    )
+
+
+def kappas(sessions):
+    grid = np.mean([best_cell(QL4, each)[0][QL4.names.index("kappa")] for each in sessions])
+    return grid, fit_map(MAIN, np.concatenate(sessions)).estimates["kappa"]
+
+
+def false_positives(scenario, n_studies, seed=2):
+    """The share of studies with p < 0.05 for kappa, by per-session grid and by pooled map.
+
+    With one time point and no litters, the study's group test is this t test.
+    """
+    rng = np.random.default_rng([seed, list(NULL_SCENARIOS).index(scenario)])
+    *groups, task = NULL_SCENARIOS[scenario]
+    found = np.zeros(2)
+    for _ in range(n_studies):
+        samples = [
+            [kappas(play(draw_rat(rng, **group), rng, **task)) for _ in range(GROUP_SIZE)]
+            for group in groups
+        ]
+        found += ttest_ind(*samples).pvalue < 0.05
+    return found / n_studies
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", choices=["recovery", "null"])
+    parser.add_argument("--studies", type=int, default=400)
+    arguments = parser.parse_args()
+    if arguments.only != "null":
+        n = 20 if arguments.quick else 2000
+        print(f"kappa 0.6 against 1.0, {n} rats a group; errors are on the test scales")
+        print(recovery(n).round(3).to_string(), end="\n\n")
+        print(single_sessions(n).round(2).to_string(), end="\n\n", flush=True)
+    if arguments.only != "recovery":
+        n = 3 if arguments.quick else arguments.studies
+        low, high = np.array(binom.interval(0.95, n, 0.05)) / n
+        print(f"{n} studies of {GROUP_SIZE} against {GROUP_SIZE}; 5% gives {low:.1%} to {high:.1%}")
+        print(f"{'The groups differ in':50}{'grid':>8}{'pooled map':>12}")
+        for scenario in NULL_SCENARIOS:
+            grid, pooled = false_positives(scenario, n)
+            print(f"{scenario:50}{grid:8.1%}{pooled:12.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
