@@ -30,8 +30,10 @@ def add(
     /,
     *paths: Path,
     protocol: Annotated[list[str] | None, Parameter(negative=())] = None,
+    animal: str | None = None,
+    timepoint: str | None = None,
 ) -> int:
-    """Take in session files, folders of them, and BIDS folders. The originals are only read.
+    """Take in session files, and BIDS or Bruker folders. The originals are only read.
 
     Parameters
     ----------
@@ -41,8 +43,13 @@ def add(
         What to take in.
     protocol
         A protocol for the study to keep and use: a TOML file, or the name of a shipped one.
+    animal
+        Whose Bruker scans these are, if not the subject that was typed at the console.
+    timepoint
+        The time point of Bruker scans, if their date does not give it.
     """
     from flows.errors import StudyError
+    from flows.study.bruker_intake import Whose
     from flows.study.folder import open_study
     from flows.study.intake import add_paths, add_protocol
 
@@ -53,7 +60,9 @@ def add(
         verdict = add_protocol(opened, name)
         console.print(f"{verdict.name}: {verdict.outcome}.")
     refused = 0
-    for verdict in add_paths(opened, paths):
+    for verdict in add_paths(
+        opened, paths, Whose(animal, timepoint) if animal or timepoint else None
+    ):
         refused += verdict.outcome == "refused"
         style = "red" if verdict.outcome == "refused" else None
         console.print(f"{verdict.name}: {verdict.outcome}. {verdict.detail}".strip(), style=style)

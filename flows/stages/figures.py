@@ -28,7 +28,7 @@ def draw(run: Run, result: StageResult, title: str, plots: Sequence[Plot]) -> li
     steps = [
         Step(
             f"draw {plot.name}",
-            _save_figure,
+            save_figure,
             {"plot": plot.function, "arguments": plot.arguments, "file": f"{plot.name}.png"},
             writes_to=run.study.derivatives / "figures",
         )
@@ -46,7 +46,7 @@ def draw(run: Run, result: StageResult, title: str, plots: Sequence[Plot]) -> li
     return blocks
 
 
-def _save_figure(
+def save_figure(
     plot: Callable[..., Any], arguments: Mapping[str, Any], file: str, out: Path
 ) -> None:
     import matplotlib

@@ -9,6 +9,7 @@ from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.sessions import SessionFile, read_file
 from flows.errors import USER_ERRORS, StudyError
+from flows.study.bruker_intake import Whose, add_bruker, is_bruker
 from flows.study.files import copy_file, sha256_of, visible_files
 from flows.study.folder import Study
 from flows.study.scan_intake import add_bids, is_bids
@@ -41,11 +42,15 @@ def add_protocol(study: Study, name_or_path: str) -> Verdict:
     )
 
 
-def add_paths(study: Study, paths: Iterable[Path]) -> Iterator[Verdict]:
-    """Take in session files, folders of them and BIDS folders. A refusal stops no other file."""
+def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -> Iterator[Verdict]:
+    """Take in session files, and folders of them or of scans. A refusal stops no other file."""
     protocols = study_protocols(study)
     for path in paths:
-        if path.is_dir() and is_bids(path):
+        if path.is_dir() and not is_bids(path) and is_bruker(path):
+            yield from add_bruker(study, path, whose or Whose())
+        elif whose:
+            yield Verdict(str(path), "refused", "--animal and --timepoint are for Bruker folders.")
+        elif path.is_dir() and is_bids(path):
             yield from add_bids(study, path)
         elif path.is_dir() and not visible_files(path):
             yield Verdict(str(path), "refused", "The folder is empty.")

@@ -7,5 +7,5 @@ from typing import Literal
 @dataclass(frozen=True)
 class Verdict:
     name: str
-    outcome: Literal["accepted", "already here", "refused"]
+    outcome: Literal["accepted", "already here", "passed over", "refused"]
     detail: str = ""

@@ -1,4 +1,4 @@
-"""Freedman-Lane permutation tests with TFCE and family-wise error control (Winkler et al., 2014)."""
+"""Freedman-Lane permutation tests with TFCE, corrected family-wise (Winkler et al., 2014)."""
 
 import math
 from collections import Counter

@@ -1,6 +1,6 @@
 """TFCE and permutation tests, against integrals, nilearn and counting."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ def integral(image, thresholds):
     """The definition, by labelling the clusters in each slab between two thresholds."""
     total = np.zeros(image.shape)
     for sign in (1, -1):
-        for low, high in zip(thresholds, thresholds[1:], strict=False):
+        for low, high in pairwise(thresholds):
             labels, _ = ndimage.label(sign * image > (low + high) / 2)
             extent = np.bincount(labels.ravel())[labels] * (labels > 0)
             total += sign * np.sqrt(extent) * (high**3 - low**3) / 3

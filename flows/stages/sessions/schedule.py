@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from behaviour.readers.identity import file_stem, session_order
-from flows.errors import StudyError
 from flows.stages.sessions.roster import slot_numbers
 from flows.stages.sessions.status import set_aside
 from flows.study.settings.design import ONLY_TIMEPOINT, Timepoint
+from flows.study.timepoints import ages_in_days, timepoints_holding, uses_ages
 
 SERIES = ["animal", "task", "timepoint"]
 # Sessions that the animal did, whether or not they can be analysed.
@@ -23,18 +23,17 @@ def with_timepoints(
     if not timepoints:
         return _with_written_timepoints(sessions, written)
     day = sessions["started"].dt.normalize()
-    age_days = (day - _birth_dates(sessions, animals, timepoints)).dt.days
-    holds = pd.DataFrame({t.name: _holds(t, day, age_days) for t in timepoints})
+    holds = timepoints_holding(timepoints, sessions["animal"], day, animals)
     by_date = holds.idxmax(axis="columns").where(holds.sum(axis="columns") == 1)
     by_name = written.str.casefold().map({t.name.casefold(): t.name for t in timepoints})
     sessions = sessions.assign(timepoint=by_name.where(written.notna(), by_date).astype("str"))
     unplaced = sessions["timepoint"].isna()
-    uses_age = any(t.min_age_days is not None or t.max_age_days is not None for t in timepoints)
+    lacks_age = ages_in_days(sessions["animal"], day, animals).isna() & uses_ages(timepoints)
     faults = {
         "Its file names a time point that is not in study.toml.": written.notna(),
         "It has no date, and no column gives its time point.": day.isna(),
         "It falls in more than one time point of study.toml.": holds.any(axis="columns"),
-        "Its animal has no birth_date to give it a time point.": age_days.isna() & uses_age,
+        "Its animal has no birth_date to give it a time point.": lacks_age,
     }
     for reason, applies in faults.items():
         sessions = set_aside(sessions, unplaced & applies, "failed", reason)
@@ -88,29 +87,3 @@ def _with_written_timepoints(sessions: pd.DataFrame, written: pd.Series) -> pd.D
     spelling = written.groupby(written.str.casefold()).transform("min")
     reason = "Other sessions name a time point and this one does not."
     return set_aside(sessions.assign(timepoint=spelling), written.isna(), "failed", reason)
-
-
-def _birth_dates(
-    sessions: pd.DataFrame, animals: pd.DataFrame, timepoints: Sequence[Timepoint]
-) -> pd.Series:
-    if "birth_date" in animals:
-        born = animals.set_index("animal")["birth_date"].reindex(sessions["animal"])
-        return born.set_axis(sessions.index)
-    if any(t.min_age_days is not None or t.max_age_days is not None for t in timepoints):
-        raise StudyError("Time points by age need a `birth_date` column in the animals table.")
-    return pd.Series(pd.NaT, index=sessions.index, dtype=sessions["started"].dtype)
-
-
-def _holds(timepoint: Timepoint, day: pd.Series, age_days: pd.Series) -> pd.Series:
-    tests = []
-    if timepoint.first_day:
-        tests.append(day >= pd.Timestamp(timepoint.first_day))
-    if timepoint.last_day:
-        tests.append(day <= pd.Timestamp(timepoint.last_day))
-    if timepoint.min_age_days is not None:
-        tests.append(age_days >= timepoint.min_age_days)
-    if timepoint.max_age_days is not None:
-        tests.append(age_days <= timepoint.max_age_days)
-    if not tests:
-        return pd.Series(False, index=day.index)
-    return pd.concat(tests, axis="columns").all(axis="columns")

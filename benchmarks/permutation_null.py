@@ -1,0 +1,86 @@
+"""Family-wise error of the voxel-wise tests when nothing differs.
+
+    python benchmarks/permutation_null.py [--quick]
+
+Each simulated study has smooth maps of 1,000 voxels and no effect of the tested term. It counts
+as an error if any voxel has a corrected p of 0.05 or less.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage, stats
+
+from behaviour.statistics.exchange import term_designs
+from behaviour.statistics.formula import parse_formula
+from rodent_mri.inference.permutation import Design, permutation_test
+
+MASK = np.ones((10, 10, 10), bool)
+
+
+def noise(count, random):
+    maps = ndimage.gaussian_filter(random.normal(size=(count, *MASK.shape)), (0, 1, 1, 1))[:, MASK]
+    return maps / maps.std()
+
+
+def plain(random):
+    animals = pd.DataFrame({"group": ["a"] * 10 + ["b"] * 14})
+    return animals, noise(24, random)
+
+
+def strong_nuisance(random):
+    """Weight correlates 0.8 with kappa, and moves the maps by three times their noise."""
+    weight = random.normal(size=24)
+    animals = pd.DataFrame({"weight": weight, "kappa": 0.8 * weight + 0.6 * random.normal(size=24)})
+    return animals, noise(24, random) + 3 * weight[:, None] * noise(1, random)
+
+
+def litters(random):
+    """Twelve litters of two to six, treated whole. Half of the variance is the litter's."""
+    litter = np.repeat(np.arange(12), random.integers(2, 7, 12))
+    animals = pd.DataFrame(
+        {
+            "animal": np.arange(len(litter)).astype(str),
+            "litter": litter.astype(str),
+            "group": np.where(litter % 2, "a", "b"),
+            "sex": np.resize(["female", "male"], len(litter)),
+            "kappa": 0.6 * random.normal(size=12)[litter] + random.normal(size=len(litter)),
+        }
+    )
+    return animals, noise(len(litter), random) + noise(12, random)[litter]
+
+
+def litters_ignored(random):
+    animals, maps = litters(random)
+    return animals.drop(columns="litter"), maps
+
+
+CASES = (
+    ("two groups", plain, "group", "group"),
+    ("strong correlated nuisance", strong_nuisance, "kappa + weight", "kappa"),
+    ("treatment per litter", litters, "sex * group", "group"),
+    ("sex x treatment per litter", litters, "sex * group", "sex:group"),
+    ("covariate that runs in litters", litters, "kappa + sex + group", "kappa"),
+    ("mean change, with litters", litters, "sex * group", "(Intercept)"),
+    ("control: litters not declared", litters_ignored, "sex * group", "group"),
+)
+
+
+def errs(simulate, formula, term, seed):
+    animals, maps = simulate(np.random.default_rng(seed))
+    designs = term_designs(animals, parse_formula(formula), test_mean=True)
+    (of_term,) = (design for design in designs if design.term == term)
+    design = Design(of_term.tested, of_term.nuisance, of_term.blocks)
+    test = permutation_test(of_term.averaging @ maps, MASK, design, permutations=199, seed=seed)
+    return test.p_fwe.min() <= 0.05
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true")
+    studies = 20 if parser.parse_args().quick else 2000
+    for title, simulate, formula, term in CASES:
+        errors = sum(errs(simulate, formula, term, seed) for seed in range(studies))
+        low, high = stats.binomtest(int(errors), studies).proportion_ci()
+        print(f"{title:32} {errors / studies:6.1%}  (95% interval {low:.1%} to {high:.1%})")
