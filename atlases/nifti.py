@@ -1,7 +1,7 @@
 """NIfTI files in and out. Headers are normalised here, once, and nowhere else."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,21 +65,49 @@ def read_volume(path: Path) -> Volume:
 def write_volume(
     path: Path, volume: Volume, *, frame_seconds: float | None = None, vectors: bool = False
 ) -> None:
-    """Write a `.nii.gz` or `.nii` that every reader places alike, with the same bytes each time."""
+    """Write a `.nii.gz` that every reader places alike, with the same bytes each time."""
     data = volume.data.astype(np.uint8) if volume.data.dtype == bool else volume.data
-    image = nib.Nifti1Image(data[:, :, :, None] if vectors else data, volume.affine)
-    image.set_qform(volume.affine, code="aligned")
-    image.header.set_xyzt_units("mm", "sec")
+    data = data[:, :, :, None] if vectors else data
+    header = _header(data.shape, data.dtype, volume.affine, frame_seconds)
     if vectors:
-        image.header.set_intent("vector")
-    if frame_seconds is not None:
-        image.header.set_zooms((*volume.voxel_mm, frame_seconds))
+        header.set_intent("vector")
+    _write(path, header, [data])
+
+
+def write_series(path: Path, mask: Volume, series: Array, *, frame_seconds: float) -> None:
+    """Write (frames, voxels of `mask`) as a 4D image of scaled 16-bit integers, frame by frame."""
+    header = _header((*mask.shape, len(series)), np.dtype(np.int16), mask.affine, frame_seconds)
+    step = np.float32(max(series.max(), -series.min(), 1e-12) / 32_000)
+    header.set_slope_inter(step, 0)
+    places = np.ravel_multi_index(np.nonzero(mask.data), mask.shape, order="F")
+
+    def frames() -> Iterator[Array]:
+        frame = np.zeros(mask.data.size, np.int16)
+        for values in series:
+            frame[places] = np.rint(values / step)
+            yield frame
+
+    _write(path, header, frames())
+
+
+def _header(shape: tuple[int, ...], dtype: np.dtype, affine: Array, seconds: float | None) -> Any:
+    header = nib.Nifti1Header()
+    header.set_data_shape(shape)
+    header.set_data_dtype(dtype)
+    header.set_sform(affine, code="aligned")
+    header.set_qform(affine, code="aligned")
+    header.set_xyzt_units("mm", "sec")
+    if seconds is not None:
+        header["pixdim"][4] = seconds
+    return header
+
+
+def _write(path: Path, header: Any, blocks: Iterable[Array]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix != ".gz":
-        image.to_filename(path)
-        return
     with path.open("wb") as file, igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
-        packed.write(image.to_bytes())
+        header.write_to(packed)
+        for block in blocks:
+            packed.write(block.tobytes(order="F"))
 
 
 @contextmanager

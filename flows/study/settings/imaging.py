@@ -1,12 +1,74 @@
 """The [imaging] section of study.toml."""
 
-from typing import Any
+import re
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
 
 from flows.study.settings.section import Section
+from rodent_mri.options import FUNCTIONAL_PRESETS, FunctionalOptions, RegistrationOptions
+
+RESERVED_REGIONS = ("brain", "white_matter", "csf")
 
 
 class ImagingSettings(Section):
-    """Imaging."""
+    """MRI scans. Every length is in true mm, whatever the headers say."""
+
+    preset: Literal["default", "standardrat"] = Field(
+        "default",
+        description='"standardrat" changes the defaults of [imaging.functional] to the consensus '
+        "of Grandjean et al. (2023).",
+    )
+    anatomical: str | None = Field(
+        None,
+        description="The BIDS suffix of the anatomicals to use. Unset, it is the one that most "
+        "sessions have.",
+        examples=["T2w"],
+    )
+    template: Literal["study", "timepoint", "atlas"] = Field(
+        "study",
+        description="Build one template for the study or one for each time point, or register "
+        "straight to the atlas. A template is frozen once built: delete template/ to rebuild it.",
+    )
+    template_scans: int = Field(
+        16,
+        ge=2,
+        description="A template is built from at most this many anatomicals, spread evenly.",
+    )
+    regions: dict[str, tuple[int | str, ...]] = Field(
+        {},
+        description="Regions of your own, beside the named ones: the ids or names of their labels.",
+        examples=[{"ventral_orbitofrontal": ["Ventral orbital area", 400]}],
+    )
+    seeds: tuple[str, ...] | None = Field(
+        None,
+        description="The regions that get a seed map. Unset, all of them do.",
+        examples=[["prelimbic", "amygdala"]],
+    )
+    registration: RegistrationOptions = Field(default_factory=RegistrationOptions)
+    functional: FunctionalOptions = Field(default_factory=FunctionalOptions)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("preset") == "standardrat":
+            own = values.get("functional", {})
+            if isinstance(own, dict):
+                return values | {"functional": FUNCTIONAL_PRESETS["standardrat"] | own}
+        return values
+
+    @field_validator("regions")
+    @classmethod
+    def _regions_are_usable(cls, regions: dict[str, Any]) -> dict[str, Any]:
+        for name, labels in regions.items():
+            if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or name in RESERVED_REGIONS:
+                raise ValueError(
+                    f"{name!r} cannot name a region: use lower-case words joined by _, other than "
+                    + ", ".join(RESERVED_REGIONS)
+                )
+            if not labels:
+                raise ValueError(f"the region {name} has no labels")
+        return regions
 
 
-THESIS: dict[str, Any] = {}
+THESIS: dict[str, Any] = {"template": "timepoint", "functional": FUNCTIONAL_PRESETS["thesis"]}

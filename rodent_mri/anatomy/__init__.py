@@ -1,0 +1,1 @@
+"""Anatomical scans: bias correction, the study template and region volumes."""

@@ -1,0 +1,1 @@
+"""Region time series, their correlations, and seed maps."""

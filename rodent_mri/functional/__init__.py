@@ -1,0 +1,1 @@
+"""Functional runs, from their echoes to a cleaned series in template space."""

@@ -1,0 +1,134 @@
+"""From a prepared run to its cleaned series, region signals and seed maps in template space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from atlases.volume import Array, Volume, grid_around, mask_on
+from rodent_mri.anatomy.volumes import BRAIN, TISSUES, PlacedRegion
+from rodent_mri.connectivity.signals import region_weights
+from rodent_mri.errors import ScanError
+from rodent_mri.functional.cleaning import Cleaner, make_cleaner, smooth_in_mask
+from rodent_mri.functional.confounds import frame_table, regressors
+from rodent_mri.functional.motion import MIN_VOXELS, RAT_RADIUS_MM, motion_parameters
+from rodent_mri.functional.native import NativeRun
+from rodent_mri.options import FunctionalOptions
+from rodent_mri.quality.verdict import Finding
+
+RAT_VOXEL_MM = 0.3
+MIN_SIGNAL = 0.1  # of the brain's median: below it a voxel has dropped out
+MIN_DEGREES_OF_FREEDOM = 10
+MIN_BRAIN_COVERAGE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class CleanedRun:
+    """Signals are in % of each voxel's mean, and in the short form of `cleaner`."""
+
+    mask: Volume  # the brain voxels that have signal
+    cleaner: Cleaner
+    voxels: Array  # (components, voxels of the mask), smoothed
+    regions: Array  # (components, regions), not smoothed
+    region_keys: list[tuple[str, str]]
+    region_coverage: Array
+    frames: pd.DataFrame  # confounds and censoring, for the steady frames
+    tsnr: float
+    coverage: float
+    findings: list[Finding]
+
+
+def output_brain(mask: Volume, options: FunctionalOptions, size: float) -> Volume:
+    """The template's brain mask on the grid that every run is resampled to."""
+    voxel_mm = options.voxel_mm or RAT_VOXEL_MM * size
+    return mask_on(mask, grid_around(mask.points_inside(), voxel_mm, voxel_mm))
+
+
+def clean_run(
+    run: NativeRun,
+    brain: Volume,
+    points: Array,
+    regions: Sequence[PlacedRegion],
+    options: FunctionalOptions,
+    *,
+    tr_seconds: float,
+    size: float = 1.0,
+    axes: Array | None = None,
+) -> CleanedRun:
+    """`points` (voxels, 3) is where each voxel of `brain` lies in the run's reference image."""
+    has_signal = _has_signal(run.mean, points)
+    mask = brain.with_data(brain.data.copy())
+    mask.data[brain.data] = has_signal
+    series = run.at(points[has_signal])
+    motion = motion_parameters(run.motion, points.mean(axis=0), axes)
+    frames = frame_table(series, motion, options, radius_mm=RAT_RADIUS_MM * size)
+    kept = ~frames["censored"].to_numpy()
+    tsnr = _to_percent_change(series, kept)
+    weights = region_weights([r for r in regions if r.name != BRAIN], brain, mask.data)
+    means = weights.means(series)
+    is_tissue = np.array([name in TISSUES for name, _ in weights.keys])
+    frames["global_signal"] = series.mean(axis=1)
+    for column in np.flatnonzero(is_tissue):
+        frames[weights.keys[column][0]] = means[:, column]
+    confounds, missing = regressors(frames, options)
+    band = {"high_pass_hz": options.high_pass_hz, "low_pass_hz": options.low_pass_hz}
+    cleaner = make_cleaner(kept, confounds, tr_seconds=tr_seconds, **band)
+    if cleaner.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM // 2:
+        raise ScanError(
+            f"Filtering and regression leave {cleaner.degrees_of_freedom} degrees of freedom in "
+            f"{kept.sum()} kept frames. The run is too short for this band and these confounds."
+        )
+    coverage = float(has_signal.mean())
+    return CleanedRun(
+        mask,
+        cleaner,
+        smooth_in_mask(cleaner.components(series), mask, options.smoothing_fwhm_mm),
+        cleaner.components(means[:, ~is_tissue]),
+        [key for key in weights.keys if key[0] not in TISSUES],
+        weights.coverage[~is_tissue],
+        frames,
+        tsnr,
+        coverage,
+        _judge(kept, cleaner, missing, coverage, options),
+    )
+
+
+def _has_signal(mean: Volume, points: Array) -> Array:
+    level, seen = mean.at(points), mean.covers(points)
+    if seen.sum() < MIN_VOXELS or not np.median(level[seen]) > 0:
+        raise ScanError(
+            "The run has no signal where the brain is. Give magnitude images, as acquired."
+        )
+    return level > MIN_SIGNAL * np.median(level[seen])
+
+
+def _to_percent_change(series: Array, kept: Array) -> float:
+    """In place; this also takes out the coil's bias. Returns the median temporal SNR."""
+    shares = (kept / max(kept.sum(), 1)).astype(np.float32)
+    mean = shares @ series
+    series -= mean
+    series *= 100 / np.maximum(mean, np.float32(1e-3 * np.median(mean) + 1e-12))
+    spread = np.sqrt(np.median(np.einsum("t,tv,tv->v", shares, series, series)))
+    if kept.sum() > 1 and not spread > 1e-4:
+        raise ScanError("The run's frames are all the same. Convert it again.")
+    return float(100 / max(spread, 1e-4))
+
+
+def _judge(
+    kept: Array, cleaner: Cleaner, missing: list[str], coverage: float, options: FunctionalOptions
+) -> list[Finding]:
+    findings = []
+    if kept.mean() < options.min_kept_fraction:
+        findings.append(
+            Finding("excluded", f"Censoring leaves {kept.sum()} of {len(kept)} frames.")
+        )
+    if cleaner.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM:
+        reason = f"Cleaning leaves only {cleaner.degrees_of_freedom} degrees of freedom."
+        findings.append(Finding("excluded", reason))
+    if missing:
+        reason = f"Not regressed out, for want of a mask in view: {', '.join(missing)}."
+        findings.append(Finding("flagged", reason))
+    if coverage < MIN_BRAIN_COVERAGE:
+        findings.append(Finding("flagged", f"Only {coverage:.0%} of the brain has signal."))
+    return findings

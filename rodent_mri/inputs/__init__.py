@@ -1,0 +1,1 @@
+"""BIDS folders and the scans in them."""

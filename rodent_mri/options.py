@@ -1,0 +1,149 @@
+"""The choices that shape the processing. Every length is in true mm."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from rodent_mri.registration.orientation import ORIENTATIONS
+
+Confound = Literal["motion", "white_matter", "csf", "global_signal"]
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class RegistrationOptions(_Options):
+    """How scans are brought onto the template."""
+
+    orientation: str = Field(
+        "auto",
+        description='Where the x, y and z axes of the headers point in the animal: "RAS" trusts '
+        'them, "RIA" is right, inferior, anterior, and "auto" searches the 24 rotations.',
+    )
+    upscale: float = Field(
+        10.0,
+        ge=1,
+        le=20,
+        description="ANTs sees voxels this many times their size. Results are in true mm anyway.",
+    )
+    voxel_mm: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="The voxel size at which images are registered. 0 takes it from the size of "
+        "the atlas's brain: 0.45 mm for a rat.",
+    )
+    warp_iterations: tuple[Annotated[int, Field(ge=0, le=500)], ...] = Field(
+        (30, 30),
+        min_length=1,
+        max_length=3,
+        description="SyN iterations at each level, from coarse to fine.",
+    )
+
+    @field_validator("orientation")
+    @classmethod
+    def _is_a_rotation(cls, value: str) -> str:
+        if value != "auto" and value not in ORIENTATIONS:
+            raise ValueError(
+                f"{value!r} is not a rotation, and a mirror image would swap left and right. "
+                f'Use "auto" or one of {", ".join(ORIENTATIONS)}'
+            )
+        return value
+
+    @field_validator("voxel_mm")
+    @classmethod
+    def _is_workable(cls, value: float) -> float:
+        return _voxel_size(value)
+
+
+class FunctionalOptions(_Options):
+    """How a functional run is cleaned."""
+
+    drop_frames: int = Field(
+        0,
+        ge=0,
+        description="Frames to drop from the start. Any more that are not yet at steady state "
+        "are found and censored.",
+    )
+    echoes: Literal["t2star", "mean"] = Field(
+        "t2star", description="Combine echoes with weights from each voxel's T2*, or as their mean."
+    )
+    slice_timing: bool = Field(
+        True, description="Correct slice timing when the sidecar has a plausible SliceTiming."
+    )
+    despike: bool = Field(True, description="Squash spikes in each voxel's time series.")
+    distortion_correction: bool = Field(
+        False,
+        description="Warp the EPI to the anatomical along the sidecar's PhaseEncodingDirection.",
+    )
+    voxel_mm: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="The voxel size in template space. 0 takes it from the size of the atlas's "
+        "brain: 0.3 mm for a rat.",
+    )
+    censor_dvars_iqr: float = Field(
+        1.5,
+        ge=0,
+        description="Censor frames whose DVARS is this many interquartile ranges above the third "
+        "quartile. 0 turns it off.",
+    )
+    censor_displacement_mm: float = Field(
+        0.1, ge=0, description="Censor frames with more framewise displacement. 0 turns it off."
+    )
+    min_kept_fraction: float = Field(
+        0.5, ge=0, le=1, description="Exclude a run when censoring leaves less of it than this."
+    )
+    confounds: tuple[Confound, ...] = Field(
+        ("motion", "white_matter", "csf"),
+        description="Signals to regress out: motion, white_matter, csf, global_signal.",
+    )
+    high_pass_hz: float = Field(0.01, ge=0, description="Remove slower changes. 0 turns it off.")
+    low_pass_hz: float = Field(0.1, ge=0, description="Remove faster changes. 0 turns it off.")
+    smoothing_fwhm_mm: float = Field(
+        0.5,
+        ge=0,
+        le=3,
+        description="Smoothing of the cleaned series and seed maps, in true mm. Region means come "
+        "from unsmoothed data.",
+    )
+
+    @field_validator("voxel_mm")
+    @classmethod
+    def _is_workable(cls, value: float) -> float:
+        return _voxel_size(value)
+
+    @model_validator(mode="after")
+    def _band_is_open(self) -> "FunctionalOptions":
+        if 0 < self.low_pass_hz <= self.high_pass_hz:
+            raise ValueError("low_pass_hz must be above high_pass_hz, or nothing is left")
+        return self
+
+
+# What each preset changes in `FunctionalOptions`: Zühlsdorff (2022), and the consensus of
+# Grandjean et al. (2023).
+FUNCTIONAL_PRESETS: dict[str, dict[str, object]] = {
+    "thesis": {
+        "drop_frames": 5,
+        "echoes": "mean",
+        "censor_displacement_mm": 0.0,
+        "confounds": (),
+        "low_pass_hz": 0.0,
+        "smoothing_fwhm_mm": 1.7,
+    },
+    "standardrat": {
+        "slice_timing": False,
+        "despike": False,
+        "censor_dvars_iqr": 0.0,
+        "censor_displacement_mm": 0.0,
+        "confounds": ("motion", "global_signal"),
+    },
+}
+
+
+def _voxel_size(value: float) -> float:
+    if 0 < value < 0.1:
+        raise ValueError("the finest voxel size is 0.1 mm")
+    return value

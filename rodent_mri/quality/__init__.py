@@ -1,0 +1,1 @@
+"""Scores and verdicts that keep a bad scan from passing in silence."""

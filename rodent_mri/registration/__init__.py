@@ -1,0 +1,1 @@
+"""Bringing one image onto another: the pose search, ANTs and transforms."""

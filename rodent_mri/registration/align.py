@@ -1,0 +1,152 @@
+"""The recipes that bring an anatomical or an EPI onto a target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from atlases.volume import Array, Volume, move_points
+from rodent_mri.anatomy.bias import matched_log_bias, without_bias
+from rodent_mri.options import RegistrationOptions
+from rodent_mri.quality.alignment import alignment_score
+from rodent_mri.quality.verdict import (
+    ANATOMICAL_LIMITS,
+    EPI_LIMITS,
+    Finding,
+    judge_alignment,
+)
+from rodent_mri.registration.engine import Linear, fit_linear, fit_warp, n4_log_bias
+from rodent_mri.registration.orientation import AS_LABELLED
+from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses
+from rodent_mri.registration.target import Target
+from rodent_mri.registration.transform import Transform
+
+BIAS_ROUNDS = 3
+SETTLED_VOXELS = 0.25
+STARTS = 2
+VOLUME_RATIO_LIMITS = (0.4, 1.8)  # of scan to target; a weanling's brain is 0.6 of an adult's
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    transform: Transform  # from target to scan points
+    log_bias: list[Volume]  # in the scan's space: see `without_bias`
+    score: float
+    orientation: str
+    coverage: float  # the share of the target's brain that the scan shows
+
+
+class _Fit:
+    """A scan on its way onto a target: its matrix and bias fields so far."""
+
+    def __init__(self, scan: Volume, target: Target, pose: Pose) -> None:
+        self.original = self.scan = scan
+        self.target, self.matrix, self.orientation = target, pose.matrix, pose.orientation
+        self.log_bias: list[Volume] = []
+
+    def view(self, order: int = 1) -> tuple[Array, Array]:
+        """The scan on the target's grid, and where it has data."""
+        moved, grid = self.scan.moved(np.linalg.inv(self.matrix)), self.target.image
+        return moved.on(grid, order=order, extend=True).data, moved.covers(grid.points())
+
+    def refine(self, kind: Linear, shrink: tuple[int, ...]) -> float:
+        """Improve the matrix; returns how far that moved the brain on average, in voxels."""
+        step = fit_linear(self.target, *self.view(), kind, shrink)
+        self.matrix = self.matrix @ step
+        points = self.target.brain.points_inside()
+        moved_mm = np.linalg.norm(move_points(step, points) - points, axis=1).mean()
+        return float(moved_mm / self.target.voxel_mm)
+
+    def correct_with_n4(self) -> None:
+        image, seen = self.view()
+        self._divide(n4_log_bias(self.target, image, self.target.brain.data & seen))
+
+    def match_bias(self) -> None:
+        image, seen = self.view()
+        if (core := self.target.core & seen & (image > 0)).any():
+            self._divide(matched_log_bias(image, self.target.image, core))
+
+    def finish(self, displacement: Volume | None = None) -> Alignment:
+        transform = Transform(self.matrix, displacement)
+        points = transform(self.target.image.points())
+        seen = self.scan.covers(points)
+        score = alignment_score(self.target, self.scan.at(points), seen)
+        coverage = float(seen[self.target.brain.data].mean())
+        return Alignment(transform, self.log_bias, score, self.orientation, coverage)
+
+    def _divide(self, log_field: Array) -> None:
+        self.log_bias.append(self.target.image.with_data(log_field).moved(self.matrix))
+        self.scan = without_bias(self.original, self.log_bias)
+
+
+def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
+    """Pose, N4, affine and bias matching in turns, then SyN. A poor fit gets a second start."""
+    small = scan.blurred_to(target.voxel_mm)
+    results = []
+    for pose in find_poses(small, target, allowed_orientations(scan, options.orientation))[:STARTS]:
+        fit = _Fit(small, target, pose)
+        fit.correct_with_n4()
+        fit.refine("Similarity", (3, 2))
+        for _ in range(BIAS_ROUNDS):
+            fit.match_bias()
+            if fit.refine("Affine", (2, 1)) < SETTLED_VOXELS:
+                break
+        fit.match_bias()
+        warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations)
+        results.append(fit.finish(warp))
+        if results[-1].score >= ANATOMICAL_LIMITS[1]:
+            break
+    return max(results, key=lambda result: result.score)
+
+
+def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:
+    """For a run with no anatomical. A free affine would squash the brain, so the size is one number."""
+    small = epi.blurred_to(target.voxel_mm)
+    pose = find_poses(small, target, allowed_orientations(epi, options.orientation))[0]
+    fit = _Fit(small, target, pose)
+    fit.correct_with_n4()
+    fit.refine("Similarity", (3, 2, 1))
+    fit.correct_with_n4()
+    warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations, contrast="epi")
+    return fit.finish(warp)
+
+
+def align_epi_to_anatomical(
+    epi: Volume, target: Target, *, search: bool, phase_direction: Array | None = None
+) -> Alignment:
+    """Rigid, then, given the world direction of phase encoding, a warp along that axis alone.
+
+    The start is where the scanner put both images, and also, if that differs, the best shift.
+    With `search`, other orientations compete for the second start.
+    """
+    small = epi.blurred_to(target.voxel_mm)
+    orientations = allowed_orientations(epi, "auto" if search else AS_LABELLED)
+    starts = find_poses(small, target, orientations, scales=(1.0,))[:1]
+    points = target.brain.points_inside()
+    gap_mm = np.linalg.norm(move_points(starts[0].matrix, points) - points, axis=1).mean()
+    if gap_mm > 3 * target.voxel_mm and small.covers(points).mean() > 0.1:
+        starts.append(Pose(np.eye(4), AS_LABELLED, np.nan))
+    fits = [_Fit(small, target, pose) for pose in starts]
+    for fit in fits:
+        fit.correct_with_n4()
+        fit.refine("Rigid", (2, 1))
+    rigid, best = max(((fit.finish(), fit) for fit in fits), key=lambda pair: pair[0].score)
+    if phase_direction is None:
+        return rigid
+    axis = int(np.abs(best.matrix[:3, :3].T @ phase_direction).argmax())
+    view = best.view(order=3)
+    return best.finish(
+        fit_warp(target, *view, iterations=(20, 10), contrast="epi", along_axis=axis)
+    )
+
+
+def judge(alignment: Alignment, what: str, *, epi: bool, chosen: str = "auto") -> list[Finding]:
+    """What a user should know of an alignment. `chosen` is the orientation setting."""
+    findings = judge_alignment(what, alignment.score, EPI_LIMITS if epi else ANATOMICAL_LIMITS)
+    ratio = abs(np.linalg.det(alignment.transform.matrix))
+    if not VOLUME_RATIO_LIMITS[0] <= ratio <= VOLUME_RATIO_LIMITS[1]:
+        reason = f"{what} makes the brain {ratio:.2f} times the volume of its target."
+        findings.append(Finding("excluded", f"{reason} Check the voxel size and the species."))
+    if alignment.orientation not in (AS_LABELLED, chosen):
+        reason = f"{what} had to turn the image: its axes point {alignment.orientation}, not RAS."
+        findings.append(Finding("flagged", f"{reason} Check left and right."))
+    return findings

@@ -1,0 +1,119 @@
+"""Finding roughly where the brain is and which way it faces, whatever the header says.
+
+A gradient search ends far off, and without complaint, when it starts 60 degrees away. So every
+quarter turn is tried at every shift, by masked correlation in the Fourier domain (Padfield, 2012).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from atlases.volume import Array, Volume, grid_around, translation
+from rodent_mri.errors import ScanError
+from rodent_mri.registration.orientation import AS_LABELLED, ORIENTATIONS
+from rodent_mri.registration.target import Target
+
+SLAB_MM = 12.0  # so thin a scan fits the brain in several ways
+SEARCH_VOXELS = 5 / 3  # of the target's
+DETAIL_VOXELS = 2.7  # of the search's
+SCALES = (1.0, 0.9)
+MIN_OVERLAP = 0.6  # of the most that the field of view allows
+HEADER_BONUS = 1.1  # a turn must fit clearly better than the header's own pose
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    matrix: Array  # from target to scan points
+    orientation: str  # where the header's x, y and z axes really point
+    correlation: float
+
+
+def allowed_orientations(scan: Volume, setting: str) -> list[str]:
+    """All 24 for "auto", unless the scan is a thin slab; otherwise the one that was set."""
+    if setting != "auto":
+        return [setting]
+    return [AS_LABELLED] if scan.extent_mm.min() <= SLAB_MM + 1e-3 else list(ORIENTATIONS)
+
+
+def find_poses(
+    scan: Volume, target: Target, orientations: Sequence[str], scales: Sequence[float] = SCALES
+) -> list[Pose]:
+    """The best pose in each orientation, best first. None is a mirror image."""
+    voxel_mm = SEARCH_VOXELS * target.voxel_mm
+    grid = grid_around(scan.corners(), voxel_mm)
+    seen = scan.covers(grid.points())
+    view = _detail(scan.blurred_to(voxel_mm).on(grid, extend=True))
+    models = [_model(target, voxel_mm, scale) for scale in scales]
+    # The brain's centre lies in the scan, so half a brain of padding keeps it from wrapping round.
+    reach = max(max(image.shape) for image, _ in models)
+    shape = [fft.next_fast_len(max(n + reach // 2, reach), real=True) for n in grid.shape]
+    spectra = [fft.rfftn((seen * view**power).astype(np.float32), shape) for power in range(3)]
+    poses = []
+    for name in orientations:
+        fits = []
+        for scale, (image, mask) in zip(scales, models, strict=True):
+            turn = ORIENTATIONS[name].T
+            centre, correlation = _best_shift(
+                spectra, _turned(image, turn), _turned(mask, turn), shape, grid.shape
+            )
+            matrix = np.eye(4)
+            matrix[:3, :3] = scale * turn
+            matrix[:3, 3] = grid.affine[:3, 3] + voxel_mm * centre
+            middle = target.image.corners().mean(axis=0)
+            fits.append(Pose(matrix @ translation(-middle), name, correlation))
+        poses.append(max(fits, key=lambda pose: pose.correlation))
+    bonus = {AS_LABELLED: HEADER_BONUS}
+    return sorted(poses, key=lambda pose: -pose.correlation * bonus.get(pose.orientation, 1))
+
+
+def _detail(image: Volume) -> Array:
+    """Brightness relative to the close neighbourhood: mostly the dark skull around the brain.
+
+    Plain brightness fits a head about as well back to front, and follows a surface coil's falloff.
+    """
+    positive = image.with_data(np.maximum(image.data, 0))
+    if not np.ptp(positive.data) > 0:
+        raise ScanError("The image is blank: every voxel has the same value.")
+    local = positive.smoothed(DETAIL_VOXELS * image.voxel_mm).data
+    floor = max(0.3 * np.percentile(local, 99), 0.01 * local.max())
+    return 3 * (positive.data - local) / (local + floor)
+
+
+def _model(target: Target, voxel_mm: float, scale: float) -> tuple[Array, Array]:
+    """The target and its mask, scaled, on the search's voxels and with the same centre."""
+    grid = grid_around(target.image.corners(), voxel_mm / scale)
+    image = _detail(target.image.blurred_to(voxel_mm).on(grid, extend=True))
+    return image, target.image.with_data(target.surround).on(grid, order=0).data
+
+
+def _turned(data: Array, turn: Array) -> Array:
+    axes = np.abs(turn).argmax(axis=1)
+    return np.flip(data.transpose(axes), tuple(np.flatnonzero(turn.sum(axis=1) < 0)))
+
+
+def _best_shift(
+    spectra: list[Array], image: Array, mask: Array, shape: list[int], view: tuple[int, ...]
+) -> tuple[Array, float]:
+    """Where in the scan's grid the model's centre fits best, and the correlation there."""
+    # Convolving with the reversed model correlates with the model.
+    model = [
+        fft.rfftn(np.flip(mask * image**power).astype(np.float32), shape) for power in range(3)
+    ]
+    half = np.array(image.shape) // 2
+    inside = tuple(slice(start, start + n) for start, n in zip(half, view, strict=True))
+
+    def total(scan_power: int, model_power: int) -> Array:
+        return fft.irfftn(spectra[scan_power] * model[model_power], shape)[inside]
+
+    count = np.maximum(total(0, 0), 1)
+    scan_sum, model_sum = total(1, 0), total(0, 1)
+    covariance = total(1, 1) - scan_sum * model_sum / count
+    scan_spread = np.maximum(total(2, 0) - scan_sum**2 / count, 1e-3 * count)
+    model_spread = np.maximum(total(0, 2) - model_sum**2 / count, 1e-3 * count)
+    # A small overlap correlates well by chance, so it is marked down.
+    fit = covariance / np.sqrt(scan_spread * model_spread) * np.sqrt(count / mask.sum())
+    fit[count < MIN_OVERLAP * count.max()] = -1
+    best = np.unravel_index(fit.argmax(), fit.shape)
+    return np.array(best) + half - (np.array(image.shape) - 1) / 2, float(fit[best])
