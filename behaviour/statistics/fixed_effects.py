@@ -135,7 +135,7 @@ def build_fixed_effects(terms: Sequence[Term], values: Values, n_rows: int) -> F
 
 def independent_columns(matrix: Array) -> NDArray[np.bool_]:
     """Which columns add something to those before them."""
-    reduced = np.linalg.qr(matrix, mode="r")
+    reduced = np.asarray(np.linalg.qr(matrix, mode="r"))
     basis = np.empty((len(reduced), 0))
     kept = np.zeros(matrix.shape[1], bool)
     for index, column in enumerate(reduced.T):
@@ -164,7 +164,7 @@ def _with_all_cells(fixed: FixedEffects, index: int) -> Array:
         for coding in reversed(fixed.terms[index].codings.values())
     ]
     own = np.eye(len(fixed.kept))[fixed.term_of_column == index]
-    return reduce(np.kron, parts, np.eye(1)) @ own
+    return reduce(np.kron, [np.eye(1), *parts]) @ own
 
 
 def _with_empty_cells(fixed: FixedEffects, index: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from behaviour.plots.style import COLOURS
 from behaviour.statistics.scales import SCALES
 from behaviour.statistics.variables import with_levels
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P")
 LEVEL = 0.05
 MAX_MAP_ROWS = 60
@@ -52,7 +51,11 @@ def plot_means(
         axes.set_ylabel(_wrap((labels or {}).get(outcome, outcome), 36), fontsize=8)
     if cells["by"].notna().any():
         keys = [axes.plot([], [], ls="", **_style(i))[0] for i in range(len(series))]
-        place = {"loc": "outside upper center", "ncols": min(len(series), 8), "frameon": False}
+        place: dict[str, Any] = {
+            "loc": "outside upper center",
+            "ncols": min(len(series), 8),
+            "frameon": False,
+        }
         figure.legend(keys, series, title=cells["term"].iloc[0], fontsize=9, **place)
     return figure
 
@@ -145,7 +148,7 @@ def _animal_means(rows: pd.DataFrame, factor: str, by: str | float, scale: str) 
     def labels(column: str) -> pd.Series:
         return with_levels(rows[column]).astype(str)
 
-    outer = [by] if by in rows else str(by).split(":") if pd.notna(by) else []
+    outer = [] if not isinstance(by, str) else [by] if by in rows else by.split(":")
     table = pd.DataFrame(
         {
             "animal": rows.get("animal", rows.index),
@@ -183,7 +186,12 @@ def _heat_map(
         y, x = np.nonzero(marked)
         axes.plot(x, y, "o", ms=5, mfc=fill, mec="white" if fill == "black" else "black", mew=0.7)
     axes.set_yticks(range(len(rows)), map(_short, rows), fontsize=8)
-    slanted = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 8}
+    slanted: dict[str, Any] = {
+        "rotation": 35,
+        "ha": "right",
+        "rotation_mode": "anchor",
+        "fontsize": 8,
+    }
     axes.set_xticks(range(len(columns)), map(_short, columns), **slanted)
     axes.set_title("● FDR < 0.05    ○ only p < 0.05    grey: no test", fontsize=8)
     bar = figure.colorbar(image, label=label, shrink=min(1, 14 / len(rows)))

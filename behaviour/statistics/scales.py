@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from behaviour.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 
 
 @dataclass(frozen=True)

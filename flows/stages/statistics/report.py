@@ -229,7 +229,7 @@ def _tests(anova: pd.DataFrame) -> pd.DataFrame:
 
 
 def count_of(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _some(names: pd.Series) -> str:

@@ -42,7 +42,6 @@ class Source:
     value: str
     qualifiers: tuple[str, ...]
     usual: Mapping[tuple[str, ...], Mapping[str, str | None]]
-    regions: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -61,7 +60,6 @@ SOURCES = {
         "volume_mm3",
         ("side",),
         {("side",): {"side": "both"}},
-        regions=("region",),
         units={"volume_mm3": "Volume (mm³)", "fraction_of_brain": "Fraction of the brain"},
     ),
     "connectivity": Source(
@@ -72,7 +70,6 @@ SOURCES = {
             ("kind",): {"kind": "correlation"},
             ("side_a", "side_b"): {"side_a": "both", "side_b": "both"},
         },
-        regions=("region_a", "region_b"),
         units={"z": "Connectivity (Fisher z)", "r": "Connectivity (r)"},
     ),
 }
@@ -186,8 +183,6 @@ def _join(rows: pd.DataFrame, other: pd.DataFrame, key: str, replace: bool = Fal
 def _from_long(
     rows: pd.DataFrame, source: Source, asked: Outcomes, where: dict[str, Any]
 ) -> pd.DataFrame:
-    from atlases.regions import NAMED_REGIONS
-
     for columns, usual in source.usual.items():
         if where.keys().isdisjoint(columns):
             where = {**usual, **where}
@@ -196,10 +191,7 @@ def _from_long(
     names = source.name(rows)
     if asked.outcomes:
         kept = names.isin(_chosen(list(names.unique()), asked.outcomes))
-    else:
-        named = rows[list(source.regions)].isin(list(NAMED_REGIONS)).all(axis=1)
-        kept = named | (not named.any())
-    rows, names = rows[kept], names[kept]
+        rows, names = rows[kept], names[kept]
     for column in source.qualifiers:
         if column in rows and rows[column].nunique() > 1:
             names = names + f" ({column} " + rows[column].astype(str) + ")"

@@ -1,9 +1,9 @@
 """The statistics stage."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from flows.study.settings.statistics import Correlation, ModelAnalysis
 from flows.study.steps.step import Step
 from flows.study.tables.catalogue import TABLES
 
-Asked = TypeVar("Asked", ModelAnalysis, Correlation)
+Asked = ModelAnalysis | Correlation
 Job = ModelJob | CorrelationJob
 
 
@@ -32,13 +32,13 @@ def run_stage(run: Run) -> StageResult:
         _add_compulsivity(run, settings.compulsivity.table, result)
         run = replace(run, tables=run.tables | result.tables)
     _check_factors(run, result)
-    analyses = _with_defaults(run, settings.analyses, plan.default_analyses)
-    correlations = _with_defaults(run, settings.correlations, plan.default_correlations)
     jobs: list[Job] = []
-    for asked in (*analyses, *correlations):
+    for asked in _wanted(run):
         try:
-            is_model = isinstance(asked, ModelAnalysis)
-            jobs += plan.model_jobs(run, asked) if is_model else [plan.correlation_job(run, asked)]
+            if isinstance(asked, ModelAnalysis):
+                jobs += plan.model_jobs(run, asked)
+            else:
+                jobs.append(plan.correlation_job(run, asked))
         except InputError as error:
             result.problems.append(Problem(f"analysis {asked.name}", str(error)))
     finished = _run_jobs(run, jobs, result)
@@ -74,15 +74,17 @@ def _check_factors(run: Run, result: StageResult) -> None:
             result.problems.append(Problem("design.factors", f"{reason} {choices(factor, known)}"))
 
 
-def _with_defaults(
-    run: Run, declared: Sequence[Asked], defaults: Callable[[Run], list[Asked]]
-) -> list[Asked]:
+def _wanted(run: Run) -> list[Asked]:
     """A declared analysis takes the place of a default one with its name."""
     settings = run.study.settings.statistics
-    if declared and not settings.keep_defaults:
-        return list(declared)
-    taken = {a.name.casefold() for kind in (settings.analyses, settings.correlations) for a in kind}
-    return [*declared, *(asked for asked in defaults(run) if asked.name.casefold() not in taken)]
+    declared: list[Asked] = [*settings.analyses, *settings.correlations]
+    defaults: list[Asked] = []
+    if settings.keep_defaults or not settings.analyses:
+        defaults += plan.default_analyses(run)
+    if settings.keep_defaults or not settings.correlations:
+        defaults += plan.default_correlations(run)
+    taken = {asked.name.casefold() for asked in declared}
+    return declared + [asked for asked in defaults if asked.name.casefold() not in taken]
 
 
 def _run_jobs(run: Run, jobs: list[Job], result: StageResult) -> list[tuple[Job, Frames]]:
