@@ -35,6 +35,7 @@ HEADINGS = {
     "initiation_time": ("initiation_time", "initiation time (s)"),
     "collection_time": ("collection_time", "collection time (s)"),
 }
+PLAIN = "plain"
 REQUIRED = ("animal", "choice", "reward")
 ALL_HEADINGS = [heading for headings in HEADINGS.values() for heading in headings]
 
@@ -64,5 +65,5 @@ def plain_protocol(names: Sequence[str]) -> Protocol | None:
         return None
     trials = {ours: theirs for ours, theirs in columns.items() if ours not in _SESSION + _KEYS}
     return Protocol.model_validate(
-        {"name": "plain", "session": plain_session(columns), "trials": trials}
+        {"name": PLAIN, "session": plain_session(columns), "trials": trials}
     )

@@ -89,6 +89,9 @@ def grid_of_text(text: str, name: str) -> Grid:
 
     try:
         grid = grid_of_rows(rows(), delimiter=delimiter, ends_mid_line=text[-1] not in "\r\n")
+        if reader.line_num > last_lines[-2] + 1 and text.count('"') % 2:
+            last_lines.pop()
+            raise csv.Error("it runs on to the end of the file")
     except csv.Error as error:
         raise InputError(
             f"{name}, line {last_lines[-1] + 1}: this is not a row of a table ({error}). "

@@ -13,7 +13,12 @@ from behaviour.readers.containers import open_file
 from behaviour.readers.dates import DateOrder, parse_dates
 from behaviour.readers.sessions import naming
 from behaviour.readers.table import Table
-from behaviour.readers.trial_table import NO_MACHINE_FILE, fitting_protocols, table_contents
+from behaviour.readers.trial_table import (
+    NO_MACHINE_FILE,
+    fitting_protocols,
+    session_keys,
+    table_contents,
+)
 
 _SHOWN_VALUES = 6
 
@@ -26,7 +31,7 @@ def open_contents(path: str | Path) -> Contents:
         if not isinstance(opened, Table):
             return opened
         if fitting := fitting_protocols(opened.names, ()):
-            return table_contents(opened, fitting[0].session)
+            return table_contents(opened, session_keys(opened, fitting[0]))
         if len(opened.names) < 2:
             raise InputError(
                 f"{name}, line {opened.grid.lines[opened.rows[0] - 1]}: found "

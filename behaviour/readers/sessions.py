@@ -20,7 +20,12 @@ from behaviour.readers.identity import session_ids
 from behaviour.readers.session_fields import Fields, read_fields
 from behaviour.readers.table import Table
 from behaviour.readers.totals import check_totals
-from behaviour.readers.trial_table import explain_misfit, fitting_protocols, table_contents
+from behaviour.readers.trial_table import (
+    explain_misfit,
+    fitting_protocols,
+    session_keys,
+    table_contents,
+)
 from behaviour.readers.values import listing
 
 
@@ -66,7 +71,9 @@ def read_file(
         if isinstance(contents, Table):
             if not (fitting := fitting_protocols(contents.names, protocols)):
                 raise explain_misfit(contents, name, protocols)
-            contents, protocols = table_contents(contents, fitting[0].session), fitting
+            session = session_keys(contents, fitting[0])
+            protocols = [fitting[0].model_copy(update={"session": session}), *fitting[1:]]
+            contents = table_contents(contents, session)
         protocols = [protocol for protocol in protocols if protocol.format == contents.format]
         return _decode_file(contents, protocols, name, date_order)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, shipped_names
-from behaviour.protocols.plain import ALL_HEADINGS, REQUIRED, plain_columns, plain_protocol
+from behaviour.protocols.plain import ALL_HEADINGS, PLAIN, REQUIRED, plain_columns, plain_protocol
 from behaviour.protocols.schema import Name, Protocol, Session
 from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of
 from behaviour.readers.dates import day_of, join_date_time
@@ -200,6 +200,20 @@ def _number_sessions(whole: _Sessions, session: Session) -> tuple[Indices, dict[
         for name, blank in blanks.items()
         for row in np.flatnonzero(blank)[::-1]
     }
+
+
+def session_keys(table: Table, protocol: Protocol) -> Session:
+    """The protocol's [session]. A plain table's `phase` may only name the parts of a session."""
+    session, trial = protocol.session, protocol.trials.trial
+    phase = plain_columns(table.names).get("phase") if protocol.name == PLAIN else None
+    without = session.model_copy(update={"keys": tuple(k for k in session.keys if k != phase)})
+    if phase is None or not (without.keys or without.date) or not (trial or without.date):
+        return session
+    whole = _Sessions(table, table.rows, np.zeros(len(table.rows), np.int64))
+    carries_on = np.diff(_number_sessions(whole, without)[0]) == 0
+    if trial:
+        carries_on &= np.diff(whole.column(trial).numbers(",")) == 1
+    return without if (carries_on & (np.diff(whole.column(phase).index) != 0)).any() else session
 
 
 def table_contents(table: Table, session: Session) -> Contents:

@@ -95,15 +95,21 @@ def measures(
     up_to_reversal
         Use each session only as far as this reversal.
     """
-    from behaviour.tasks.reversal import measures as reversal
-    from behaviour.tasks.reversal.quality import flags
+    import pandas as pd
+
+    from behaviour.tasks.record import get_task
 
     found, all_ok = read_sessions(files, protocol, date_order)
-    used = found.trials
-    _report([f"Flagged {row.session_id}: {row.reason}." for row in flags(used).itertuples()])
-    if up_to_reversal is not None:
-        used = reversal.up_to_reversal(used, up_to_reversal)
-    _print_with_sessions(reversal.measures(used), found)
+    tables = []
+    for name, sessions in found.sessions.query("status == 'ok'").groupby("task"):
+        task = get_task(name)
+        used = found.trials[found.trials["session_id"].isin(sessions["session_id"])]
+        flags = task.quality_flags(used, None)
+        _report([f"Flagged {row.session_id}: {row.reason}." for row in flags.itertuples()])
+        if up_to_reversal is not None:
+            used = task.truncate(used, up_to_reversal)
+        tables.append(task.measures(used))
+    _print_with_sessions(pd.concat(tables), found)
     return int(not all_ok)
 
 

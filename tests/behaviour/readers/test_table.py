@@ -80,6 +80,7 @@ def test_excel_dates_and_whole_numbers(save):
         (workbook(a=[["animal"], ["R1"]], b=[["animal"], ["R2"]]), r"several sheets .*\(a, b\)"),
         ("animal,weight\nR1,300\nR2,310,5\n", "line 3: 3 cells, but the table has 2"),
         ("animal,group,weight\nR1,a,300\nR2,a", "line 3: the file ends after 2 of 3"),
+        ('animal,note\nR1,"thin\nR2,fine\n', "line 2: .*never closed"),
         ("animal,animal\n1,2\n", "two columns are named 'animal'"),
         ('animal,x\nR1,"' + "a\n" * 100_000, "line 2: .*never closed"),
     ],

@@ -176,6 +176,14 @@ def test_a_time_stamp_on_every_trial_does_not_make_a_session_of_each(read):
     assert session_ids(sessions, "").tolist() == ["a_2024-03-14T1000", "a_2024-03-15T1000"]
 
 
+@pytest.mark.parametrize(
+    ("next_trial", "labels"), [(2, ["session-1"]), (1, ["phase-a_session-1", "phase-b_session-1"])]
+)
+def test_a_phase_splits_sessions_only_if_the_trials_start_again(read, next_trial, labels):
+    text = f"animal,phase,session,trial,choice,reward\nR1,a,1,1,L,1\nR1,b,1,{next_trial},L,0\n"
+    assert read(text).sessions["label"].tolist() == labels
+
+
 def test_labels_sort_as_a_person_would_sort_them():
     days = ["-2", "-1", "0.5", "2", "10", "d2", "d10"]
     keys = [session_order([day]) for day in days]
