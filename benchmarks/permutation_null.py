@@ -11,6 +11,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from scipy import ndimage, stats
+from threadpoolctl import threadpool_limits
 
 from behaviour.statistics.exchange import term_designs
 from behaviour.statistics.formula import parse_formula
@@ -79,6 +80,7 @@ def errs(simulate, formula, term, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true")
+    threadpool_limits(1)
     studies = 20 if parser.parse_args().quick else 2000
     for title, simulate, formula, term in CASES:
         errors = sum(errs(simulate, formula, term, seed) for seed in range(studies))

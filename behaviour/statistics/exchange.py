@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from behaviour.errors import InputError
 from behaviour.statistics.fixed_effects import FixedEffects, build_fixed_effects
@@ -81,19 +82,36 @@ def _centred(name: str, value: Factor | Covariate) -> Factor | Covariate:
 
 
 def _term_design(fixed: FixedEffects, index: int, litters: Codes) -> TermDesign:
-    term, n_animals = fixed.terms[index].variables, len(litters)
-    is_own = fixed.term_of_column == index
-    tested, nuisance = fixed.matrix[:, is_own], fixed.matrix[:, ~is_own]
+    term, own_rows = fixed.terms[index].variables, np.eye(len(litters))
+    name, direction = term_name(term), _direction(fixed, term)
     members = np.eye(count(litters))[litters]
     means = (members / members.sum(axis=0)).T
-    name, direction = term_name(term), _direction(fixed, term)
-    within = np.eye(n_animals) - members @ means
-    if 2 * _information(within @ tested, within @ nuisance) >= _information(tested, nuisance):
-        own_rows = np.eye(n_animals)
+    within = own_rows - members @ means
+    is_own, is_inner = fixed.term_of_column == index, _varies_within(fixed, within)
+    tested = fixed.matrix[:, is_own]
+    if is_inner[is_own].all():
+        nuisance = fixed.matrix[:, ~is_own]
         return TermDesign(name, direction, "within litters", own_rows, tested, nuisance, litters)
-    scheme: Scheme = "animals" if len(means) == n_animals else "litters"
+    # Terms such as sex are estimated within litters and taken out of the means. As nuisances of
+    # a dozen litters they would cost degrees of freedom, and raise the false positives.
+    inner = fixed.matrix[:, is_inner]
+    averaging = means @ (own_rows - inner @ np.linalg.pinv(within @ inner))
+    nuisance = averaging @ fixed.matrix[:, ~is_own & ~is_inner]
+    scheme: Scheme = "animals" if len(means) == len(litters) else "litters"
     blocks = np.zeros(len(means), np.intp) if term else None
-    return TermDesign(name, direction, scheme, means, means @ tested, means @ nuisance, blocks)
+    return TermDesign(name, direction, scheme, averaging, averaging @ tested, nuisance, blocks)
+
+
+def _varies_within(fixed: FixedEffects, within: Array) -> NDArray[np.bool_]:
+    """For each column, whether half or more of what its term can tell lies within litters."""
+    inner = np.zeros(len(fixed.term_of_column), bool)
+    for index in range(len(fixed.terms)):
+        own = fixed.term_of_column == index
+        tested, others = fixed.matrix[:, own], fixed.matrix[:, ~own]
+        inner[own] = 2 * _information(within @ tested, within @ others) >= _information(
+            tested, others
+        )
+    return inner
 
 
 def _information(tested: Array, nuisance: Array) -> float:

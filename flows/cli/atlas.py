@@ -71,4 +71,30 @@ def add(
     console.print(f"Nuisance masks: {', '.join(tissues) or 'none'}.")
 
 
+@atlas.command
+def fetch(study: Path, name: str, /, *, cache: Path | None = None) -> None:
+    """Download a published atlas, and make it the study's.
+
+    Parameters
+    ----------
+    study
+        The study's folder.
+    name
+        sigma-v2, for rats.
+    cache
+        Where to keep the download, if not in your own cache folder.
+    """
+    from atlases import fetch as downloads
+    from flows.study.folder import open_study
+
+    open_study(study)
+    download = downloads.get_download(name)
+    console.print(
+        f"{download.title} ({download.size}, downloaded once).\n"
+        f"Licence: {download.licence}.\nPlease cite {download.citation}."
+    )
+    files = downloads.fetch(download, cache, progress=console.is_terminal)
+    add(study, **files, name=name)
+
+
 COMMANDS = (atlas,)

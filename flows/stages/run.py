@@ -43,7 +43,10 @@ STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
     "statistics": (statistics.run_stage,),
 }
 # Slow to import, so the fork server does it once for all the scans' processes.
-IMAGING_LIBRARIES = ("ants", "nibabel", "nilearn.signal", "numba", "matplotlib.figure")
+IMAGING_LIBRARIES = (
+    *("ants", "numba", "matplotlib.figure"),
+    *("flows.stages.imaging.functional_steps", "flows.stages.imaging.anatomical_steps"),
+)
 
 
 @dataclass(frozen=True)

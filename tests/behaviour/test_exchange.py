@@ -29,10 +29,16 @@ def test_a_treatment_given_per_litter_is_permuted_by_litter_and_sex_within_litte
         "group": "litters",
         "sex:group": "within litters",
     }
-    assert list(found["group"].averaging @ np.arange(12)) == [1.5, 4.5, 6.5, 9.5]
-    assert list(found["group"].tested[:, 0]) == [1, 1, -1, -1]
+    assert found["group"].averaging @ np.arange(12) == pytest.approx([1.5, 4.5, 6.5, 9.5])
+    assert found["group"].tested[:, 0] == pytest.approx([1, 1, -1, -1])
     assert found["group"].direction == "control − separated"
     assert list(found["sex"].blocks) == [int(litter) - 1 for litter in ANIMALS["litter"]]
+
+
+def test_an_uneven_sex_ratio_does_not_reach_the_litters_means():
+    animals = ANIMALS.drop(index=[0, 9])
+    is_male = (animals["sex"] == "male").to_numpy(float)
+    assert designs(animals, "sex * group")["group"].averaging @ is_male == pytest.approx([0.5] * 4)
 
 
 def test_without_litters_animals_are_swapped_freely_and_a_mean_by_signs():
