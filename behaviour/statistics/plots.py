@@ -47,8 +47,10 @@ def plot_means(
         _means_panel(
             axes, rows[rows[".outcome"] == outcome], cells[cells["outcome"] == outcome], series
         )
-        axes.set_title(_wrap(outcome, int(width * 11)), fontsize=10)
-        axes.set_ylabel(_wrap((labels or {}).get(outcome, outcome), 36), fontsize=8)
+        label = (labels or {}).get(outcome, outcome)
+        axes.set_ylabel(_wrap(label, 30), fontsize=10)
+        if not label.startswith(outcome):
+            axes.set_title(_wrap(outcome, int(width * 11)), fontsize=10)
     if cells["by"].notna().any():
         keys = [axes.plot([], [], ls="", **_style(i))[0] for i in range(len(series))]
         place: dict[str, Any] = {
@@ -165,7 +167,8 @@ def _heat_map(
     table: pd.DataFrame, down: str, across: str, value: str, label: str, look: dict[str, Any]
 ) -> "Figure":
     """Of very many rows or columns, it shows those with the smallest p-values."""
-    rows, columns = (strongest(table, MAX_MAP_ROWS, column) for column in (down, across))
+    tested = table.dropna(subset="p.value")
+    rows, columns = (strongest(tested, MAX_MAP_ROWS, column) for column in (down, across))
 
     def grid(name: str) -> np.ndarray:
         wide = table.pivot(index=down, columns=across, values=name)

@@ -32,10 +32,12 @@ options(contrasts = c("contr.sum", "contr.poly"))
 emm_options(msg.interaction = FALSE, pbkrtest.limit = Inf, lmerTest.limit = Inf)
 $read
 
-fit_to <- function(outcome, d) switch(outcome,
+fit_to <- function(outcome, d) switch(EXPR = outcome,
   $fits
 )
-comparisons <- list($comparisons)
+comparisons <- list(
+  $comparisons
+)
 
 f_tests <- function(fit) {
   if (inherits(fit, "lm")) {
@@ -103,7 +105,7 @@ def model_script(rows: pd.DataFrame, analysis: Analysis, formulas: Mapping[str, 
         package="nlme" if nlme else "lmerTest",
         read=_read(rows, formulas.values(), ["value"]),
         fits=",\n  ".join([*fits, usual]),
-        comparisons=", ".join(f"~ {comparison}" for comparison in comparisons),
+        comparisons=",\n  ".join(f"~ {comparison}" for comparison in comparisons),
         anova='a <- anova(fit, type = "marginal")[-1, ]'
         if nlme
         else f'a <- as.data.frame(anova(fit, type = 3, ddf = "{method}"))[3:6]',

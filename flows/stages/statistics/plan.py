@@ -143,7 +143,7 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         formula = parse_formula(_crossed(testable) or "1")
         rows = rows.assign(**{name: with_levels(rows[name]) for name in testable})
     for covariate in asked.covariates:
-        rows = _with_covariates(run, rows, covariate)
+        rows = with_covariates(run, rows, covariate)
     require_columns(rows, formula.columns)
     if clash := [name for name in formula.columns if name in RESERVED]:
         raise InputError(f"A predictor cannot be named {clash[0]!r}. Rename that column.")
@@ -195,7 +195,8 @@ def _testable_factors(
     return list(testable.values()), notes
 
 
-def _with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.DataFrame:
+def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.DataFrame:
+    """`rows` with a column for each of the covariate's outcomes, on its test scale."""
     other = long_table(run, covariate)
     timed = "timepoint" in other and other["timepoint"].nunique() > 1
     if timed and "timepoint" not in rows:
@@ -231,7 +232,11 @@ def _source_notes(rows: pd.DataFrame, asked: Outcomes) -> list[str]:
     if asked.table != "parameters":
         return []
     fits = rows[["model", "method", "unit"]].drop_duplicates().itertuples(index=False)
-    return [f"Estimates are from {a} fitted by {b}, one fit for each {c}." for a, b, c in fits]
+    return [
+        f"Estimates are from {method} fits of {model} to "
+        + ("each session." if unit == "session" else "each animal's pooled sessions.")
+        for model, method, unit in fits
+    ]
 
 
 def _filled_sources(run: Run) -> list[str]:

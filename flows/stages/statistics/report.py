@@ -92,7 +92,7 @@ def _model_parts(
         parts.append(listing(followed, caption, folded=len(followed) > 12))
     if thesis is not None:
         parts += _thesis_parts(anova, thesis)
-    if len(fitted) > 1:
+    if len(fitted) > 1 and anova["p.value"].notna().any():
         caption = "Every F test. Of over 60 outcomes, those with the smallest p are shown."
         caption = caption if len(fitted) > plots.MAX_MAP_ROWS else "Every F test."
         parts.append(Plot(f"{name}-tests", caption, plots.plot_tests, {"anova": anova}, True))
@@ -207,7 +207,11 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
     text = f"{title}. Of {count_of(len(tested), 'pair')}, {len(found) or 'none'} passed."
     arguments = {"correlations": table, "x_label": x, "y_label": y}
     plot = Plot(
-        f"{asked.name}-correlations", f"{title}.", plots.plot_correlations, arguments, found.empty
+        f"{asked.name}-correlations",
+        "The correlations.",
+        plots.plot_correlations,
+        arguments,
+        found.empty,
     )
     pairs = listing(found[list(_PAIRS)].rename(columns=_PAIRS), "Pairs that passed", folded=True)
     return [Text(text=text), plot, *([pairs] if len(found) else [])]

@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+from behaviour.errors import InputError
+from behaviour.statistics.correlations import correlate, per_animal
+from behaviour.statistics.formula import parse_formula
+
+
+@pytest.fixture
+def animals():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.normal(size=(30, 3)), columns=["a", "b", "weight"])
+    return table.assign(skewed=np.exp(2 * table.weight), sex=["female", "male"] * 15)
+
+
+def test_the_rule_picks_pearson_or_spearman_and_both_equal_scipy(animals):
+    animals.loc[0, "b"] = np.nan
+    found = correlate(animals[["a"]], animals[["b", "skewed"]].iloc[::-1]).set_index("y")
+    assert list(found.method) == ["pearson", "spearman"] and list(found.n) == [29, 30]
+    pearson = stats.pearsonr(animals.a[1:], animals.b[1:])
+    columns = ["estimate", "p.value", "conf.low", "conf.high"]
+    assert list(found.loc["b", columns]) == pytest.approx(
+        [*pearson, *pearson.confidence_interval()]
+    )
+    spearman = stats.spearmanr(animals.a, animals.skewed)
+    assert list(found.loc["skewed", columns[:2]]) == pytest.approx(list(spearman))
+    assert list(found["adj.p.value"]) == pytest.approx(
+        stats.false_discovery_control(found["p.value"])
+    )
+
+
+def test_a_partial_correlation_has_the_regressions_p_and_ignores_a_group_difference(animals):
+    is_male = (animals.sex == "male").astype(float)
+    shifted = animals[["a", "b"]].add(6 * is_male, axis=0)
+    assert correlate(shifted, method="pearson")["p.value"][0] < 1e-6
+    found = correlate(
+        shifted, control=parse_formula("sex + weight"), animals=animals, method="pearson"
+    )
+    design = sm.add_constant(np.column_stack([shifted.b, is_male, animals.weight]))
+    assert found["p.value"][0] == pytest.approx(
+        sm.OLS(shifted.a.to_numpy(), design).fit().pvalues[1]
+    )
+    assert found["p.value"][0] > 0.05 and found.parameter[0] == 26
+
+
+def test_five_animals_in_perfect_order_have_the_exact_p():
+    table = pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [2, 4, 8, 9, 30]})
+    assert correlate(table, method="spearman")["p.value"][0] == pytest.approx(2 / 120)
+
+
+def test_what_cannot_be_correlated_has_a_reason(animals):
+    others = pd.DataFrame({"flat": 1.0, "few": animals.b.where(animals.index < 4)})
+    found = correlate(animals[["a"]], others)
+    assert found.estimate.isna().all()
+    assert "flat does not vary" in found.reason[0] and "too few animals" in found.reason[1]
+    with pytest.raises(InputError, match="one row for each animal"):
+        correlate(pd.concat([animals[["a", "b"]]] * 2))
+
+
+def test_an_animals_sessions_are_averaged_on_the_test_scale():
+    rows = pd.DataFrame({"animal": "007", "outcome": "beta", "value": [1, 100], "scale": "log10"})
+    assert per_animal(rows).to_dict() == {"beta": {"007": pytest.approx(1.0)}}

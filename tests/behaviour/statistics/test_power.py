@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from statsmodels.stats.power import TTestIndPower
+
+from behaviour.errors import InputError
+from behaviour.statistics.model import fit_model
+from behaviour.statistics.power import power
+from behaviour.statistics.tidy import coefficients
+
+
+def test_without_litters_it_is_the_power_of_a_t_test(rats):
+    table = rats().query("session == 1 and stress == 'after'").drop(columns="litter")
+    fit = fit_model(table, "y ~ sex")
+    found = power(fit, "sex", [34], difference=0.7 * fit.total_sd, n_simulations=1000).iloc[0]
+    assert found["conf.low"] < TTestIndPower().power(0.7, 17, 0.05) < found["conf.high"]
+    assert found.litters is None
+
+
+@pytest.mark.parametrize(("litter_size", "n_litters"), [(None, 12), (2, 24)])
+def test_a_treatment_by_litter_has_the_power_of_a_t_test_on_litters(rats, litter_size, n_litters):
+    fit = fit_model(rats(48, sessions=1, litter_sd=2), "y ~ treatment + sex")
+    litter, animal, noise = coefficients(fit).estimate.tail(3) ** 2
+    sd = np.sqrt(litter + (animal + noise / 2) * n_litters / 48)
+    found = power(fit, "treatment", [48], litter_size=litter_size, difference=2, n_simulations=300)
+    assert (found.litters[0], found.failed[0]) == (n_litters, 0)
+    assert (
+        found["conf.low"][0]
+        < TTestIndPower().power(2 / sd, n_litters / 2, 0.05)
+        < found["conf.high"][0]
+    )
+
+
+def test_it_repeats_and_says_when_a_size_is_too_small(rats):
+    fit = fit_model(rats(), "y ~ treatment * stress")
+    first, second = (power(fit, "treatment:stress", [4, 24], n_simulations=20) for _ in range(2))
+    assert first.equals(second)
+    assert list(first.reason.notna()) == list(first.power.isna()) == [True, False]
+    with pytest.raises(InputError, match="no term 'dose'"):
+        power(fit, "dose")

@@ -1,0 +1,104 @@
+import io
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from behaviour.statistics.analysis import Analysis, analyse
+from flows.cli.app import main
+
+RATS = pd.DataFrame(
+    {
+        "Animal": np.repeat(["007", "7", "a", "b", "c", "d"], 2),
+        "outcome": ["pre", "post"] * 6,
+        "weight (g)": np.random.default_rng(0).normal(300, 20, 12).round(1),
+    }
+)
+PAIRED = stats.ttest_rel(RATS["weight (g)"][::2], RATS["weight (g)"][1::2])
+
+
+@pytest.fixture
+def call(tmp_path, capsys):
+    def run(command, table, *arguments, status=0, **how):
+        table.to_csv(tmp_path / "rats.csv", index=False, **how)
+        assert main([command, str(tmp_path / "rats.csv"), *map(str, arguments)]) == status
+        printed, messages = capsys.readouterr()
+        return pd.read_csv(io.StringIO(printed)) if printed else None, messages
+
+    return run
+
+
+@pytest.mark.parametrize("how", [{}, {"sep": ";", "decimal": ",", "encoding": "utf-8-sig"}])
+def test_two_rows_an_animal_give_the_paired_t_test(call, how):
+    table, messages = call("lme", RATS, "weight (g) ~ outcome", **how)
+    assert list(table.loc[0, ["den.df", "p.value"]]) == pytest.approx([5, PAIRED.pvalue])
+    assert "(1 | animal): 12 rows used, 0 dropped" in messages
+
+
+def test_levels_set_the_sign_and_figures_are_drawn(call, tmp_path):
+    options = ("--table", "contrasts", "--levels", "outcome=post,pre", "--figures", tmp_path)
+    table, _ = call("lme", RATS, "`weight (g)` ~ outcome + (1 | Animal)", *options)
+    assert table.contrast[0] == "post - pre"
+    assert table.estimate[0] == pytest.approx(RATS["weight (g)"].diff()[1::2].mean())
+    assert {path.name for path in tmp_path.glob("*.png")} == {"means.png", "residuals.png"}
+
+
+def test_a_long_table_is_never_pooled_over_its_measures(call, tmp_path):
+    rows = RATS.set_axis(["animal", "timepoint", "estimate"], axis=1)
+    long = pd.concat([rows.assign(parameter="kappa"), rows.assign(parameter="beta")])
+    assert "--each parameter" in call("lme", long, "estimate ~ timepoint", status=1)[1]
+    animals = rows[["animal"]].drop_duplicates().assign(sex=["F", "male", "f", "M", "female", "M"])
+    animals.to_csv(tmp_path / "animals.csv", index=False)
+    options = (
+        "--each",
+        "parameter",
+        "--join",
+        tmp_path / "animals.csv",
+        "--where",
+        "timepoint=pre",
+    )
+    table, _ = call("lme", long, "estimate ~ sex", *options)
+    assert table[["outcome", "num.df", "den.df"]].to_numpy().tolist() == [
+        ["kappa", 1, 4],
+        ["beta", 1, 4],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "arguments", "message"),
+    [
+        (RATS, ["weight (g) ~ outcom"], "Did you mean 'outcome'"),
+        (RATS, ["outcome"], "needs an outcome on the left"),
+        (RATS, ["outcome ~ 1"], "line 2, column 'outcome': 'pre' is not a number"),
+        (RATS, ["weight (g) ~ outcome", "--contrast", "sex"], "'sex' is not a factor"),
+        (RATS, ["weight (g) ~ outcome", "--where", "outcome"], "column=value"),
+        (RATS.head(0), ["weight (g) ~ outcome"], "no rows"),
+        (RATS.assign(age=[*range(11), "12 d"]), ["weight (g) ~ age"], "'12 d' is not a number"),
+    ],
+)
+def test_a_mistake_is_a_message(call, table, arguments, message):
+    assert message in call("lme", table, *arguments, status=1)[1]
+
+
+def test_power_names_the_smallest_size_that_is_enough(call):
+    options = ("--animals", 3, 40, "--difference", 15, "--simulations", 40)
+    table, messages = call("power", RATS, "weight (g) ~ outcome", *options)
+    assert table.power[0] < 0.5 and table.power[1] > 0.9
+    assert "80% power is 40 animals." in messages
+
+
+def test_real_connections_give_rs_four_way_test(shared):
+    benchmark = runpy.run_path(Path(__file__).parents[3] / "benchmarks/mixed_models_real.py")
+    rows = benchmark["read_connections"](shared / "data/mri/rat-fc-sudmex")
+    rows = rows[rows.outcome.isin(rows.outcome.unique()[:20])]
+    tables = analyse(rows, Analysis(benchmark["FORMULA"])).tables
+    assert tables["anova"]["p.value"].notna().all() and set(tables["models"]["n.animals"]) == {94}
+    first = tables["anova"].set_index(["outcome", "term"]).sort_index()
+    found = first.loc[("l_Insular.Cortex - r_Insular.Cortex", "sex:stress:alcohol:age")]
+    # From lmerTest 3.1-3 with pbkrtest 0.5.2.
+    assert list(found[["den.df", "statistic", "p.value"]]) == pytest.approx(
+        [233.9592, 0.3728215, 0.7726875], rel=1e-5
+    )

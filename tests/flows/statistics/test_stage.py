@@ -1,0 +1,278 @@
+"""The statistics stage on tables written by hand, with effects planted in them."""
+
+from contextlib import contextmanager
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from behaviour.errors import InputError
+from behaviour.statistics.analysis import analyse
+from flows.stages.run import open_run, run_stage
+from flows.stages.statistics import plan
+from flows.study.decisions import record_decision
+from flows.study.settings.statistics import Correlation, ModelAnalysis
+from tests.flows.studies import make_study
+
+ANIMALS = pd.DataFrame(
+    {
+        "animal": [f"{i:03}" for i in range(16)],
+        "sex": ["female", "male"] * 8,
+        "litter": np.repeat([*"abcd"], 4),
+        "weight": np.random.default_rng(0).integers(250, 400, 16),
+    }
+)
+DESIGN = """
+workers = 1
+[design]
+factors = ["sex", "stress"]
+[[timepoints]]
+name = "pre"
+factors = { stress = "none" }
+[[timepoints]]
+name = "post"
+factors = { stress = "after" }
+"""
+
+
+def grid(**columns):
+    columns = {"animal": ANIMALS.animal, "timepoint": ["pre", "post"], **columns}
+    return pd.DataFrame(product(*columns.values()), columns=list(columns))
+
+
+def result_tables():
+    """κ rises in females after stress. Rat 000's first session and first scans are excluded."""
+    rng = np.random.default_rng(1)
+
+    def noisy(rows):
+        return rng.normal(size=len(rows)) + rng.normal(size=16)[rows.animal.astype(int)]
+
+    def with_status(rows, key, number):
+        rows[key] = rows.animal + rows.timepoint + rows[number].astype(str)
+        return rows.assign(status=np.where(rows[key] == "000pre1", "excluded", "ok"))
+
+    sessions = with_status(grid(session=[1, 2]), "session_id", "session")
+    sessions["dose"] = sessions.session.map({1: "vehicle", 2: "high"})
+    measures = sessions.drop(columns=["status", "dose"]).merge(
+        pd.DataFrame({"measure": "win_stay", "block": pd.array([None, 1], "Int64")}), how="cross"
+    )
+    scans = with_status(grid(run=[1, 2]), "scan", "run")
+    pairs = {"region_a": ["prelimbic"], "region_b": ["amygdala", "cingulate"]}
+    connectivity = grid(
+        run=[1, 2], kind=["correlation", "partial"], side_a=["both", "left"], **pairs
+    )
+    connectivity = connectivity.merge(scans.drop(columns="status"))
+    fits = {"role": "thesis", "model": "ql4", "method": "grid", "unit": "session"}
+    parameters = pd.concat(
+        [
+            grid(parameter=["kappa", "alpha"])
+            .assign(**fits)
+            .assign(role="main", method="map", unit="timepoint"),
+            grid(parameter=["kappa"], session=[1, 2]).assign(**fits),
+        ],
+        ignore_index=True,
+    )
+    is_rate = parameters.parameter == "alpha"
+    raised = (parameters.animal.astype(int) % 2 == 0) & (parameters.timepoint == "post")
+    estimates = np.where(is_rate, expit(noisy(parameters)), noisy(parameters) + 5 * raised)
+    return {
+        "sessions": sessions,
+        "measures": measures.assign(value=noisy(measures)),
+        "scans": scans,
+        "connectivity": connectivity.assign(side_b=connectivity.side_a, z=noisy(connectivity)),
+        "parameters": parameters.assign(
+            fit_id=parameters.index.astype(str),
+            estimate=estimates,
+            scale=np.where(is_rate, "logit", "identity"),
+            at_bound=parameters.index < 3,
+        ),
+    }
+
+
+@contextmanager
+def run_of(study, tables=("sessions", "measures", "scans", "connectivity", "parameters")):
+    with open_run(study) as run:
+        run.tables.update({name: t for name, t in result_tables().items() if name in tables})
+        yield run
+
+
+def study_in(folder, settings=""):
+    return make_study(folder / "study", DESIGN + settings, ANIMALS.to_csv(index=False))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    study = study_in(tmp_path_factory.mktemp("plans"))
+    record_decision(study, "exclude", "015", "ill", who="vet")
+    rows = grid().assign(preference=[f"0,{i + 40}" for i in range(32)])
+    rows.rename(columns=str.title).to_csv(study.root / "sucrose.csv", sep=";", index=False)
+    rows.replace({"007": "7"}).to_csv(study.root / "mistyped.csv", index=False)
+    with run_of(study) as run:
+        yield run
+
+
+def job_of(run, **settings):
+    return plan.model_jobs(run, ModelAnalysis(name="test", **settings))[0]
+
+
+def fitted(job):
+    return analyse(job.rows, job.analysis).tables
+
+
+def words_of(result):
+    blocks = [block for section in result.sections for block in section.blocks]
+    return " ".join(block.text for block in blocks if block.kind == "text")
+
+
+def test_a_study_with_nothing_declared_finds_the_planted_effect_once(tmp_path):
+    study = study_in(tmp_path)
+    with run_of(study, ["parameters"]) as run:
+        result = run_stage("statistics", run)
+    assert not result.problems
+    tests = result.tables["anova"].set_index(["analysis", "outcome", "term"]).sort_index()
+    assert tests.loc[("parameters", "kappa", "sex:stress"), "adj.p.value"] < 0.001
+    assert tests.loc[("parameters", "alpha"), "adj.p.value"].min() > 0.05
+    assert list(tests.loc["parameters-thesis-method", "den.df"]) == [14, 46, 46]
+    means = result.tables["marginal_means"].query("outcome == 'alpha' and term == 'stress'")
+    assert list(means.level) == ["none", "after"] and means["conf.high"].between(0, 1).all()
+    assert len(pd.read_csv(result.files["analyses/parameters/data.csv"])) == 64
+    assert "lmer(value ~ sex * stress" in result.files["analyses/parameters/analysis.R"].read_text()
+    assert "figures/parameters-means.png" in result.files
+    for phrase in ("confounded with time", "3 sit on a bound", "same conclusion in"):
+        assert phrase in words_of(result)
+    assert "(1 | litter) + (1 | animal) with Kenward-Roger" in result.methods[0]
+
+    with run_of(study, ["parameters"]) as run:
+        run_stage("statistics", run)
+        assert run.runner.computed == []
+
+
+def test_declared_analyses_use_compulsivity_and_a_faulty_one_stops_no_other(tmp_path):
+    study = study_in(
+        tmp_path,
+        """
+        [statistics.compulsivity]
+        table = "shocks.csv"
+        [[statistics.analyses]]
+        name = "groups"
+        table = "parameters"
+        timepoint = "pre"
+        where = { method = "map" }
+        formula = "kappa ~ compulsivity"
+        [[statistics.analyses]]
+        name = "typo"
+        table = "measures"
+        formula = "sexx"
+        [[statistics.correlations]]
+        name = "links"
+        method = "pearson"
+        x = { table = "parameters", outcomes = ["kappa"], timepoint = "post" }
+        y = { table = "connectivity", timepoint = "pre" }
+        """,
+    )
+    shocks = grid(timepoint=["post"], session=[1, 2]).drop(columns="timepoint")
+    shocks.assign(shocks=shocks.animal.astype(int) % 3 * 8).to_csv(
+        study.root / "shocks.csv", index=False
+    )
+    with run_of(study) as run:
+        result = run_stage("statistics", run)
+    (problem,) = result.problems
+    assert problem.subject == "analysis typo" and "Did you mean 'sex'" in problem.reason
+    assert list(result.tables["marginal_means"].level) == ["low", "medium", "high"]
+    assert "6 low, 5 medium and 5 high" in result.methods[0]
+    assert [a.formula for a in plan.default_analyses(run)][:2] == [None, "compulsivity * timepoint"]
+
+    tables = result_tables()
+    kappa = tables["parameters"].query(
+        "role == 'main' and parameter == 'kappa' and timepoint == 'post'"
+    )
+    link = tables["connectivity"].query(
+        "kind == 'correlation' and side_a == 'both' and region_b == 'amygdala'"
+        " and timepoint == 'pre' and scan != '000pre1'"
+    )
+    found = result.tables["correlations"].set_index("y").loc["prelimbic - amygdala"]
+    expected = stats.pearsonr(kappa.estimate, link.groupby("animal").z.mean())
+    assert list(found[["n", "estimate", "p.value"]]) == pytest.approx([16, *expected])
+
+
+def test_defaults_cover_each_table_and_time_point(run):
+    assert [a.name for a in plan.default_analyses(run)] == [
+        "parameters",
+        "measures",
+        "connectivity",
+    ]
+    correlations = plan.default_correlations(run)
+    assert [c.name for c in correlations][:2] == [
+        "parameters-measures-pre",
+        "parameters-measures-post",
+    ]
+    assert {c.control for c in correlations} == {"sex"}
+
+
+@pytest.mark.parametrize(("table", "key"), [("measures", "session_id"), ("connectivity", "scan")])
+def test_excluded_rows_never_count_and_repeats_are_not_animals(run, table, key):
+    job = job_of(run, table=table)
+    assert set(job.rows.groupby("outcome").size()) == {63} and "000pre1" not in set(job.rows[key])
+    tables = fitted(job)
+    assert tables["models"].formula.str.endswith("(1 | animal:timepoint)").all()
+    assert tables["anova"]["den.df"].max() < 15
+
+
+def test_a_session_factor_gets_its_own_random_term(run):
+    formula = fitted(job_of(run, table="measures", formula="sex * dose"))["models"].formula[0]
+    assert "(1 | animal:dose)" in formula
+
+
+def test_unlike_rows_are_named_apart_and_a_connection_is_found_either_way_round(run):
+    where = {"kind": ["correlation", "partial"]}
+    job = job_of(run, table="connectivity", outcomes=["amygdala-prel*"], where=where)
+    assert list(job.rows.outcome.unique()) == [
+        "prelimbic - amygdala (kind correlation)",
+        "prelimbic - amygdala (kind partial)",
+    ]
+
+
+def test_a_covariate_comes_from_the_time_point_named(run):
+    covariates = [{"table": "parameters", "outcomes": ["kappa"], "timepoint": "pre"}]
+    job = job_of(run, table="connectivity", formula="kappa + sex", covariates=covariates)
+    kappa = run.tables["parameters"].query(
+        "role == 'main' and parameter == 'kappa' and timepoint == 'pre'"
+    )
+    assert list(job.rows.kappa) == list(job.rows.animal.map(kappa.set_index("animal").estimate))
+    assert list(fitted(job)["anova"].term[:2]) == ["kappa", "sex"]
+
+
+def test_a_users_table_joins_the_design_without_its_excluded_animal(run):
+    job = job_of(run, table="sucrose.csv", formula="logit(preference) ~ stress + weight")
+    assert list(job.rows.iloc[1][["animal", "stress", "value", "scale"]]) == [
+        "000",
+        "after",
+        0.41,
+        "logit",
+    ]
+    assert fitted(job)["models"]["n.animals"][0] == 15
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"table": "mistyped.csv", "outcomes": ["preference"]}, "line 16.*nearest ID is '007'"),
+        ({"table": "sucrose.csv"}, "which columns"),
+        ({"table": "measure"}, "Did you mean 'measures'"),
+        ({"table": "../study.toml"}, "nor a file in the study folder"),
+        ({"table": "volumes"}, "no table volumes"),
+        ({"table": "parameters", "outcomes": ["kapa"]}, "Did you mean 'kappa'"),
+        ({"table": "parameters", "where": {"sex": "Female"}}, "Did you mean 'female'"),
+    ],
+)
+def test_a_faulty_analysis_says_what_to_mend(run, settings, message):
+    with pytest.raises(InputError, match=message):
+        job_of(run, **settings)
+
+
+def test_a_correlation_must_name_its_time_point(run):
+    with pytest.raises(InputError, match="time points pre, post"):
+        plan.correlation_job(run, Correlation(name="test", x={"table": "parameters"}))
