@@ -28,6 +28,8 @@ from behaviour.readers.trial_table import (
 )
 from behaviour.readers.values import listing
 
+NO_CHOICES = "the session holds no choices. If it was not stopped at once, check the protocol."
+
 
 class SessionFile(NamedTuple):
     """A row per session, whatever its `status`, and the trials of those that are "ok".
@@ -154,10 +156,7 @@ def _decode(
     fields = read_fields(contents, cells, records, protocol, name)
     trials = decode_trials(cells, protocol)
     for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
-        cells.problems.setdefault(
-            record,
-            "the session holds no choices. If it was not stopped at once, check the protocol.",
-        )
+        cells.problems.setdefault(record, NO_CHOICES)
     check_totals(cells, records, trials, protocol)
     read = {"protocol": protocol.name, "task": protocol.task, "status": "ok", "reason": ""}
     for record, own in zip(records, fields, strict=True):

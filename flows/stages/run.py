@@ -25,6 +25,7 @@ from flows.stages.record import (
 from flows.stages.sessions import stage as sessions
 from flows.stages.stage import Problem, Run, StageResult
 from flows.stages.statistics import stage as statistics
+from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
 from flows.study.decisions import read_decisions
 from flows.study.folder import Study, open_study, run_lock
@@ -40,7 +41,7 @@ StageName = Literal["behaviour", "imaging", "statistics"]
 STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
     "behaviour": (sessions.run_stage, fits.run_stage),
     "imaging": (imaging.run_stage,),
-    "statistics": (statistics.run_stage,),
+    "statistics": (statistics.run_stage, voxelwise.run_stage),
 }
 # Slow to import, so the fork server does it once for all the scans' processes.
 IMAGING_LIBRARIES = (

@@ -74,6 +74,19 @@ def test_a_false_start_gives_way_and_takes_no_number(study):
     assert not result.problems
 
 
+def test_an_empty_session_is_a_false_start_only_beside_a_real_one(study):
+    empty = [
+        session_table(rat, "2026-03-02 10:00", trials=2).assign(choice="", reward=0)
+        for rat in ("007", "008")
+    ]
+    add_table(study, "a.csv", *empty, session_table("007", "2026-03-02 10:05"))
+    assert column(run_sessions(study), "status") == {
+        "007_2026-03-02T1000": "false_start",
+        "007_2026-03-02T1005": "ok",
+        "008_2026-03-02T1000": "failed",
+    }
+
+
 @pytest.mark.parametrize("second_start", ["10:00", "11:00"])
 def test_rival_sessions_are_held_back_until_one_is_renamed(study, second_start):
     add_table(study, "a.csv", session_table("007", "2026-03-02 10:00", seed=1))

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from behaviour.readers.sessions import NO_CHOICES
 from flows.stages.sessions.status import set_aside
 from flows.study.animals import explain_unknown, match_animals
 from flows.study.decisions import Decisions
@@ -90,7 +91,11 @@ def _set_aside_false_starts(sessions: pd.DataFrame, fewest_choices: int) -> pd.D
     longest = choices.groupby(slot_numbers(sessions)).transform("max")
     is_false = (choices < fewest_choices) & (longest >= fewest_choices) & ~sessions["accepted"]
     reason = "It stopped after " + sessions["trials"].astype("str") + " trials and was run again."
-    return set_aside(sessions, is_false, "false_start", reason)
+    sessions = set_aside(sessions, is_false, "false_start", reason)
+    # Alone, an empty session may be a wrong protocol. Beside a decoded one, it was a restart.
+    is_empty = sessions["reason"].str.endswith(NO_CHOICES) & (longest >= fewest_choices)
+    sessions.loc[is_empty, ["status", "reason"]] = "false_start", "It is empty, and was run again."
+    return sessions
 
 
 def _set_aside_conflicts(sessions: pd.DataFrame) -> pd.DataFrame:

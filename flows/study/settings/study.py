@@ -14,6 +14,7 @@ from flows.study.settings.sessions import THESIS as THESIS_SESSIONS
 from flows.study.settings.sessions import SessionSettings
 from flows.study.settings.statistics import THESIS as THESIS_STATISTICS
 from flows.study.settings.statistics import StatisticsSettings
+from flows.study.settings.voxelwise import VoxelAnalysis
 
 FORMAT = 1
 
@@ -51,6 +52,7 @@ class Settings(Section):
     fitting: FittingSettings = Field(default_factory=FittingSettings)
     imaging: ImagingSettings = Field(default_factory=ImagingSettings)
     statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
+    voxelwise: tuple[VoxelAnalysis, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -65,6 +67,12 @@ class Settings(Section):
             raise ValueError("two time points have the same name")
         if len({frozenset(timepoint.factors) for timepoint in self.timepoints}) > 1:
             raise ValueError("every time point must give a label for the same `factors`")
+        return self
+
+    @model_validator(mode="after")
+    def _voxelwise_names_differ(self) -> Self:
+        if len({asked.name.casefold() for asked in self.voxelwise}) < len(self.voxelwise):
+            raise ValueError("two [[voxelwise]] analyses have the same name")
         return self
 
 

@@ -40,9 +40,9 @@ def execute_steps(steps: Sequence[Step], scratch: Path) -> list[Outcome]:
 def _execute(step: Step) -> Outcome:
     try:
         if step.writes_to is None:
-            return Outcome(_to_json(step.function(**step.arguments)))
+            return Outcome(_to_json(step.function(**step.arguments, **step.tuning)))
         with tempfile.TemporaryDirectory() as out:
-            value_json = _to_json(step.function(**step.arguments, out=Path(out)))
+            value_json = _to_json(step.function(**step.arguments, **step.tuning, out=Path(out)))
             return Outcome(value_json, _move_files(Path(out), step.writes_to))
     except Exception as error:
         is_ours = not isinstance(error, USER_ERRORS)

@@ -82,6 +82,9 @@ class Runner:
     def run_one(self, step: Step) -> StepResult:
         return self.run(step.name, [step])[0]
 
+    def file_digest(self, path: Path) -> str:
+        return self._manifest.file_digest(path)
+
     def log_traceback(self, name: str, text: str) -> None:
         with self._error_log.open("a", encoding="utf-8") as log:
             log.write(f"{name}\n{text}\n")

@@ -27,6 +27,8 @@ class Step:
     """Long work gets a Prefect task and a process to itself; other steps run in batches."""
     memory_gb: float = 0.0
     """Its expected peak. Steps run side by side only as far as memory allows."""
+    tuning: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments that cannot change the result, such as a number of threads."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Every table that a study can have, by name."""
 
-from flows.study.tables import fitting, imaging, sessions, statistics
+from flows.study.tables import fitting, imaging, sessions, statistics, voxelwise
 
 TABLES = {
     table.name: table
-    for table in (*sessions.TABLES, *fitting.TABLES, *imaging.TABLES, *statistics.TABLES)
+    for module in (sessions, fitting, imaging, statistics, voxelwise)
+    for table in module.TABLES
 }

@@ -1,0 +1,1 @@
+"""Voxel-wise tests across animals: the second part of the statistics stage."""

@@ -1,0 +1,72 @@
+"""The report's account of the voxel-wise tests."""
+
+from collections.abc import Mapping
+
+from flows.report.content import Block, Section, Text, listing
+from flows.stages.figures import Plot, draw
+from flows.stages.stage import Run, StageResult
+from flows.stages.voxelwise import steps
+from flows.stages.voxelwise.plan import Test
+from flows.study.steps.step import StepResult
+
+TEST_COLUMNS = {
+    **{name: name for name in ("analysis", "timepoint", "term", "permuted")},
+    **{"n.animals": "animals", "voxels": "voxels", "adj.p.value": "smallest corrected p"},
+    "clusters": "clusters",
+}
+CLUSTER_COLUMNS = {
+    **{name: name for name in ("analysis", "timepoint", "term", "side", "voxels")},
+    **{"volume_mm3": "mm³", "statistic.min": "lowest t or F", "statistic.max": "highest"},
+    **{"adj.p.value": "corrected p", "regions": "regions"},
+}
+METHODS = (
+    "Voxel-wise linear models were tested by Freedman-Lane permutation (Winkler et al., 2014; "
+    "{permutations} permutations) with threshold-free cluster enhancement (Smith and Nichols, 2009; "
+    "exact integral, E = 0.5, H = 2, 6 neighbours), controlling the family-wise error over the "
+    "voxels of each test. An animal's runs were averaged first. Where litters were known, terms "
+    "that vary mainly within litters were permuted within them, and others over litter means."
+)
+
+
+def describe_tests(
+    run: Run, result: StageResult, finished: Mapping[str, tuple[Test, StepResult]]
+) -> None:
+    """Adds a section, its figures and a methods paragraph to `result`."""
+    if not finished:
+        return
+    tests, clusters = result.tables["voxelwise"], result.tables["clusters"]
+    caption = "Each test is corrected over its own voxels, and not for the other tests here."
+    blocks: list[Block] = [listing(tests[list(TEST_COLUMNS)].rename(columns=TEST_COLUMNS), caption)]
+    for row in tests.dropna(subset="reason").itertuples():
+        text = f"{row.analysis}, {row.timepoint}, {row.term}: {row.reason}"
+        blocks.append(Text(text=text, warning=True))
+    if len(clusters):
+        shown = clusters[list(CLUSTER_COLUMNS)].rename(columns=CLUSTER_COLUMNS)
+        blocks.append(listing(shown, "Significant clusters"))
+    plots = [_plot(name, test, done) for name, (test, done) in finished.items()]
+    blocks += draw(run, result, "draw the voxel-wise tests", plots)
+    result.sections.append(Section(title="Voxel-wise tests", blocks=blocks, leading=True))
+    counts = sorted({test.asked.permutations for test, _ in finished.values()})
+    result.methods.append(METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts)))
+
+
+def _plot(name: str, test: Test, done: StepResult) -> Plot:
+    asked, kind, found = test.asked, done.value["test"], done.value["clusters"]
+    what = f"{asked.maps.replace('_', ' ')} maps" + (f" of {asked.of}" if asked.of else "")
+    meaning = f" Red is positive: {test.design.direction}." if kind == "t" else ""
+    outcome = (
+        f"Yellow outlines corrected p ≤ {asked.alpha}." if found else "Nothing is significant."
+    )
+    return Plot(
+        f"voxelwise-{name.replace('/', '.')}",
+        f"{asked.name}: {test.term} in the {what}, {test.timepoint}.{meaning} {outcome}",
+        steps.draw_test,
+        {
+            "statistic": done.files[steps.STATISTIC],
+            "p_fwe": done.files[steps.CORRECTED_P],
+            "template": test.space.image,
+            "alpha": asked.alpha,
+            "label": kind,
+        },
+        folded=not found,
+    )
