@@ -45,7 +45,8 @@ def forgetting_learner(p, sessions):
 def bayesian_learner(p, sessions):
     defaults = {"hazard": 0, "memory": 1, "prior_a": 1, "prior_b": 1, "carry_over": 0}
     hazard, memory, a, b, carry = (np.asarray(p.get(k, v))[..., None] for k, v in defaults.items())
-    prior = POINTS ** (a - 1) * (1 - POINTS) ** (b - 1)
+    log_prior = (a - 1) * np.log(POINTS) + (b - 1) * np.log1p(-POINTS)
+    prior = np.exp(log_prior - log_prior.max(axis=-1, keepdims=True))
     belief = prior = prior / prior.sum(axis=-1, keepdims=True)
     for session in sessions:
         belief, ones_so_far = carry * belief + (1 - carry) * prior, np.zeros(len(session) + 1)

@@ -3,7 +3,8 @@
     RODENT_PHENO_SHARED=<folder of public data> python benchmarks/models_real.py [--quick]
 
 Every fit is repeated with priors three times as wide. A prior that squashed estimates would
-narrow their spread or shift the slowest learners; one that piled them up would put many at its mean.
+narrow their spread or shift the slowest learners; one that piled them up would put many at
+its mean.
 """
 
 import argparse

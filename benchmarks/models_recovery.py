@@ -1,4 +1,4 @@
-"""What the fitting methods recover, and how often they find a difference in kappa that is not there.
+"""What the fitting methods recover, and how often they find a kappa effect that is not there.
 
     python benchmarks/models_recovery.py [--quick] [--only recovery|null] [--studies N]
 
@@ -47,7 +47,7 @@ def mean_of(fits):
     return pd.DataFrame(on_scales(fit.estimates) for fit in fits).mean().to_dict()
 
 
-def recovery(n_per_group, seed=0):
+def recovery(n_per_group, seed=0, methods=None):
     """For each method: the share of a kappa difference returned, and each parameter's error."""
     rng = np.random.default_rng(seed)
     rats = [draw_rat(rng, kappa=kappa) for kappa in (0.6, 1.0) for _ in range(n_per_group)]
@@ -58,12 +58,16 @@ def recovery(n_per_group, seed=0):
         dict(zip(QL4.names, np.mean([f.values for f in fits], axis=0), strict=True))
         for fits in by_grid
     ]
+
+    def by_em():
+        yield from (on_scales(fit.estimates) for fit in fit_em(MAIN, pooled).fits)
+
     estimates = {
         "grid, mean of sessions": map(on_scales, natural),
         "grid, mean on test scale": map(mean_of, by_grid),
         "map, mean of sessions": (mean_of(fit_map(QL4, each) for each in s) for s in played),
         "pooled map (default)": (on_scales(fit_map(MAIN, each).estimates) for each in pooled),
-        "pooled em": (on_scales(fit.estimates) for fit in fit_em(MAIN, pooled).fits),
+        "pooled em": by_em(),
     }
     truth = pd.DataFrame(map(on_scales, rats))
 
@@ -71,8 +75,8 @@ def recovery(n_per_group, seed=0):
         return table["kappa"][n_per_group:].mean() - table["kappa"][:n_per_group].mean()
 
     rows = {}
-    for method, each in estimates.items():
-        table = pd.DataFrame(each)
+    for method in methods or estimates:
+        table = pd.DataFrame(estimates[method])
         errors = np.sqrt(((table - truth) ** 2).mean()).add_prefix("rmse ")
         rows[method] = {"share of difference": difference(table) / difference(truth), **errors}
     return pd.DataFrame(rows).T

@@ -25,7 +25,7 @@ def from_arrays(choice: ArrayLike, reward: ArrayLike, session: ArrayLike | None 
     if session is not None:
         session = np.asarray(session)
         choices["starts_session"][1:] = session[1:] != session[:-1]
-    choices["previous"][1:] = choices["sign"][:-1] * (choices["starts_session"][1:] == 0)
+    choices["previous"][1:] = np.where(choices["starts_session"][1:], 0, choices["sign"][:-1])
     return choices
 
 

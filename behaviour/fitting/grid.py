@@ -17,6 +17,7 @@ from behaviour.fitting.result import Fit, check_finite
 from behaviour.models.model import Model
 
 MAX_CELLS = 2_000_000  # of the learning parameters, and of the weights
+_TIGHT = 0.2  # of the survey's bounds. It shifts work between the two passes, never the result.
 
 
 class Grid(NamedTuple):
@@ -49,7 +50,7 @@ def best_cell(model: Model, choices: Choices) -> tuple[Floats, float]:
     lowest first parameter, then the lowest second one, in the order of `model.parameters`.
     """
     grid, learner = _grid(model), bind(model, choices)
-    _, bound, weights = survey(learner, grid.cells, grid.neighbour, grid.box, 0.0)
+    _, bound, weights = survey(learner, grid.cells, grid.neighbour, grid.box, _TIGHT)
     check_finite(model, bound.sum())
     best, cell, point = settle(learner, grid.cells, grid.points, bound, weights, (-bound).argsort())
     return np.concatenate([grid.cells[cell], grid.natural[point]]), best

@@ -28,6 +28,7 @@ TOLERANCE = 1e-9
 # log-likelihood, and stops a climb toward a rate of exactly 0 or 1.
 _FLAT = 300.0
 _ROUNDING = 1e-10
+_NEARLY_0 = math.exp(-LIMIT)
 
 
 class Mode(NamedTuple):
@@ -37,6 +38,7 @@ class Mode(NamedTuple):
     log_posterior: float
     log_likelihood: float
     covariance: Floats
+    natural: Floats
 
 
 @lru_cache(maxsize=256)
@@ -67,8 +69,15 @@ def to_natural(model: Model, x: Floats) -> Floats:
 
 
 def to_unbounded(model: Model, estimates: dict[str, float]) -> Floats:
-    x = np.array([to_scale(estimates[each.name], each.scale) for each in model.parameters])
-    return np.nan_to_num(x, posinf=LIMIT, neginf=-LIMIT)
+    """In plain Python, since NumPy's overhead would show beside a fit this quick."""
+    x = []
+    for each in model.parameters:
+        value = estimates[each.name]
+        if each.scale == "logit":
+            value = min(max(value, _NEARLY_0), 1 - _NEARLY_0)
+            value /= 1 - value
+        x.append(value if each.scale == "identity" else math.log(value))
+    return np.array(x, dtype=float)
 
 
 def highest_mode(model: Model, choices: Choices, prior: Prior, spread: int = OBSERVED) -> Mode:
@@ -89,7 +98,7 @@ def fit_from_modes(model: Model, method: str, n_trials: int, modes: list[Mode]) 
     variants = continuous_variants(model)
     best = max(range(len(modes)), key=lambda index: modes[index].log_posterior)
     variant, mode = variants[best], modes[best]
-    values, sd = to_natural(variant, mode.x), np.sqrt(mode.covariance.diagonal())
+    values, sd = mode.natural, np.sqrt(mode.covariance.diagonal())
     if variant is not model:
         support = np.array([each.log_posterior for each in modes])
         values, sd = _with_discrete(model, variant, values, sd, support)
@@ -124,10 +133,8 @@ def spread_at(model: Model, choices: Choices, values: Floats) -> Floats:
     estimates = dict(zip(model.names, values.tolist(), strict=True))
     variant = _variant_of(model, estimates)
     start = to_unbounded(variant, estimates)[None]
-    *_, covariance = find_mode(
-        bind(variant, choices), weak_prior(variant), start, math.inf, EXPECTED
-    )
-    sd = np.sqrt(covariance.diagonal())
+    mode = Mode(*find_mode(bind(variant, choices), weak_prior(variant), start, math.inf, EXPECTED))
+    sd = np.sqrt(mode.covariance.diagonal())
     if variant is model:
         return sd
     # Each value of a discrete parameter gets its own best fit of the others.

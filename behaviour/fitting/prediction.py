@@ -9,7 +9,6 @@ from behaviour.fitting.kernels.posterior import NO_COVARIANCE
 from behaviour.fitting.map import (
     continuous_variants,
     highest_mode,
-    to_natural,
     weak_prior,
 )
 from behaviour.models.model import LEFT, RIGHT, Model
@@ -73,6 +72,6 @@ def held_out_log_likelihood(model: Model, choices: Choices) -> float | None:
         seen["sign"][fold_of == fold] = 0
         modes = {v: highest_mode(v, seen, weak_prior(v), NO_COVARIANCE) for v in variants}
         variant, mode = max(modes.items(), key=lambda pair: pair[1].log_posterior)
-        *_, log_odds = _replay(variant, choices, to_natural(variant, mode.x))
+        *_, log_odds = _replay(variant, choices, mode.natural)
         total -= np.logaddexp(0, -log_odds[fold_of == fold]).sum()
     return float(total)

@@ -67,11 +67,13 @@ def fit_tables(
         # A grid's estimate stays as the thesis would have had it.
         is_prior = ~parameters["informed"] & (parameters["method"] != "grid")
         parameters["role"] = parameters["role"].mask(is_prior.to_numpy())
+    taken = {*own.columns, *parameters.columns}
+    factors = factors.rename(columns=lambda name: f"{name}_factor" if name in taken else name)
     members = [(each.id, session) for each in fitted for session in each.unit.session_ids]
     return {
-        "fits": own.join(factors, rsuffix="_factor"),
+        "fits": own.join(factors),
         "fit_sessions": pd.DataFrame(members, columns=["fit_id", "session_id"]),
-        "parameters": parameters.join(factors, rsuffix="_factor").reset_index(drop=True),
+        "parameters": parameters.join(factors).reset_index(drop=True),
     }
 
 

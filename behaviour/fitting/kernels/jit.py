@@ -18,7 +18,7 @@ from behaviour.models import model
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 # Leaving out the wrappers that nothing calls shortens compilation.
 _KERNEL = OPTIONS | {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
-_INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def digest(contents: Iterable[bytes]) -> str:
@@ -38,5 +38,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It is cached as part of them."""
+    """Compile a function that only kernels call. It is cached as part of them.
+
+    It keeps no reference counts, which cost as much as a short session's arithmetic, and so it
+    can neither make arrays nor return them.
+    """
     return numba.njit(**_INNER)(function)

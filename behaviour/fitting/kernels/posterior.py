@@ -28,11 +28,23 @@ LIMIT = 15.0
 _NUDGE = 1e-7
 _HESSIAN_NUDGE = 1e-3
 _LONGEST_STEP = 2.0
+_SAME_MODE = 0.25  # on every parameter's scale
 
 
 class Prior(NamedTuple):
     mean: Floats
     precision: Floats
+
+
+class Work(NamedTuple):
+    """Scratch space for one learner, with n free parameters."""
+
+    slopes: Floats  # (n, trials): d(log-odds)/dx at the last point evaluated
+    surprise: Floats
+    natural: Floats
+    weights: Floats
+    vectors: Floats  # (4, n)
+    inverse: Floats  # (n, n)
 
 
 @inner
@@ -55,11 +67,11 @@ def _set_parameters(learner: Learner, x: Floats, natural: Floats, weights: Float
 
 
 @inner
-def differentiate(learner: Learner, x: Floats, work: Floats) -> float:
-    """The log-likelihood. `work` receives d(log-odds)/dx in its rows, and the surprise last."""
+def differentiate(learner: Learner, x: Floats, work: Work) -> float:
+    """The log-likelihood. Fills the slopes, surprise, natural values and weights of `work`."""
     wiring, p, design = learner.wiring, learner.p, learner.design
     n_inputs, n_trials = p.shape[1], design.shape[2]
-    natural, weights = np.empty(len(x)), np.empty(design.shape[1])
+    slopes, natural, weights = work.slopes, work.natural, work.weights
     _set_parameters(learner, x, natural, weights)
     for j in range(learner.n_learning):
         for i in range(n_inputs):
@@ -69,11 +81,11 @@ def differentiate(learner: Learner, x: Floats, work: Floats) -> float:
     advance(learner.address, p, learner.state, learner.trials, design, lanes, 0, n_trials)
     for j in range(learner.n_learning):
         for t in range(n_trials):
-            work[j, t] = 0.0
+            slopes[j, t] = 0.0
         for k in range(learner.n_values):
             factor = weights[k] / _NUDGE
             for t in range(n_trials):
-                work[j, t] += factor * (design[j + 1, k, t] - design[0, k, t])
+                slopes[j, t] += factor * (design[j + 1, k, t] - design[0, k, t])
     for k in range(len(weights)):
         j, scale = int(wiring[n_inputs + k, SOURCE]), wiring[n_inputs + k, SCALE]
         if j < 0:
@@ -83,17 +95,15 @@ def differentiate(learner: Learner, x: Floats, work: Floats) -> float:
         if wiring[n_inputs + k, DIVIDES]:
             factor /= -value * value
         for t in range(n_trials):
-            work[j, t] = factor * design[0, k, t]
-    return log_likelihood(design[0], weights, work[len(x)])
+            slopes[j, t] = factor * design[0, k, t]
+    return log_likelihood(design[0], weights, work.surprise)
 
 
 @inner
-def log_posterior(
-    learner: Learner, prior: Prior, x: Floats, gradient: Floats, work: Floats
-) -> float:
+def log_posterior(learner: Learner, prior: Prior, x: Floats, gradient: Floats, work: Work) -> float:
     """Up to the prior's constant. Fills `gradient`, and `work` as `differentiate` does."""
     total = differentiate(learner, x, work)
-    score(work, work[len(x)], gradient)
+    score(work.slopes, work.surprise, gradient)
     for j in range(len(x)):
         pull = 0.0
         for k in range(len(x)):
@@ -104,8 +114,8 @@ def log_posterior(
 
 
 @inner
-def _expected_curvature(prior: Prior, work: Floats, matrix: Floats) -> None:
-    information(work, work[len(matrix)], matrix)
+def _expected_curvature(prior: Prior, work: Work, matrix: Floats) -> None:
+    information(work.slopes, work.surprise, matrix)
     for j in range(len(matrix)):
         for k in range(len(matrix)):
             matrix[j, k] += prior.precision[j, k]
@@ -159,54 +169,73 @@ def _bfgs(inverse: Floats, step: Floats, fall: Floats, scratch: Floats) -> bool:
 
 
 @inner
-def _climb(learner: Learner, prior: Prior, x: Floats, tolerance: float, work: Floats) -> float:
-    """Move x to the nearest mode: Fisher scoring while it is far, then BFGS from that curvature."""
-    n = len(x)
-    gradient, new_gradient, step, trial = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    inverse = np.empty((n, n))
-    f = log_posterior(learner, prior, x, gradient, work)
-    afresh = True
+def _backtrack(
+    learner: Learner, prior: Prior, x: Floats, f: float, promise: float, work: Work
+) -> float:
+    """Shorten the step until it gains enough, and return the new height; -inf if it never does."""
+    new_gradient, step, trial = work.vectors[1], work.vectors[2], work.vectors[3]
+    length = 1.0
+    for j in range(len(x)):
+        if length * abs(step[j]) > _LONGEST_STEP:
+            length = _LONGEST_STEP / abs(step[j])
+    while length * promise > 1e-12:
+        for j in range(len(x)):
+            trial[j] = x[j] + length * step[j]
+        new_f = log_posterior(learner, prior, trial, new_gradient, work)
+        if new_f > f + 0.05 * length * promise:
+            return new_f
+        length *= 0.3
+    return -math.inf
+
+
+@inner
+def _climb(
+    learner: Learner, prior: Prior, x: Floats, tolerance: float, known: Floats, work: Work
+) -> float:
+    """Move x to the nearest mode: Fisher scoring while it is far, then BFGS from that curvature.
+
+    A climb that is plainly heading for the `known` mode is given up, and returns -inf.
+    """
+    gradient, new_gradient, step, trial = (
+        work.vectors[0],
+        work.vectors[1],
+        work.vectors[2],
+        work.vectors[3],
+    )
+    f, afresh = log_posterior(learner, prior, x, gradient, work), True
     for _ in range(300):
         if afresh:
-            _expected_curvature(prior, work, inverse)
-            if not _invert(inverse):
+            _expected_curvature(prior, work, work.inverse)
+            if not _invert(work.inverse):
                 break
-        promise = apply(inverse, gradient, step)
+        promise = apply(work.inverse, gradient, step)
         if not promise > tolerance:
             break
-        length = 1.0
-        for j in range(n):
-            if length * abs(step[j]) > _LONGEST_STEP:
-                length = _LONGEST_STEP / abs(step[j])
-        while True:
-            for j in range(n):
-                trial[j] = x[j] + length * step[j]
-            new_f = log_posterior(learner, prior, trial, new_gradient, work)
-            if new_f > f + 0.05 * length * promise:
-                break
-            length *= 0.3
-            if length * promise < 1e-3 * tolerance:
-                return f
-        for j in range(n):
-            x[j], step[j] = trial[j], length * step[j]
+        is_known = len(known) > 0
+        for j in range(len(known)):
+            is_known = is_known and abs(x[j] + step[j] - known[j]) < _SAME_MODE
+        if is_known:
+            return -math.inf
+        new_f = _backtrack(learner, prior, x, f, promise, work)
+        if new_f < f:
+            break
+        for j in range(len(x)):
+            x[j], step[j] = trial[j], trial[j] - x[j]
             gradient[j], new_gradient[j] = new_gradient[j], gradient[j] - new_gradient[j]
-        f = new_f
-        afresh = promise > 1 or not _bfgs(inverse, step, new_gradient, trial)
+        f, afresh = new_f, promise > 1 or not _bfgs(work.inverse, step, new_gradient, trial)
     return f
 
 
 @inner
-def _laplace(learner: Learner, prior: Prior, x: Floats, work: Floats, result: Floats) -> bool:
-    """The inverse of minus the Hessian at x. False if x is not a peak."""
-    n = len(x)
-    here, there = np.empty(n), np.empty(n)
-    log_posterior(learner, prior, x, here, work)
-    for j in range(n):
+def _laplace(learner: Learner, prior: Prior, x: Floats, work: Work) -> bool:
+    """The inverse of minus the Hessian at x, given the gradient there. False if x is no peak."""
+    here, there, result = work.vectors[0], work.vectors[1], work.inverse
+    for j in range(len(x)):
         kept = x[j]
         x[j] += _HESSIAN_NUDGE
         log_posterior(learner, prior, x, there, work)
         x[j] = kept
-        for k in range(n):
+        for k in range(len(x)):
             result[j, k] = (here[k] - there[k]) / _HESSIAN_NUDGE
         for k in range(j):
             result[j, k] = result[k, j] = (result[j, k] + result[k, j]) / 2
@@ -219,25 +248,31 @@ NO_COVARIANCE, EXPECTED, OBSERVED = range(3)
 @kernel
 def find_mode(
     learner: Learner, prior: Prior, starts: Floats, tolerance: float, spread: int
-) -> tuple[Floats, float, float, Floats]:
-    """The highest mode reached from `starts`: x, log posterior, log-likelihood and covariance.
+) -> tuple[Floats, float, float, Floats, Floats]:
+    """The highest mode from `starts`: x, log posterior, log-likelihood, covariance, natural values.
 
     `starts` is overwritten. A climb ends when it stands to gain less than `tolerance` / 2, so an
     infinite one stays where it starts. `spread` chooses the information behind the covariance.
     """
-    n = starts.shape[1]
-    work, covariance = np.empty((n + 1, len(learner.trials))), np.empty((n, n))
+    n, (_, n_weights, n_trials) = starts.shape[1], learner.design.shape
+    work = Work(
+        np.empty((n, n_trials)), np.empty(n_trials), np.empty(n), np.empty(n_weights),
+        np.empty((4, n)), np.empty((n, n)),
+    )  # fmt: skip
     x, best = starts[0], -math.inf
     for index in range(len(starts)):
-        f = _climb(learner, prior, starts[index], tolerance, work)
+        f = _climb(learner, prior, starts[index], tolerance, x[: n if index else 0], work)
         if f > best:
             x, best = starts[index], f
-    observed = spread == OBSERVED and _laplace(learner, prior, x, work, covariance)
+    observed = False
+    if spread == OBSERVED:
+        log_posterior(learner, prior, x, work.vectors[0], work)
+        observed = _laplace(learner, prior, x, work)
     fit = differentiate(learner, x, work)
     if spread != NO_COVARIANCE and not observed:
-        _expected_curvature(prior, work, covariance)
-        _invert(covariance)
-    return x, best, fit, covariance
+        _expected_curvature(prior, work, work.inverse)
+        _invert(work.inverse)
+    return x, best, fit, work.inverse, work.natural
 
 
 @kernel

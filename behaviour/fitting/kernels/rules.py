@@ -45,10 +45,8 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
                         fresh[i] = 0.0
                     start(p[lane], fresh)
                     for i in range(size):
-                        kept = t > 0 and i < carried
-                        now[i] = fresh[i] + (
-                            p[lane].carry_over * (now[i] - fresh[i]) if kept else 0
-                        )
+                        gained = now[i] - fresh[i] if t > 0 and i < carried else 0.0
+                        now[i] = fresh[i] + p[lane].carry_over * gained
             sign = trials[t].sign
             for lane in range(lanes):
                 for k in range(n_values):

@@ -13,6 +13,7 @@ enters only those that could hold the optimum, and rules out their weight cells 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,6 @@ from behaviour.fitting.kernels.logistic import information, log_likelihood, scor
 
 TIE = 1e-8  # log-likelihoods this close to the best are equal
 _ROUNDING = 1e-10
-# The survey tightens a bound until it is this close, or until the cell is this far behind.
-# Neither affects the result, only how much is left for `settle`.
-_TIGHT, _HOPELESS = 0.2, 1.0
 
 
 @inner
@@ -45,12 +43,12 @@ def _newton_step(w: Floats, g: Floats, h: Floats, box: Floats, step: Floats) -> 
     n = len(w)
     for k in range(n):
         step[k] = 0.0
-    for _ in range(4):
+    for _ in range(3):
         for k in range(n - 1, -1, -1):
             slope = g[k]
             for j in range(n):
                 slope -= h[k, j] * step[j]
-            target = w[k] + step[k] + slope / (h[k, k] + 1e-12)
+            target = w[k] + step[k] + slope * (1 / (h[k, k] + 1e-12))
             step[k] = _clip(target, box[0, k], box[1, k]) - w[k]
 
 
@@ -74,13 +72,13 @@ def _headroom(w: Floats, g: Floats, h: Floats, box: Floats, step: Floats, share:
 
 @kernel
 def survey(
-    learner: Learner, cells: Floats, neighbour: Integers, box: Floats, patience: float
+    learner: Learner, cells: Floats, neighbour: Integers, box: Floats, tight: float
 ) -> tuple[Floats, Floats, Floats]:
-    """For each learning cell: a log-likelihood reached, a bound on its best, and good weights.
+    """For each learning cell: an estimate of its best log-likelihood, a bound on it, and weights.
 
     `cells` is (cells, learning parameters), and `box` the lowest and highest weights. A cell
-    starts from the weights of its `neighbour`, an earlier cell. `patience` keeps cells that are
-    behind by that much more in the running.
+    starts from the weights of its `neighbour`, an earlier cell. Its bound is tightened until it is
+    within `tight` of what was reached, or the cell is out of the running.
     """
     lanes, n, n_trials = learner.design.shape
     reached, bound = np.empty(len(cells)), np.empty(len(cells))
@@ -110,29 +108,37 @@ def survey(
             room = _headroom(w, g, h, box, step, 1.0 if change <= 1 else 1 / change)
             for k in range(n):
                 w[k] += step[k] * (1.0 if change <= 2 else (2 + math.log(change - 1)) / change)
-            reached[cell], bound[cell] = f, f + room
+            reached[cell], bound[cell] = f + (room if room < tight else tight) / 2, f + room
             best = f if f > best else best
-            if room < _TIGHT or f + room < best - _HOPELESS - patience:
+            if room < tight or f + room < best - 1:
                 break
     return reached, bound, weights
 
 
+class Cuts(NamedTuple):
+    """Scratch space for the search within one learning cell."""
+
+    points: Floats  # (weight cells, weights)
+    ceiling: Floats  # of each weight cell's log-likelihood
+    alive: Integers  # the weight cells that are not yet ruled out, in order
+    vectors: Floats  # (3, weights): each row's reach, the gradient, and a step
+    h: Floats
+    surprise: Floats
+
+
 @inner
-def _cut(
-    design: Floats, w: Floats, reach: Floats, points: Floats, alive: Integers, n_alive: int,
-    ceiling: Floats, floor: float, scratch: Floats,
-) -> tuple[float, int]:  # fmt: skip
+def _cut(design: Floats, w: Floats, cuts: Cuts, n_alive: int, floor: float) -> tuple[float, int]:
     """Evaluate w, lower the living weight cells' ceilings by (1), and drop those below `floor`."""
-    n = len(w)
-    g, h, d = np.empty(n), np.empty((n, n)), np.empty(n)
-    f = log_likelihood(design, w, scratch)
-    score(design, scratch, g)
-    information(design, scratch, h)
+    points, ceiling, alive, vectors, h, surprise = cuts
+    reach, g, d = vectors[0], vectors[1], vectors[2]
+    f = log_likelihood(design, w, surprise)
+    score(design, surprise, g)
+    information(design, surprise, h)
     kept = 0
     for i in range(n_alive):
         point = alive[i]
         rise = bend = change = 0.0
-        for k in range(n):
+        for k in range(len(w)):
             d[k] = points[point, k] - w[k]
             rise += g[k] * d[k]
             change += reach[k] * abs(d[k])
@@ -150,20 +156,16 @@ def _cut(
 
 @inner
 def _enter(
-    learner: Learner, cells: Floats, cell: int, start: Floats, points: Floats, floor: float,
-    first_only: bool,
-) -> tuple[float, int]:  # fmt: skip
+    design: Floats, start: Floats, cuts: Cuts, floor: float, first_only: bool
+) -> tuple[float, int]:
     """The best weight cell at or above `floor`, or the first one; -1 if there is none."""
-    run_lanes(learner, cells, cell, np.intp(1))
-    design = learner.design[0]
-    reach, scratch = np.empty(len(start)), np.empty(design.shape[1])
-    _measure_rows(design, len(reach), reach)
-    ceiling, alive = np.empty(len(points)), np.empty(len(points), np.int64)
+    points, ceiling, alive = cuts.points, cuts.ceiling, cuts.alive
+    _measure_rows(design, len(start), cuts.vectors[0])
     for point in range(len(points)):
         ceiling[point], alive[point] = 0.0, point
     best, found, n_alive, point, w = -math.inf, -1, len(points), -1, start
     while True:
-        f, n_alive = _cut(design, w, reach, points, alive, n_alive, ceiling, floor, scratch)
+        f, n_alive = _cut(design, w, cuts, n_alive, floor)
         if point >= 0 and f >= floor:
             best, found, floor = f, point, f + _ROUNDING
             if first_only:
@@ -187,19 +189,24 @@ def settle(
 
     `points` is (weight cells, weights), and `order` sorts `bound` from the highest down.
     """
+    design, n = learner.design[0], points.shape[1]
+    ceiling, alive = np.empty(len(points)), np.empty(len(points), np.int64)
+    cuts = Cuts(
+        points, ceiling, alive, np.empty((3, n)), np.empty((n, n)), np.empty(design.shape[1])
+    )
     best = -1e300
     for cell in order:
         if bound[cell] < best + _ROUNDING:
             break
+        run_lanes(learner, cells, cell, np.intp(1))
         # Entering with room for ties tells whether this cell needs a second look.
-        found, _ = _enter(learner, cells, cell, weights[cell], points, best - TIE, np.bool_(False))
+        found, _ = _enter(design, weights[cell], cuts, best - TIE, np.bool_(False))
         bound[cell] = found + _ROUNDING
         best = found if found > best else best
     for cell in range(len(cells)):
         if bound[cell] >= best - TIE:
-            found, point = _enter(
-                learner, cells, cell, weights[cell], points, best - TIE, np.bool_(True)
-            )
+            run_lanes(learner, cells, cell, np.intp(1))
+            found, point = _enter(design, weights[cell], cuts, best - TIE, np.bool_(True))
             if point >= 0:
                 return found, cell, point
     return math.nan, 0, 0

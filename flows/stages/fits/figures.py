@@ -20,7 +20,7 @@ def in_words(method: str, unit: str) -> str:
 
 
 def rows_of(table: pd.DataFrame, job: Job) -> pd.DataFrame:
-    return table[(table[["model", "method", "unit"]] == job).all(axis="columns")]
+    return table[(table[["model", "method", "unit"]] == list(job)).all(axis="columns")]
 
 
 def estimate_plots(task: Task, tables: Tables, job: Job) -> list[Plot]:
@@ -35,7 +35,7 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
     for key, of_set in comparable_sets(tables["fits"]):
         how, models = (key["method"], key["unit"]), set(of_set["model"])
         if len(models) > 1 and how == main[1:]:
-            rows = table[(table[["method", "unit"]] == how).all(axis="columns")]
+            rows = table[(table[["method", "unit"]] == list(how)).all(axis="columns")]
             caption = f"The models compared on {in_words(*how)}, with {main[0]} in red."
             arguments = {"comparison": rows, "chosen": main[0]}
             plots.append(

@@ -1,0 +1,199 @@
+"""The fits stage."""
+
+import numpy as np
+import pytest
+
+from behaviour.fitting.choices import from_trials
+from behaviour.fitting.map import fit_map
+from behaviour.models.catalogue import get_model
+from behaviour.tasks.record import get_task
+from flows.errors import StudyError
+from flows.stages.fits import stage
+from flows.stages.fits.plan import make_plan
+from flows.stages.run import open_run
+from flows.stages.sessions.stage import run_stage as run_sessions
+from flows.study.folder import open_study
+from flows.study.settings.fitting import FittingSettings
+from flows.study.settings.study import Settings
+from flows.study.tables.catalogue import TABLES
+from tests.flows.studies import add_table, make_study, session_table
+
+SETTINGS = """workers = 1
+[sessions]
+up_to_reversal = 4
+[fitting]
+models = ["ql2", "ql4", "no-learning"]
+"""
+
+
+def run_fits(study):
+    """The stage's result, its tables as they would be published, and the steps that it ran."""
+    with open_run(open_study(study.root)) as run:
+        run.tables.update(run_sessions(run).tables)
+        before = len(run.runner.computed)
+        result = stage.run_stage(run)
+        tables = {name: TABLES[name].conform(table) for name, table in result.tables.items()}
+        return result, run.tables | tables, run.runner.computed[before:]
+
+
+def session(animal, day, **how):
+    return session_table(animal, f"2026-03-{day:02}", trials=60, seed=int(animal) * day, **how)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """A first run, a second with nothing changed, and a third with one more session."""
+    study = make_study(tmp_path_factory.mktemp("fits") / "study", SETTINGS)
+    tables = [session(animal, day) for animal in ("007", "008", "009") for day in (13, 14)]
+    tables[0].loc[5, ["choice", "reward"]] = ["omitted", 0]
+    add_table(study, "first.csv", *tables)
+    first, second = run_fits(study), run_fits(study)
+    add_table(study, "more.csv", session("008", 15))
+    return first, second, run_fits(study)
+
+
+def test_the_statistics_get_the_pooled_map_of_the_included_choices(runs):
+    result, tables, _ = runs[0]
+    assert not result.problems
+    trials, main = (
+        tables["trials"],
+        tables["parameters"].query("role == 'main' and animal == '007'"),
+    )
+    used = trials[trials["included"] & (trials["animal"] == "007")]
+    expected = fit_map(get_model("ql4+bias+carry"), from_trials(used))
+    assert dict(zip(main["parameter"], main["estimate"], strict=True)) == expected.estimates
+    assert expected.n_trials == 79
+    held = tables["fit_sessions"].set_index("fit_id").loc[main["fit_id"].iloc[0], "session_id"]
+    assert held.tolist() == used["session_id"].unique().tolist()
+    thesis = tables["parameters"].query("role == 'thesis'")
+    assert set(thesis[["model", "method", "unit"]].itertuples(index=False)) == {
+        ("ql4", "grid", "session")
+    }
+
+
+def test_the_per_trial_values_add_up_to_the_likelihood(runs):
+    _, tables, _ = runs[0]
+    values = tables["trial_values"].merge(tables["trials"], on=["session_id", "trial"])
+    chosen = values["p_left"].where(values["choice"] == "left", 1 - values["p_left"])
+    main = tables["fits"].query("role == 'main'").set_index("fit_id")["log_likelihood"]
+    assert np.log(chosen).groupby(values["fit_id"]).sum().to_dict() == pytest.approx(main.to_dict())
+
+
+def test_the_checks_start_from_the_studys_own_measures(runs):
+    _, tables, _ = runs[0]
+    whole = tables["measures"][tables["measures"]["block"].isna()]
+    both = tables["predicted_measures"].merge(whole, on=["session_id", "measure"])
+    assert len(both) == len(tables["predicted_measures"]) == 6 * 5
+    assert both["observed"].tolist() == both["value"].tolist()
+
+
+def test_the_report_says_how_the_main_model_ranked(runs):
+    result, tables, _ = runs[0]
+    assert [each.title for each in result.sections] == [
+        "Model fits",
+        "Model comparison",
+        "Model checks",
+    ]
+    row = tables["model_comparison"].query("unit == 'timepoint' and model == 'ql4+bias+carry'")
+    assert f"ranks {row['rank'].item()} of 4" in result.sections[1].blocks[0].text
+    assert len(result.files) == 7
+
+
+def test_a_second_run_computes_nothing(runs):
+    assert runs[1][2] == []
+    assert runs[1][1]["parameters"].equals(runs[0][1]["parameters"])
+
+
+def test_a_new_session_redoes_only_the_fits_that_hold_it(runs):
+    _, tables, computed = runs[2]
+    fits = [name for name in computed if name.startswith(("fit ", "check "))]
+    assert len(fits) == 3 + 4 + 4 + 1
+    assert all("008" in name for name in fits)
+    assert not any("03-13" in name or "03-14" in name for name in fits)
+    before, after = (
+        each["parameters"].query("animal == '009'")["estimate"] for each in (runs[0][1], tables)
+    )
+    assert before.tolist() == after.tolist()
+
+
+def test_em_recovery_and_a_failing_model_in_one_study(tmp_path):
+    settings = """workers = 1
+[fitting]
+models = ["ql2", "mine.py:BROKEN"]
+grid = ["timepoint"]
+map = []
+em = ["timepoint"]
+main_model = "ql4"
+main_unit = "session"
+recovery_simulations = 8
+priors = { beta = [0.0, 0.001] }
+"""
+    study = make_study(tmp_path / "study", settings)
+    (study.root / "mine.py").write_text(
+        "from behaviour.models.model import Model, Rule\n"
+        "def learn(p, state, trial): state[5] = 1\n"
+        "BROKEN = Model('broken', Rule(learn, ()), ())\n"
+    )
+    tables = [session(animal, day) for animal in ("007", "008", "009") for day in (13, 14)]
+    tables[0]["reward"] = 0
+    add_table(study, "all.csv", *tables)
+    result, tables, _ = run_fits(study)
+    reasons = " ".join(problem.reason for problem in result.problems)
+    assert "IndexError" in reasons
+    assert "at least 5" in reasons
+    assert tables["fits"]["model"].value_counts().to_dict() == {"ql4": 6, "ql2": 3}
+    parameters = tables["parameters"].query("model == 'ql4'")
+    assert parameters.query("parameter == 'beta'")["estimate"].to_numpy() == pytest.approx(
+        1, abs=0.01
+    )
+    # With no reward at all, nothing is learned, and only kappa says anything about the animal.
+    assert parameters[parameters["role"].isna()]["parameter"].tolist() == [
+        "alpha_reward",
+        "alpha_nonreward",
+        "beta",
+    ]
+    assert tables["recovery"]["n"].tolist() == [8] * 4
+
+
+def test_em_is_one_step_over_all_animals(tmp_path):
+    settings = 'workers = 1\n[fitting]\nmodels = ["ql2"]\ngrid = []\nmap = []\nem = ["session"]\n'
+    study = make_study(tmp_path / "study", settings)
+    add_table(
+        study, "all.csv", *(session(a, day) for a in ("007", "008", "009") for day in (13, 14))
+    )
+    result, tables, computed = run_fits(study)
+    assert not result.problems
+    assert sum("by em" in name for name in computed) == 2
+    assert tables["model_comparison"].query("method == 'em'")["ibic"].notna().tolist() == [True] * 2
+
+
+def test_the_default_and_the_thesis_plans(tmp_path):
+    task = get_task("reversal")
+    default = make_plan(task, Settings().fitting, tmp_path)
+    assert default.main == ("ql4+bias+carry", "map", "timepoint")
+    assert len(default.jobs) == 9 + 10 + 10
+    thesis = make_plan(task, Settings(preset="thesis").fitting, tmp_path)
+    assert (thesis.main, thesis.thesis) == (("ql4", "grid", "session"), None)
+
+
+def test_a_setting_reaches_only_the_models_that_use_it(tmp_path):
+    settings = FittingSettings(grids={"hazard": {"first": 0.1, "last": 0.5, "step": 0.2}})
+    specs = make_plan(get_task("reversal"), settings, tmp_path).specs
+    assert specs["bl"].model.parameter("hazard").grid == (0.1, 0.3, 0.5)
+    assert specs["ql4"].grids == ()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"main_model": "ql9"}, "no model 'ql9'"),
+        ({"grids": {"kapa": [0]}}, "No model has a parameter 'kapa'"),
+        ({"grids": {"beta": [0, 1]}}, "beta cannot be 0"),
+        ({"grids": {"kappa": [1, 0]}}, "ascending"),
+        ({"grids": {"kappa": {"first": 0, "last": 1, "step": 1e-12}}}, "over 100,000"),
+        ({"priors": {"kappa": [0, 0]}}, "SD above 0"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, settings, message):
+    with pytest.raises(StudyError, match=f"study.toml.*{message}"):
+        make_plan(get_task("reversal"), FittingSettings(**settings), tmp_path)
