@@ -132,7 +132,7 @@ def build_design(rows: pd.DataFrame, formula: Formula) -> Design:
             "cells are empty or predictors confounded. Each F test is of the part of its term "
             "that the filled cells can tell."
         )
-    notes += _covariate_notes(fixed)
+    notes += _predictor_notes(fixed)
     fitted = replace(formula, random=tuple(component.term for component in components))
     blocks = build_blocks(components, len(rows))
     design = Design(fitted, rows, fixed, tuple(components), blocks, absorbed, tuple(notes))
@@ -203,10 +203,14 @@ def _refuse_inseparable_variances(design: Design) -> None:
         )
 
 
-def _covariate_notes(fixed: FixedEffects) -> list[str]:
+def _predictor_notes(fixed: FixedEffects) -> list[str]:
     notes = []
     for variable, value in fixed.values.items():
         if isinstance(value, Factor):
+            sizes = np.bincount(value.codes)
+            if sizes.min() == 1 and np.median(sizes) > 3:
+                lone = value.levels[sizes.argmin()]
+                notes.append(f"Only one row has {variable.name} = {lone!r}. Is it misspelt?")
             continue
         distinct = np.unique(value.values)
         if 2 < len(distinct) < 6 and not variable.function and (distinct % 1 == 0).all():

@@ -152,7 +152,8 @@ def _functions(design: Design, comparisons: tuple[Comparison, ...], *, pairs: bo
         return design.memo[comparisons, pairs]
     names = ["term", "by", "by.level", *(["level1", "level2", "contrast"] if pairs else ["level"])]
     labels: list[tuple[str | None, ...]] = []
-    blocks, families = [np.empty((0, len(design.fixed.names)))], []
+    blocks: list[Array] = [np.empty((0, len(design.fixed.names)))]
+    families = []
     for comparison in comparisons:
         grid, levels, by_levels = _grid(design, comparison, pairs)
         cells: list[tuple[str, ...]] = [(level,) for level in levels]

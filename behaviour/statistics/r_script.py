@@ -1,9 +1,10 @@
 """R scripts that repeat an analysis from its exported rows.
 
-Users' names and labels enter only as quoted strings or backticked names, so none becomes code.
+Users' names and labels enter only as quoted strings, so none becomes code.
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,8 +15,8 @@ import pandas as pd
 from behaviour.statistics.analysis import Analysis
 from behaviour.statistics.correlations import MAX_EXACT_ANIMALS, MIN_DF, NORMALITY_LEVEL
 from behaviour.statistics.formula import Formula, RandomTerm, Term, Variable, quote
-from behaviour.statistics.means import simple_comparisons
-from behaviour.statistics.variables import count, group_codes, is_factor, read_factor
+from behaviour.statistics.means import Comparison, simple_comparisons
+from behaviour.statistics.variables import count, group_codes, is_factor, read_factor, with_levels
 
 DATA_FILE = "data.csv"
 
@@ -99,7 +100,10 @@ def model_script(rows: pd.DataFrame, analysis: Analysis, formulas: Mapping[str, 
     fits = [f"{_string(outcome)} = {call}" for outcome, call in calls.items() if call != usual]
     factors = {v for v in analysis.formula.variables if is_factor(v, rows)}
     terms = [tuple(v.name for v in term if v in factors) for term in analysis.formula.fixed]
-    comparisons = analysis.comparisons or simple_comparisons(terms)
+    comparisons = [
+        Comparison(tuple(map(_r_name, asked.of)), tuple(map(_r_name, asked.by)))
+        for asked in analysis.comparisons or simple_comparisons(terms)
+    ]
     method = analysis.df.title()
     return Template(_MODELS).substitute(
         package="nlme" if nlme else "lmerTest",
@@ -130,31 +134,41 @@ def correlation_script(
     )
 
 
-def _read(rows: pd.DataFrame, formulas: Iterable[Formula], numeric: list[str]) -> str:
+def exported_rows(rows: pd.DataFrame, formula: Formula) -> pd.DataFrame:
+    """`rows` with each factor's levels spelt as the script has them."""
+    factors = [v.column for v in formula.variables if is_factor(v, rows)]
+    return rows.assign(**{column: with_levels(rows[column]) for column in factors})
+
+
+def _read(rows: pd.DataFrame, formulas: Iterable[Formula], outcomes: list[str]) -> str:
     formulas = list(dict.fromkeys(formulas))
-    variables = dict.fromkeys(v for formula in formulas for v in formula.variables)
-    numeric = [*numeric, *(v.column for v in variables if not is_factor(v, rows))]
-    lines = [f"for (name in c({_strings(numeric)})) rows[[name]] <- as.numeric(rows[[name]])"]
+    variables = {v.column: v for formula in formulas for v in formula.variables}
+    lines = [f"for (name in c({_strings(outcomes)})) rows[[name]] <- as.numeric(rows[[name]])"]
     for column in dict.fromkeys(c for formula in formulas for c in formula.columns):
-        if column not in numeric:
-            ordered = any(v.column == column for v in variables)
-            levels = f", c({_strings(read_factor(rows[column].dropna()).levels)})" * ordered
-            lines.append(
-                f"rows[[{_string(column)}]] <- in_order(rows[[{_string(column)}]]{levels})"
-            )
+        cells = f"rows[[{_string(column)}]]"
+        if column not in variables:
+            typed = f"in_order({cells})"
+        elif is_factor(variables[column], rows):
+            typed = f"in_order({cells}, c({_strings(read_factor(rows[column].dropna()).levels)}))"
+        else:
+            typed = f"as.numeric({cells})"
+        lines.append(f"rows${_r_name(column)} <- {typed}")
     return Template(_READ).substitute(file=DATA_FILE, types="\n".join(lines))
 
 
 def _call(formula: Formula, rows: pd.DataFrame, nlme: bool) -> str:
-    formula = replace(_for_r(formula), response=Variable("value"))
+    outermost_first = sorted(formula.random, key=lambda term: count(group_codes(rows, term.group)))
+    formula = replace(
+        _for_r(replace(formula, random=tuple(outermost_first))), response=Variable("value")
+    )
     if not formula.random:
         return f"lm({formula}, d)"
     if not nlme:
         return f"lmer({formula}, d)"
     # nlme nests each grouping in the one before, so the last of its columns is enough.
     blocks: dict[str, list[str]] = {}
-    for term in sorted(formula.random, key=lambda term: count(group_codes(rows, term.group))):
-        blocks.setdefault(quote(term.group[-1]), []).append(f"~ {Formula(None, term.effects)}")
+    for term in formula.random:
+        blocks.setdefault(term.group[-1], []).append(f"~ {Formula(None, term.effects)}")
     random = ", ".join(
         f"{group} = {parts[0] if len(parts) == 1 else 'pdBlocked(list(' + ', '.join(parts) + '))'}"
         for group, parts in blocks.items()
@@ -163,16 +177,23 @@ def _call(formula: Formula, rows: pd.DataFrame, nlme: bool) -> str:
 
 
 def _for_r(formula: Formula) -> Formula:
-    """Without factor(), since the script makes those columns factors itself."""
+    """With R's names, and without factor(), since the script makes those columns factors itself."""
 
     def plain(terms: tuple[Term, ...]) -> tuple[Term, ...]:
         return tuple(
-            tuple(Variable(v.column) if v.function == "factor" else v for v in term)
+            tuple(Variable(_r_name(v.column), v.function.removeprefix("factor")) for v in term)
             for term in terms
         )
 
-    random = tuple(RandomTerm(term.group, plain(term.effects)) for term in formula.random)
-    return Formula(None, plain(formula.fixed), random)
+    random = (RandomTerm(tuple(map(_r_name, t.group)), plain(t.effects)) for t in formula.random)
+    return Formula(None, plain(formula.fixed), tuple(random))
+
+
+def _r_name(column: str) -> str:
+    """nlme and emmeans fail on backticked names, so an unusual one is spelt out."""
+    if quote(column) == column:
+        return column
+    return "x." + re.sub(r"[^A-Za-z0-9.]", lambda c: f"_{ord(c[0]):x}", column.replace(" ", "."))
 
 
 def _string(text: str) -> str:

@@ -157,7 +157,8 @@ def lower_triangle(matrix: Array) -> Array:
 
 def covariance_matrices(theta: Array, sizes: Sequence[int]) -> list[Array]:
     """The (effects, effects) covariance of each random term."""
-    matrices, start = [], 0
+    matrices: list[Array] = []
+    start = 0
     for size in sizes:
         rows, columns = np.tril_indices(size)
         matrix = np.empty((size, size))

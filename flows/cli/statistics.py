@@ -176,7 +176,9 @@ def _describe(results: "Results", model: "Formula") -> None:
         if isinstance(row["reason"], str):
             console.print(f"{row['outcome']} was not fitted: {row['reason']}", style="yellow")
             continue
-        singular = " The fit is singular: a variance is zero." if row["singular"] else ""
+        singular = (
+            " The fit is singular: a variance is 0, or a correlation ±1." if row["singular"] else ""
+        )
         console.print(
             f"{row['formula']}: {row['nobs']:.0f} rows used, {row['n.dropped']:.0f} dropped; "
             f"Shapiro-Wilk p = {row['shapiro.p.value']:.3g}.{singular}"

@@ -1,7 +1,10 @@
 """The findings, as sections of the report."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +44,7 @@ def add_sections(
     models: Sequence[tuple[ModelJob, Frames]],
     correlations: Sequence[tuple[CorrelationJob, Frames]],
 ) -> None:
-    again = {job.repeats: frames["anova"] for job, frames in models if job.repeats}
+    again = {job.repeats: frames for job, frames in models if job.repeats}
     n_panels = run.study.settings.statistics.plotted_outcomes
     drafts = [
         _Draft(
@@ -60,7 +63,8 @@ def add_sections(
         drafts.append(
             _Draft("Compulsivity groups", _group_parts(result.tables["compulsivity"]), False)
         )
-    if not (models or result.problems) and any(name in run.tables for name in SOURCES):
+    nothing_asked = not (models or result.problems or run.study.settings.design.factors)
+    if nothing_asked and any(name in run.tables for name in SOURCES):
         hint = "No groups are compared. Name what to test under `design.factors` in study.toml."
         drafts.insert(0, _Draft("Effects", [Text(text=hint)]))
     # All at once, so that they are drawn side by side.
@@ -72,7 +76,7 @@ def add_sections(
 
 
 def _model_parts(
-    job: ModelJob, frames: Frames, thesis: pd.DataFrame | None, n_panels: int
+    job: ModelJob, frames: Frames, thesis: Frames | None, n_panels: int
 ) -> list[Block | Plot]:
     name, anova, models = job.asked.name, frames["anova"], frames["models"]
     fitted = models[models["reason"].isna()]
@@ -90,15 +94,14 @@ def _model_parts(
     if len(found) and len(followed := _follow_up(found, frames["contrasts"])):
         caption = "Contrasts within those effects"
         parts.append(listing(followed, caption, folded=len(followed) > 12))
-    if thesis is not None:
-        parts += _thesis_parts(anova, thesis)
+    if thesis and len(thesis["coefficients"]):
+        parts += _thesis_parts(frames, thesis)
     if len(fitted) > 1 and anova["p.value"].notna().any():
-        caption = "Every F test. Of over 60 outcomes, those with the smallest p are shown."
-        caption = caption if len(fitted) > plots.MAX_MAP_ROWS else "Every F test."
+        caption = _map_caption("A map of the F tests", len(fitted))
         parts.append(Plot(f"{name}-tests", caption, plots.plot_tests, {"anova": anova}, True))
     parts.append(listing(_tests(anova.sort_values("p.value")), "F tests, by p", folded=True))
     residuals = {"rows": rows[[".outcome", ".fitted", ".resid"]]}
-    caption = "Residuals of the outcomes drawn above."
+    caption = "Residuals of the outcomes drawn above"
     parts.append(Plot(f"{name}-residuals", caption, plots.plot_diagnostics, residuals, True))
     columns = ["outcome", "formula", "nobs", "n.dropped", "n.animals", "singular"]
     parts.append(listing(fitted[[*columns, "shapiro.p.value"]], "The models", folded=True))
@@ -112,7 +115,8 @@ def _description(job: ModelJob, fitted: pd.DataFrame, anova: pd.DataFrame) -> st
     n_passed, n_tests = (anova["adj.p.value"] < LEVEL).sum(), anova["p.value"].notna().sum()
     sentences = [
         f"{count_of(len(fitted), 'outcome')} of {job.asked.table} in up to "
-        f"{fitted['n.animals'].max():.0f} animals, modelled as ~ {usual}, with {method} F tests.",
+        f"{count_of(int(fitted['n.animals'].max()), 'animal')}, modelled as ~ {usual}, with "
+        f"{method} F tests.",
         f"Of {count_of(n_tests, 'test')}, {n_passed or 'none'} passed a false discovery rate "
         "of 5%, taken for each term across the outcomes.",
         *job.notes,
@@ -130,13 +134,10 @@ def _cautions(job: ModelJob, models: pd.DataFrame) -> list[str]:
     cautions = list(job.cautions)
     for note, outcomes in models.groupby("notes", sort=False)["outcome"]:
         cautions.append(note if len(outcomes) == len(models) else f"{_some(outcomes)}: {note}")
-    failed = models.dropna(subset="reason")
-    reasons = [
-        r.replace(o, "It") if r.startswith(o) else r
-        for o, r in failed[["outcome", "reason"]].to_numpy()
-    ]
-    for reason, outcomes in failed["outcome"].groupby(reasons, sort=False) if reasons else ():
-        cautions.append(f"Not tested: {_some(outcomes)}. {reason}")
+    untested = defaultdict(list)
+    for outcome, reason in models.dropna(subset="reason")[["outcome", "reason"]].to_numpy():
+        untested[re.sub(f"^{re.escape(outcome)} ", "The outcome ", reason)].append(outcome)
+    cautions += [f"Not tested: {_some(names)}. {reason}" for reason, names in untested.items()]
     skewed = models[models["shapiro.p.value"] < 0.001]
     if len(skewed):
         cautions.append(
@@ -168,16 +169,27 @@ def _follow_up(found: pd.DataFrame, contrasts: pd.DataFrame) -> pd.DataFrame:
     return kept[["outcome", "term", *_CONTRASTS]].rename(columns=_CONTRASTS)
 
 
-def _thesis_parts(anova: pd.DataFrame, thesis: pd.DataFrame) -> list[Block]:
-    both = anova.merge(thesis, on=["outcome", "term"], suffixes=("", ".thesis"))
+def _thesis_parts(frames: Frames, thesis: Frames) -> list[Block]:
+    pair: dict[str, Any] = {"on": ["outcome", "term"], "suffixes": ("", ".thesis")}
+    both = frames["anova"].merge(thesis["anova"], **pair)
     both = both.dropna(subset=["p.value", "p.value.thesis"])
     here, there = (both[column] < LEVEL for column in ("adj.p.value", "adj.p.value.thesis"))
+    # An effect points the same way if its coefficients have a positive inner product.
+    weights = frames["coefficients"].merge(thesis["coefficients"], **pair)
+    weights["term"] = weights["term"].str.replace(r"\[.*?](?=:|$)", "", regex=True)
+    weights["agreement"] = weights["estimate"] * weights["estimate.thesis"]
+    agreement = weights.groupby(pair["on"])["agreement"].sum()
+    opposed = here & there & (both.join(agreement, on=pair["on"])["agreement"] < 0)
     text = (
         "The thesis's method is a grid fit of ql4 to each session, with (1 | animal) and "
-        f"containment df. It reaches the same conclusion in {(here == there).sum()} of "
-        f"{count_of(len(both), 'test')} of the parameters that both methods have."
+        f"containment df. It reaches the same conclusion in {((here == there) & ~opposed).sum()} "
+        f"of {count_of(len(both), 'test')} of the parameters that both methods have."
     )
-    verdicts = np.select([here & there, here], ["both", "this method only"], "the thesis's only")
+    verdicts = np.select(
+        [opposed, here & there, here],
+        ["both, in opposite directions", "both", "this method only"],
+        "the thesis's only",
+    )
     columns = {"p.value": "p", "adj.p.value": "p (FDR)", "p.value.thesis": "thesis p"}
     columns["adj.p.value.thesis"] = "thesis p (FDR)"
     table = both[["outcome", "term", *columns]].rename(columns=columns)
@@ -208,7 +220,7 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
     arguments = {"correlations": table, "x_label": x, "y_label": y}
     plot = Plot(
         f"{asked.name}-correlations",
-        "The correlations.",
+        _map_caption(f"A map of {asked.name}", tested[["x", "y"]].nunique().max()),
         plots.plot_correlations,
         arguments,
         found.empty,
@@ -227,6 +239,11 @@ def _group_parts(groups: pd.DataFrame) -> list[Block | Plot]:
     return parts
 
 
+def _map_caption(title: str, n_outcomes: int) -> str:
+    limit = plots.MAX_MAP_ROWS
+    return f"{title}, for the {limit} outcomes with the smallest p" if n_outcomes > limit else title
+
+
 def _tests(anova: pd.DataFrame) -> pd.DataFrame:
     reason = ["reason"] if anova["reason"].notna().any() else []
     return anova[["outcome", "term", *_TESTS, *reason]].rename(columns=_TESTS)
@@ -236,6 +253,6 @@ def count_of(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _some(names: pd.Series) -> str:
+def _some(names: Collection[str]) -> str:
     more = len(names) - _SHOWN_NAMES
-    return ", ".join(names.iloc[:_SHOWN_NAMES]) + f" and {more} more" * (more > 0)
+    return ", ".join(list(names)[:_SHOWN_NAMES]) + f" and {more} more" * (more > 0)

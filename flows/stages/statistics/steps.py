@@ -7,7 +7,7 @@ import pandas as pd
 from behaviour.statistics.analysis import Analysis, analyse
 from behaviour.statistics.correlations import CorrelationMethod, correlate
 from behaviour.statistics.formula import Formula
-from behaviour.statistics.r_script import DATA_FILE, correlation_script, model_script
+from behaviour.statistics.r_script import DATA_FILE, correlation_script, exported_rows, model_script
 from flows.study.tables.csv import as_csv
 
 SCRIPT_FILE = "analysis.R"
@@ -19,6 +19,7 @@ def run_models(rows: pd.DataFrame, analysis: Analysis, out: Path) -> None:
         table.to_parquet(out / f"{name}.parquet", index=False)
     if results.formulas:
         used = results.rows.drop(columns=[".outcome", ".fitted", ".resid"])
+        used = exported_rows(used, analysis.formula)
         _export(used, model_script(used, analysis, results.formulas), out)
 
 
@@ -34,7 +35,7 @@ def run_correlations(
     table.to_parquet(out / "correlations.parquet", index=False)
     # The same outcome can be on both sides, at two time points.
     left, right = x.add_prefix("x: "), x[[]] if y is None else y.add_prefix("y: ")
-    rows = animals.join(left).join(right).reset_index()
+    rows = exported_rows(animals, control).join(left).join(right).reset_index()
     _export(rows, correlation_script(rows, list(left), list(right), method, control), out)
 
 

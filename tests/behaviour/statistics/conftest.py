@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def rats():
-    """Makes a balanced study: litters of four, treated by litter, with sessions before and after."""
+    """Makes a balanced study: litters of four, treated by litter, tested before and after."""
 
     def make(n_animals=24, sessions=3, seed=0, litter_sd=1.0, response_sd=1.0):
         rng = np.random.default_rng(seed)

@@ -46,6 +46,11 @@ def test_a_partial_correlation_has_the_regressions_p_and_ignores_a_group_differe
     assert found["p.value"][0] > 0.05 and found.parameter[0] == 26
 
 
+def test_a_control_with_one_level_among_the_animals_changes_nothing(animals):
+    males = animals.query("sex == 'male'")[["a", "b"]]
+    assert correlate(males, control=parse_formula("sex"), animals=animals).equals(correlate(males))
+
+
 def test_five_animals_in_perfect_order_have_the_exact_p():
     table = pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [2, 4, 8, 9, 30]})
     assert correlate(table, method="spearman")["p.value"][0] == pytest.approx(2 / 120)

@@ -117,6 +117,8 @@ def test_an_empty_cell_blanks_only_what_needs_it(rats):
     assert "empty" in simple.reason["male"] and np.isnan(simple.estimate["male"])
     found = anova(fit).set_index("term")
     assert found["p.value"]["stress"] == pytest.approx(simple["p.value"]["female"])
+    by_stress = contrasts(fit, [parse_comparison("sex | stress")])
+    assert found["p.value"]["sex"] == pytest.approx(by_stress["p.value"][0])
     assert "empty" in found.reason["sex:stress"]
 
 
@@ -155,6 +157,13 @@ def test_an_animal_of_unknown_litter_is_kept_and_missing_rows_are_counted(rats):
     table.loc[0, "y"], table.loc[50, "sex"] = np.nan, None
     row = summary(fit_model(table, "y ~ sex"))
     assert (row["nobs"], row["n.dropped"], row["n.animals"]) == (142, 2, 24)
+
+
+def test_a_stray_label_and_group_numbers_are_pointed_out(rats):
+    table = rats()
+    table.loc[0, "treatment"] = "contrl"
+    notes = summary(fit_model(table, "y ~ treatment + session + (1 | animal)"))["notes"]
+    assert "'contrl'. Is it misspelt?" in notes and "factor(session)" in notes
 
 
 def test_confounded_factors_are_named(rats):

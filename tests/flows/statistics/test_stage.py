@@ -1,7 +1,10 @@
 """The statistics stage on tables written by hand, with effects planted in them."""
 
+import re
+import tomllib
 from contextlib import contextmanager
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +18,7 @@ from flows.stages.run import open_run, run_stage
 from flows.stages.statistics import plan
 from flows.study.decisions import record_decision
 from flows.study.settings.statistics import Correlation, ModelAnalysis
+from flows.study.settings.study import Settings
 from tests.flows.studies import make_study
 
 ANIMALS = pd.DataFrame(
@@ -271,6 +275,13 @@ def test_a_users_table_joins_the_design_without_its_excluded_animal(run):
 def test_a_faulty_analysis_says_what_to_mend(run, settings, message):
     with pytest.raises(InputError, match=message):
         job_of(run, **settings)
+
+
+def test_the_manuals_examples_are_valid_settings():
+    manual = (Path(__file__).parents[3] / "docs/analyses.md").read_text(encoding="utf-8")
+    examples = "".join(re.findall("```toml(.*?)```", manual, re.DOTALL))
+    settings = Settings.model_validate(tomllib.loads(examples)).statistics
+    assert (len(settings.analyses), len(settings.correlations)) == (3, 1)
 
 
 def test_a_correlation_must_name_its_time_point(run):
