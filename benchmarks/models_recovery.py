@@ -6,6 +6,7 @@ Rats play three sessions of 80/20, stopped at the fourth reversal (see model_ani
 """
 
 import argparse
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,9 @@ from behaviour.fitting.map import fit_map
 from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import scale_of, to_scale
 from benchmarks.model_animals import draw_rat, play
+from benchmarks.models_real import MAIN, WIDE
 
-QL4, MAIN = get_model("ql4"), get_model("ql4+bias+carry")
+QL4 = get_model("ql4")
 GROUP_SIZE = 23
 
 # What the two groups are drawn from, and how the task is run.
@@ -47,24 +49,32 @@ def mean_of(fits):
     return pd.DataFrame(on_scales(fit.estimates) for fit in fits).mean().to_dict()
 
 
+def natural_mean_of(fits):
+    return on_scales(
+        dict(zip(QL4.names, np.mean([fit.values for fit in fits], axis=0), strict=True))
+    )
+
+
 def recovery(n_per_group, seed=0, methods=None):
     """For each method: the share of a kappa difference returned, and each parameter's error."""
     rng = np.random.default_rng(seed)
     rats = [draw_rat(rng, kappa=kappa) for kappa in (0.6, 1.0) for _ in range(n_per_group)]
     played = [play(rat, rng) for rat in rats]
     pooled = [np.concatenate(sessions) for sessions in played]
-    by_grid = [[fit_grid(QL4, each) for each in sessions] for sessions in played]
-    natural = [
-        dict(zip(QL4.names, np.mean([f.values for f in fits], axis=0), strict=True))
-        for fits in by_grid
-    ]
+
+    @cache
+    def grid_fits():
+        return [[fit_grid(QL4, each) for each in sessions] for sessions in played]
+
+    def by_grid(average):
+        yield from map(average, grid_fits())
 
     def by_em():
         yield from (on_scales(fit.estimates) for fit in fit_em(MAIN, pooled).fits)
 
     estimates = {
-        "grid, mean of sessions": map(on_scales, natural),
-        "grid, mean on test scale": map(mean_of, by_grid),
+        "grid, mean of sessions": by_grid(natural_mean_of),
+        "grid, mean on test scale": by_grid(mean_of),
         "map, mean of sessions": (mean_of(fit_map(QL4, each) for each in s) for s in played),
         "pooled map (default)": (on_scales(fit_map(MAIN, each).estimates) for each in pooled),
         "pooled em": by_em(),
@@ -105,6 +115,26 @@ def _pinned_down(rows):
     )
 
 
+def slow_learners(n_rats, seed=3):
+    """Rates around 0.03, two prior SDs below its mean, with the default and wider priors."""
+    rng = np.random.default_rng(seed)
+    group = {"logit_reward": -3.5, "logit_nonreward": -3.0, "beta": 0.2, "carry": 0.7}
+    rats = [draw_rat(rng, **group) for _ in range(n_rats)]
+    units = [np.concatenate(play(rat, rng, between_days=True)) for rat in rats]
+    truth, rows = pd.DataFrame(map(on_scales, rats)), {}
+    for label, model in (("default", MAIN), ("3 times as wide", WIDE)):
+        found = pd.DataFrame(on_scales(fit_map(model, each).estimates) for each in units)
+        for name in QL4.names:
+            error = found[name] - truth[name]
+            slope = np.polyfit(truth[name], found[name], 1)[0]
+            rows[name, label] = {
+                "slope": slope,
+                "bias": error.mean(),
+                "rmse": (error**2).mean() ** 0.5,
+            }
+    return pd.DataFrame(rows).T.sort_index()
+
+
 def kappas(sessions):
     grid = np.mean([best_cell(QL4, each)[0][QL4.names.index("kappa")] for each in sessions])
     return grid, fit_map(MAIN, np.concatenate(sessions)).estimates["kappa"]
@@ -137,6 +167,7 @@ def main():
         n = 20 if arguments.quick else 2000
         print(f"kappa 0.6 against 1.0, {n} rats a group; errors are on the test scales")
         print(recovery(n).round(3).to_string(), end="\n\n")
+        print(slow_learners(n).round(2).to_string(), end="\n\n")
         print(single_sessions(n).round(2).to_string(), end="\n\n", flush=True)
     if arguments.only != "recovery":
         n = 3 if arguments.quick else arguments.studies

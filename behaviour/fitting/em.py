@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,8 +74,9 @@ def fit_em(
             progress()
         if done:
             break
+    spread = dict(zip(variants[0].names, np.sqrt(covariance.diagonal()).tolist(), strict=True))
     fits = [
-        fit_from_modes(model, "em", len(choices), each)
+        replace(fit_from_modes(model, "em", len(choices), each), prior_sd=spread)
         for choices, each in zip(units, modes, strict=True)
     ]
     return Population(fits, mean, covariance, iterations, settled)

@@ -1,7 +1,8 @@
 """What every fitting method returns."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Fit:
     values: NDArray[np.float64]
     sd: NDArray[np.float64]
     log_likelihood: float  # at the estimates
+    prior_sd: Mapping[str, float] = field(default_factory=dict)  # where `em` learned its own
 
     def __post_init__(self) -> None:
         check_finite(self.model, self.log_likelihood)
@@ -61,5 +63,6 @@ class Fit:
             "std.error": error,
             "scale": parameter.scale,
             "at_bound": at_bound,
-            "identified": sd <= IDENTIFIED_BELOW * parameter.prior[1],
+            "identified": sd
+            <= IDENTIFIED_BELOW * self.prior_sd.get(parameter.name, parameter.prior[1]),
         }

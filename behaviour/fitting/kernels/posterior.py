@@ -25,8 +25,8 @@ from behaviour.fitting.kernels.rules import advance
 LIMIT = 15.0
 # A rule's derivatives are differences, each from one more lane of the same pass. So a rule is
 # compiled once, and may use any arithmetic and comparison.
-_NUDGE = 1e-7
-_HESSIAN_NUDGE = 1e-3
+_NUDGE = 1e-6
+_HESSIAN_NUDGE = 1e-4
 _LONGEST_STEP = 2.0
 _SAME_MODE = 0.25  # on every parameter's scale
 

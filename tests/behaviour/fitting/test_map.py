@@ -218,9 +218,11 @@ def test_em_refuses_too_few_animals():
 
 
 def test_pooled_map_returns_a_kappa_difference_that_the_grid_clips():
-    table = recovery(800, methods=["pooled map (default)", "grid, mean of sessions"])
-    ours, grid = table.loc["pooled map (default)"], table.loc["grid, mean of sessions"]
-    assert ours["share of difference"] >= 0.9 > grid["share of difference"]
+    methods = ["pooled map (default)", "grid, mean of sessions"]
+    # The share is a small difference of noisy means, so it needs many rats.
+    assert recovery(2000, methods=methods[:1])["share of difference"].item() >= 0.9
+    ours, grid = (row for _, row in recovery(300, methods=methods).iterrows())
+    assert grid["share of difference"] < 0.8
     assert ours["rmse kappa"] <= 0.75 * grid["rmse kappa"]
     assert (ours.filter(like="rmse") <= grid.filter(like="rmse")).all()
 
