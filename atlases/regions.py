@@ -89,7 +89,7 @@ def region_labels(atlas: Atlas, own: Definitions | None = None) -> dict[str, lis
 
 
 def regions_of(atlas: Atlas, own: Definitions | None = None) -> list[Region]:
-    """Every region on the left, on the right and on both sides."""
+    """Every region on the left, on the right and on both sides, where it has voxels there."""
     labelled = np.argwhere(atlas.labels.data)
     ids, points = atlas.labels.data[tuple(labelled.T)], move_points(atlas.labels.affine, labelled)
     midline_mm = midline_x_mm(atlas)
@@ -105,7 +105,8 @@ def regions_of(atlas: Atlas, own: Definitions | None = None) -> list[Region]:
             if names_a_side(atlas.label_names[label]):
                 right[ids[inside] == label] = x_mm[ids[inside] == label].mean() > 0
         for side, shares in zip(SIDES, (1 - right, right, np.ones_like(right)), strict=True):
-            regions.append(Region(name, side, points[inside][shares > 0], shares[shares > 0]))
+            if shares.any():
+                regions.append(Region(name, side, points[inside][shares > 0], shares[shares > 0]))
     return regions
 
 

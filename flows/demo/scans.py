@@ -46,6 +46,13 @@ SETTINGS = """
 template_scans = 4
 registration = { voxel_mm = 0.7, warp_iterations = [20, 6] }
 functional = { voxel_mm = 0.6 }
+
+[[voxelwise]]
+name = "amygdala"
+of = "basolateral_amygdala"
+change = ["pre", "post"]
+formula = "sex + maternal_separation"
+terms = ["mean", "maternal_separation"]
 """
 
 

@@ -62,7 +62,7 @@ def as_member(scan: Volume, alignment: Alignment, target: Target) -> Member:
 
 
 def average(members: Iterable[Member], mask: Volume) -> tuple[Volume, Volume]:
-    """The next template and its brain mask, from the last one's `mask`. One member is held at a time."""
+    """The next template, and `mask` carried to it from the last. Members are read one by one."""
     total, weight, positions, count = np.zeros(()), np.zeros(()), np.zeros(()), 0
     for member in members:
         weights = np.where(member.seen, 1, UNSEEN_WEIGHT)

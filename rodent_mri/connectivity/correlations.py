@@ -46,7 +46,7 @@ def connectivity_table(
     whole = [n for n, (_, side) in enumerate(keys) if side == "both"]
     halves = [n for n, (_, side) in enumerate(keys) if side != "both"]
     rows = []
-    for members in (whole, halves):
+    for members in filter(None, (whole, halves)):
         chosen = signals[:, members]
         kinds = {
             "correlation": correlation(chosen),

@@ -43,7 +43,7 @@ def frame_table(
 
 
 def regressors(table: pd.DataFrame, options: FunctionalOptions) -> tuple[Array, list[str]]:
-    """The (frames, n) confounds that the options ask for, and the names of those that are missing."""
+    """The (frames, n) confounds that the options ask for, and the names of the missing."""
     wanted = [c for name in options.confounds for c in (MOTION if name == "motion" else [name])]
     found = table.reindex(columns=wanted).dropna(axis="columns")
     return found.to_numpy(), [name for name in wanted if name not in found]

@@ -22,7 +22,7 @@ COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 def estimate_motion(
     frames: Array, reference: Volume, mask: Array, progress: Callable[[int], None] | None = None
 ) -> Array:
-    """For each frame (frames, i, j, k), the 4 x 4 matrix that says where the reference's points went.
+    """For each of (frames, i, j, k), a 4 x 4 matrix: where the reference's points went.
 
     The matrices are in world mm. Only `mask` is compared, so a moving jaw has no say. `progress`
     gets the number of frames done.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from atlases.volume import Array, Volume
-from rodent_mri.anatomy.bias import without_bias
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.alignment import alignment_score
 from rodent_mri.registration.align import (
@@ -41,7 +40,7 @@ class Placement:
 
     def score(self, mean: Volume) -> float:
         """The alignment score of the combined echoes, which have more contrast than the first."""
-        image = without_bias(mean.blurred_to(self.target.voxel_mm), self.alignment.log_bias)
+        image = mean.blurred_to(self.target.voxel_mm)
         points = self.alignment.transform(self.target.image.points())
         return alignment_score(self.target, image.at(points), image.covers(points))
 

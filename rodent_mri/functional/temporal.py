@@ -51,7 +51,8 @@ def despike(frames: Array, mask: Array) -> float:
     """Squash spikes in place, in the voxels of `mask`; returns the share of values changed.
 
     As in AFNI's 3dDespike, each voxel gets a robust smooth fit (a quadratic, and a sine and cosine
-    for every 30 frames), and a residual of s > 2.5 robust SDs becomes 2.5 + 1.5 tanh((s - 2.5) / 1.5).
+    for every 30 frames). A residual of s > 2.5 robust SDs becomes
+    2.5 + 1.5 tanh((s - 2.5) / 1.5).
     """
     basis = _smooth_basis(len(frames))
     flat = np.reshape(frames, (len(frames), -1), copy=False)
@@ -59,7 +60,7 @@ def despike(frames: Array, mask: Array) -> float:
     for start in range(0, len(inside), CHUNK_VOXELS):
         voxels = inside[start : start + CHUNK_VOXELS]
         series = np.ascontiguousarray(flat[:, voxels].T)
-        residual, sd = _robust_residuals(series - series[:, :1], basis)
+        residual, sd = _robust_residuals(series, basis)
         rows, times = np.nonzero(np.abs(residual) > SPIKE_SD * sd)
         spikes, sd = residual[rows, times], sd[rows, 0]
         room = CEILING_SD - SPIKE_SD
@@ -78,9 +79,13 @@ def _smooth_basis(frames: int) -> Array:
 def _robust_residuals(series: Array, basis: Array) -> tuple[Array, Array]:
     """Residuals (voxels, frames) from a fit that spikes do not pull, and their robust SDs.
 
-    Each round refits the smooth curve to residuals that are clipped (Huber's pseudo-observations).
+    The first fit is to the series without its gross outliers. Each later one is to the clipped
+    residuals (Huber's pseudo-observations).
     """
-    residual = series - series @ basis @ basis.T
+    some = series[:, :: max(series.shape[1] // 64, 1)]
+    level = np.median(some, axis=1, keepdims=True)
+    series, gross = series - level, 4 * _robust_sd(some - level)
+    residual = series - np.clip(series, -gross, gross) @ basis @ basis.T
     limit = 2 * _robust_sd(residual)
     for _ in range(3):
         residual -= np.clip(residual, -limit, limit) @ basis @ basis.T

@@ -84,7 +84,7 @@ def find_scans(root: Path) -> tuple[list[Scan], dict[Path, str]]:
 
 
 def inherited_changes(root: Path, other: Path) -> tuple[str, str] | None:
-    """A top-level sidecar of `other` that would add to what a scan below `root` inherits, and that scan."""
+    """A top-level sidecar of `other`, and a scan of `root` that would gain timings from it."""
     for scan in find_scans(root)[0]:
         for file, own in zip(scan.files, scan.sidecars, strict=True):
             if (other / file.relative_to(root)).exists():

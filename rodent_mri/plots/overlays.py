@@ -29,7 +29,14 @@ def plot_alignment(
         brightest = np.percentile(image[brain.data], 99) * 1.1
         for axes, (axis, at) in zip(row, cuts, strict=True):
             index = _index(brain, axis, at)
-            axes.imshow(_cut(image, axis, index), "gray", vmin=0, vmax=brightest, origin="lower")
+            axes.imshow(
+                _cut(image, axis, index),
+                "gray",
+                vmin=0,
+                vmax=brightest,
+                origin="lower",
+                interpolation="nearest",
+            )
             _outline(axes, _cut(brain.data, axis, index), OUTLINE)
             if regions is not None:
                 labels = _cut(regions, axis, index)
@@ -41,28 +48,40 @@ def plot_alignment(
     return figure
 
 
-def plot_seed_maps(maps: Mapping[str, Array], background: Array, brain: Volume) -> Figure:
-    """A row of coronal slices for each seed's map of Fisher z, from back to front."""
-    positions = np.linspace(0.3, 0.82, 8)
-    height = 9.0 / len(positions) * brain.shape[2] / brain.shape[0] + 0.08
-    figure = Figure(figsize=(11, height * len(maps) + 0.4), layout="constrained")
-    rows = figure.subplots(len(maps), len(positions), squeeze=False)
-    for row, (seed, z) in zip(rows, maps.items(), strict=True):
-        for axes, at in zip(row, positions, strict=True):
-            index = _index(brain, 1, at)
-            axes.imshow(_cut(background, 1, index), "gray", origin="lower")
-            shown = np.nan_to_num(_cut(z, 1, index))
-            opacity = np.clip(np.abs(shown) / 0.25, 0, 1) ** 2
-            colours = axes.imshow(
-                shown, "RdBu_r", vmin=-0.8, vmax=0.8, alpha=opacity, origin="lower"
-            )
-            _mark_sides(axes, "LR")
-            if row[0] is rows[0, 0]:
-                y_mm = brain.affine[1, 3] + index * brain.affine[1, 1]
-                axes.set_title(f"y = {y_mm:.1f} mm", fontsize=8)
-        label = seed.replace("_", "\n")
-        row[0].set_ylabel(label, rotation=0, ha="right", va="center", fontsize=8, parse_math=False)
-    figure.colorbar(colours, ax=rows, label="Fisher z", shrink=min(1, 3 / len(maps)), pad=0.01)
+def plot_seed_maps(
+    maps: Mapping[str, Array],
+    background: Array,
+    brain: Volume,
+    *,
+    limit: float = 0.8,
+    label: str = "Fisher z",
+) -> Figure:
+    """A row of coronal slices for each map, from back to front."""
+    indices = [_index(brain, 1, at) for at in np.linspace(0.3, 0.82, 8)]
+    width, _, height = brain.shape
+
+    def mosaic(images: list[Array]) -> Array:
+        return np.block([[_cut(image, 1, n)[::-1] for n in indices] for image in images])
+
+    z, inches = np.nan_to_num(mosaic(list(maps.values()))), 9.0 * height / (width * len(indices))
+    figure = Figure(figsize=(11, inches * len(maps) + 0.8), layout="constrained")
+    axes = figure.subplots()
+    brightest = 1.6 * np.median(background[brain.data])
+    axes.imshow(
+        mosaic([background] * len(maps)), "gray", vmin=0, vmax=brightest, interpolation="nearest"
+    )
+    opacity = np.clip(np.abs(z) / (0.45 * limit), 0, 1) ** 2
+    colours = axes.imshow(
+        z, "RdBu_r", vmin=-limit, vmax=limit, alpha=opacity, interpolation="nearest"
+    )
+    y_mm = [f"{brain.affine[1, 3] + n * brain.affine[1, 1]:.1f}" for n in indices]
+    axes.set_xticks((np.arange(len(indices)) + 0.5) * width, y_mm, fontsize=8)
+    names = [seed.replace("_", "\n") for seed in maps]
+    axes.set_yticks((np.arange(len(maps)) + 0.5) * height, names, fontsize=8)
+    axes.set_xlabel("Position along the brain, y (mm)")
+    for x, letter in ((0.06, "L"), (0.94, "R")):
+        axes.text(x * width, 0.95 * height, letter, color="white", fontsize=7, ha="center")
+    figure.colorbar(colours, label=label, shrink=min(1, 3 / len(maps)), pad=0.01)
     return figure
 
 

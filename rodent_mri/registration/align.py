@@ -1,11 +1,13 @@
 """The recipes that bring an anatomical or an EPI onto a target."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from atlases.volume import Array, Volume, move_points
 from rodent_mri.anatomy.bias import matched_log_bias, without_bias
+from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.alignment import alignment_score
 from rodent_mri.quality.verdict import (
@@ -16,13 +18,14 @@ from rodent_mri.quality.verdict import (
 )
 from rodent_mri.registration.engine import Linear, fit_linear, fit_warp, n4_log_bias
 from rodent_mri.registration.orientation import AS_LABELLED
-from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses
+from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses, find_tilted_poses
 from rodent_mri.registration.target import Target
 from rodent_mri.registration.transform import Transform
 
 BIAS_ROUNDS = 3
 SETTLED_VOXELS = 0.25
 STARTS = 2
+MAX_RIVALS, RIVAL_SHARE = 4, 0.75  # of the best pose's correlation
 VOLUME_RATIO_LIMITS = (0.4, 1.8)  # of scan to target; a weanling's brain is 0.6 of an adult's
 
 
@@ -65,11 +68,12 @@ class _Fit:
         if (core := self.target.core & seen & (image > 0)).any():
             self._divide(matched_log_bias(image, self.target.image, core))
 
-    def finish(self, displacement: Volume | None = None) -> Alignment:
+    def finish(self, displacement: Volume | None = None, *, epi: bool) -> Alignment:
         transform = Transform(self.matrix, displacement)
         points = transform(self.target.image.points())
         seen = self.scan.covers(points)
-        score = alignment_score(self.target, self.scan.at(points), seen)
+        # An EPI is scored as acquired: correcting its bias blows up the noise where it drops out.
+        score = alignment_score(self.target, (self.original if epi else self.scan).at(points), seen)
         coverage = float(seen[self.target.brain.data].mean())
         return Alignment(transform, self.log_bias, score, self.orientation, coverage)
 
@@ -80,10 +84,8 @@ class _Fit:
 
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
     """Pose, N4, affine and bias matching in turns, then SyN. A poor fit gets a second start."""
-    small = scan.blurred_to(target.voxel_mm)
     results = []
-    for pose in find_poses(small, target, allowed_orientations(scan, options.orientation))[:STARTS]:
-        fit = _Fit(small, target, pose)
+    for fit in _starts(scan, target, options.orientation)[:STARTS]:
         fit.correct_with_n4()
         fit.refine("Similarity", (3, 2))
         for _ in range(BIAS_ROUNDS):
@@ -92,22 +94,48 @@ def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions)
                 break
         fit.match_bias()
         warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations)
-        results.append(fit.finish(warp))
+        results.append(fit.finish(warp, epi=False))
         if results[-1].score >= ANATOMICAL_LIMITS[1]:
             break
     return max(results, key=lambda result: result.score)
 
 
+def _starts(scan: Volume, target: Target, orientation: str) -> list[_Fit]:
+    """The likeliest poses, best first.
+
+    A tilted head fits no quarter turn well. So when there is no clear winner, tilts are searched
+    too, and any rivals that remain are straightened and then compared.
+    """
+
+    def count_rivals(poses: list[Pose]) -> int:
+        return sum(pose.correlation >= RIVAL_SHARE * poses[0].correlation for pose in poses)
+
+    small = scan.blurred_to(target.voxel_mm)
+    poses = find_poses(small, target, allowed_orientations(scan, orientation))
+    if count_rivals(poses) > 1:
+        poses = find_tilted_poses(small, target, poses)
+    fits = [_Fit(small, target, pose) for pose in poses[:MAX_RIVALS]]
+    if (rivals := count_rivals(poses)) < 2:
+        return fits
+    scores = {}
+    for fit in fits[:rivals]:
+        with suppress(ScanError):  # a wrong pose can slide off the image
+            fit.refine("Rigid", (3, 2))
+            scores[fit] = alignment_score(target, *fit.view())
+    return sorted(fits, key=lambda fit: -scores.get(fit, 0))
+
+
 def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:
-    """For a run with no anatomical. A free affine would squash the brain, so the size is one number."""
+    """For a run with no anatomical. It has one scale, as a free affine squashes the brain."""
     small = epi.blurred_to(target.voxel_mm)
     pose = find_poses(small, target, allowed_orientations(epi, options.orientation))[0]
     fit = _Fit(small, target, pose)
     fit.correct_with_n4()
+    fit.match_bias()
     fit.refine("Similarity", (3, 2, 1))
-    fit.correct_with_n4()
+    fit.match_bias()
     warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations, contrast="epi")
-    return fit.finish(warp)
+    return fit.finish(warp, epi=True)
 
 
 def align_epi_to_anatomical(
@@ -127,16 +155,15 @@ def align_epi_to_anatomical(
         starts.append(Pose(np.eye(4), AS_LABELLED, np.nan))
     fits = [_Fit(small, target, pose) for pose in starts]
     for fit in fits:
-        fit.correct_with_n4()
+        fit.match_bias()
         fit.refine("Rigid", (2, 1))
-    rigid, best = max(((fit.finish(), fit) for fit in fits), key=lambda pair: pair[0].score)
+    rigid, best = max(((fit.finish(epi=True), fit) for fit in fits), key=lambda pair: pair[0].score)
     if phase_direction is None:
         return rigid
     axis = int(np.abs(best.matrix[:3, :3].T @ phase_direction).argmax())
     view = best.view(order=3)
-    return best.finish(
-        fit_warp(target, *view, iterations=(20, 10), contrast="epi", along_axis=axis)
-    )
+    warp = fit_warp(target, *view, iterations=(20, 10), contrast="epi", along_axis=axis)
+    return best.finish(warp, epi=True)
 
 
 def judge(alignment: Alignment, what: str, *, epi: bool, chosen: str = "auto") -> list[Finding]:

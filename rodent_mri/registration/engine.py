@@ -22,6 +22,9 @@ SEED = 1
 MIN_VOXELS = 200
 Linear = Literal["Rigid", "Similarity", "Affine"]
 
+# ITK reads this once, when anything first uses it. With more threads, no two runs agree.
+os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
+
 
 def fit_linear(
     target: Target, moving: Array, seen: Array, kind: Linear, shrink: Sequence[int]
@@ -94,8 +97,6 @@ def n4_log_bias(target: Target, image: Array, mask: Array) -> Array:
 
 
 def _ants() -> Any:
-    # ITK reads this when it first starts a filter. More threads would change the result.
-    os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
     import ants
 
     return ants

@@ -5,10 +5,11 @@ quarter turn is tried at every shift, by masked correlation in the Fourier domai
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
+from scipy.spatial.transform import Rotation
 
 from atlases.volume import Array, Volume, grid_around, translation
 from rodent_mri.errors import ScanError
@@ -19,6 +20,7 @@ SLAB_MM = 12.0  # so thin a scan fits the brain in several ways
 SEARCH_VOXELS = 5 / 3  # of the target's
 DETAIL_VOXELS = 2.7  # of the search's
 SCALES = (1.0, 0.9)
+TILT_DEGREES = 20.0
 MIN_OVERLAP = 0.6  # of the most that the field of view allows
 HEADER_BONUS = 1.1  # a turn must fit clearly better than the header's own pose
 
@@ -64,6 +66,22 @@ def find_poses(
             middle = target.image.corners().mean(axis=0)
             fits.append(Pose(matrix @ translation(-middle), name, correlation))
         poses.append(max(fits, key=lambda pose: pose.correlation))
+    return _ranked(poses)
+
+
+def find_tilted_poses(scan: Volume, target: Target, level: Sequence[Pose]) -> list[Pose]:
+    """`level` poses again, each improved if the head fits better when tilted about some axis."""
+    best = {pose.orientation: pose for pose in level}
+    for axis in (*np.eye(3), *-np.eye(3)):
+        tilt = np.eye(4)
+        tilt[:3, :3] = Rotation.from_rotvec(TILT_DEGREES * axis, degrees=True).as_matrix()
+        for pose in find_poses(scan.moved(tilt), target, list(best), [float(np.mean(SCALES))]):
+            if pose.correlation > best[pose.orientation].correlation:
+                best[pose.orientation] = replace(pose, matrix=tilt.T @ pose.matrix)
+    return _ranked(list(best.values()))
+
+
+def _ranked(poses: list[Pose]) -> list[Pose]:
     bonus = {AS_LABELLED: HEADER_BONUS}
     return sorted(poses, key=lambda pose: -pose.correlation * bonus.get(pose.orientation, 1))
 

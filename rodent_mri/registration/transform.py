@@ -64,7 +64,7 @@ class Transform:
         return Transform(matrix, field.moved(self.matrix))
 
     def jacobian(self) -> Callable[[Array], Array]:
-        """A function of points: how many times larger a small volume there is in the moving image."""
+        """A function of points: how many times larger a small volume there becomes."""
         scale = abs(np.linalg.det(self.matrix))
         if self.displacement is None:
             return lambda points: np.full(points.shape[:-1], scale)
@@ -88,7 +88,7 @@ def write_warp(path: Path, transform: Transform) -> None:
     """Write the whole transform as one displacement field, which `antsApplyTransforms` reads."""
     field = transform.displacement
     if field is None:
-        raise ValueError("A linear transform has no grid to be written on: use write_linear.")
+        raise ValueError("A linear transform has no grid to be written on.")
     points = field.points()
     shift = move_points(transform.matrix, points + field.data) - points
     write_volume(path, field.with_data(shift.astype(np.float32) * _RAS_TO_LPS), vectors=True)
@@ -97,14 +97,3 @@ def write_warp(path: Path, transform: Transform) -> None:
 def read_warp(path: Path) -> Transform:
     field = Volume(read_array(path)[:, :, :, 0] * _RAS_TO_LPS, read_header(path).affine)
     return transform_through(field.with_data(field.points() + field.data))
-
-
-def write_linear(path: Path, matrix: Array) -> None:
-    """Write a 4 x 4 matrix as an ITK text transform."""
-    flip = np.diag([*_RAS_TO_LPS, 1])
-    lps = flip @ matrix @ flip
-    numbers = " ".join(f"{value:.9g}" for value in [*lps[:3, :3].ravel(), *lps[:3, 3]])
-    path.write_text(
-        "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_3_3\n"
-        f"Parameters: {numbers}\nFixedParameters: 0 0 0\n"
-    )

@@ -1,7 +1,7 @@
 """Multi-echo resting-state runs with known correlations, motion, spikes and nuisance signals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import signal
@@ -42,7 +42,7 @@ class Disturbances:
     breathing_mm: float = 0.004
     spikes: int = 4
     unsteady_frames: int = 3
-    global_signal: float = 0.5
+    global_signal: float = 0.3
     tissue_signal: float = 0.5
 
 
@@ -54,7 +54,6 @@ class SimulatedRun:
     slice_seconds: Array
     motion: Array  # (frames, 4, 4): where the head's points are in each frame
     spike_frames: Array
-    signals: Array = field(repr=False)  # (frames, sources), at the middle of each frame
 
 
 def source_masks(
@@ -132,9 +131,7 @@ def simulate_run(
         for echo in echoes
     ]
     stored = [np.moveaxis(echo, 0, -1) for echo in stored]
-    return SimulatedRun(
-        stored, affine, scanner, slice_seconds, motion, spikes, signals[:, : len(sources)]
-    )
+    return SimulatedRun(stored, affine, scanner, slice_seconds, motion, spikes)
 
 
 def _blurred_box(mask: Array, affine: Array, voxel_mm: float) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from atlases.nifti import read_header
 from atlases.regions import region_labels
 from flows.errors import StudyError
 from flows.stages.imaging import anatomical_steps, functional_steps
+from flows.stages.imaging.maps import make_maps
 from flows.stages.imaging.methods import methods
 from flows.stages.imaging.register import Entry, list_scans, refuse_real_scans
 from flows.stages.imaging.report import add_sections
@@ -63,6 +64,8 @@ def process_scans(run: Run) -> StageResult:
     result = StageResult(imaging_tables(entries), problems=problems)
     add_sections(run, result, atlas, entries, spaces, seeds)
     result.methods += methods(run.study.settings.imaging, atlas, _usable(entries), spaces)
+    analysed = {entry: spaces[entry] for entry in _usable([*chosen, *runs])}
+    result.extend(make_maps(run, atlas, analysed, seeds))
     return result
 
 

@@ -45,6 +45,12 @@ class ImagingSettings(Section):
         description="The regions that get a seed map. Unset, all of them do.",
         examples=[["prelimbic", "amygdala"]],
     )
+    networks: int = Field(
+        0,
+        ge=0,
+        le=100,
+        description="How many networks a group ICA looks for; 0 is no ICA. A new run redoes it.",
+    )
     registration: RegistrationOptions = Field(default_factory=RegistrationOptions)
     functional: FunctionalOptions = Field(default_factory=FunctionalOptions)
 
