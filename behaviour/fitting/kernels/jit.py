@@ -17,8 +17,12 @@ from behaviour.models import model
 # meaning.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 # Leaving out the wrappers that nothing calls shortens compilation.
-_KERNEL = OPTIONS | {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
-_INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_KERNEL: dict[str, Any] = OPTIONS | {"cache": True, "nogil": True, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = OPTIONS | {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def digest(contents: Iterable[bytes]) -> str:

@@ -104,7 +104,7 @@ def _estimates(plan: Plan, tables: Tables) -> list[Block]:
         text = "An empirical Bayes prior was still moving at the last iteration: see `converged`."
         blocks.append(Text(text=text, warning=True))
     for job in filter(None, (plan.main, plan.thesis)):
-        summary = _summary(rows_of(tables["parameters"], job))
+        summary = _summary(rows_of(tables["parameters"], job).dropna(subset="role"))
         blocks.append(listing(summary, f"{job[0]}, {in_words(*job[1:])}", folded=job != plan.main))
     if len(unlearned):
         rows = unlearned[["animal", "timepoint", "unit_id", "n_trials", "pseudo_r2"]]
