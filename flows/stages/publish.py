@@ -4,9 +4,10 @@ import json
 import shutil
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 
 from flows.report.page import render_report
-from flows.stages.record import RECORD_FILE, Part, RunRecord, now
+from flows.stages.record import RECORD_FILE, Part, RunIdentity, RunRecord, now
 from flows.study.files import swap_folder
 from flows.study.folder import Study
 from flows.study.tables.csv import as_csv
@@ -18,16 +19,17 @@ RECORDED_PACKAGES = (
 )
 
 
-def publish(study: Study, parts: Mapping[str, Part]) -> RunRecord:
+def publish(study: Study, parts: Mapping[str, Part], run: RunIdentity) -> RunRecord:
     record = RunRecord(
         study=study.name,
+        run=run,
         finished=now(),
         versions={package: version(package) for package in RECORDED_PACKAGES},
         settings=study.settings.model_dump(mode="json"),
         stages={name: part.record() for name, part in parts.items()},
     )
     tables = {name: frame for part in parts.values() for name, frame in part.result.tables.items()}
-    folder = study.scratch / "results"
+    folder = _staged(study)
     folder.mkdir()
     for part in parts.values():
         for name, source in part.result.files.items():
@@ -45,3 +47,20 @@ def publish(study: Study, parts: Mapping[str, Part]) -> RunRecord:
         (folder / name).write_text(text, encoding="utf-8")
     swap_folder(folder, study.results)
     return record
+
+
+def published_folder(study: Study) -> Path:
+    """results/, or between the swap's two renames the whole set that is about to become it."""
+    staged = _staged(study)
+    is_swapping = not study.results.exists() and staged.with_name("results-replaced").exists()
+    return staged if is_swapping else study.results
+
+
+def finish_swap(study: Study) -> None:
+    """Complete a swap that a kill cut in two. The caller holds the run lock."""
+    if (folder := published_folder(study)) != study.results and folder.exists():
+        folder.rename(study.results)
+
+
+def _staged(study: Study) -> Path:
+    return study.scratch / "results"

@@ -1,12 +1,13 @@
 """results/run.json: what made a set of results, and what each stage put in it."""
 
+import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from flows.report.content import Section
 from flows.stages.stage import Problem, StageResult
@@ -20,7 +21,9 @@ RECORD_FILE = "run.json"
 class StageRecord(BaseModel):
     finished: datetime
     inputs: str
-    """A digest of the other stages' tables, for a stage that reads them."""
+    """What must be unchanged for a later run to keep these results."""
+    sources: dict[str, str] = {}
+    """The SHA-256 of each file that the stage read."""
     tables: list[str]
     files: list[str]
     sections: list[Section]
@@ -28,8 +31,18 @@ class StageRecord(BaseModel):
     problems: list[Problem]
 
 
+class RunIdentity(BaseModel):
+    """A served run has the ID and the name that the Prefect UI shows."""
+
+    id: str = Field(default_factory=lambda: str(uuid.uuid4()))
+    name: str = "run"
+    quick: bool = False
+    """Whether the slow steps were left out."""
+
+
 class RunRecord(BaseModel):
     study: str
+    run: RunIdentity = RunIdentity(id="")
     finished: datetime
     versions: dict[str, str]
     settings: dict[str, Any]
@@ -47,6 +60,7 @@ class Part:
     result: StageResult
     finished: datetime
     inputs: str
+    sources: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def new(cls, result: StageResult, inputs: str = "") -> Self:
@@ -56,6 +70,7 @@ class Part:
         return StageRecord(
             finished=self.finished,
             inputs=self.inputs,
+            sources=self.sources,
             tables=list(self.result.tables),
             files=list(self.result.files),
             sections=self.result.sections,
@@ -91,4 +106,4 @@ def carry_over(study: Study, earlier: RunRecord | None, name: str, inputs: str) 
         return None
     frames = {table: pd.read_parquet(path) for table, path in tables.items()}
     result = StageResult(frames, files, stage.sections, stage.methods, stage.problems)
-    return Part(result, stage.finished, stage.inputs)
+    return Part(result, stage.finished, stage.inputs, stage.sources)

@@ -2,27 +2,30 @@
 
 import shutil
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
 from flows.errors import USER_ERRORS, describe
+from flows.report.content import Section, Text
 from flows.report.planted import planted_section
 from flows.stages.fits import stage as fits
 from flows.stages.imaging import stage as imaging
-from flows.stages.publish import publish
+from flows.stages.publish import finish_swap, publish
 from flows.stages.record import (
     Part,
+    RunIdentity,
     RunRecord,
     carry_over,
+    now,
     read_record,
-    tables_digest,
 )
 from flows.stages.sessions import stage as sessions
+from flows.stages.sources import data_sources, inputs_digest, small_sources
 from flows.stages.stage import Problem, Run, StageResult
 from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
@@ -31,8 +34,9 @@ from flows.study.decisions import read_decisions
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
 from flows.study.planted import read_planted
+from flows.study.steps.cluster import ClusterWorkers
 from flows.study.steps.manifest import Manifest
-from flows.study.steps.runner import Dispatch, Runner, dispatch_in_threads
+from flows.study.steps.runner import AnyWorkers, Dispatch, Postponed, Runner, dispatch_in_threads
 from flows.study.steps.workers import Workers
 from flows.study.tables.catalogue import TABLES
 from flows.study.targets import explain_target, known_targets
@@ -43,6 +47,8 @@ STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
     "imaging": (imaging.run_stage,),
     "statistics": (statistics.run_stage, voxelwise.run_stage),
 }
+# A quick run keeps what these made only while it is up to date.
+SLOW = {imaging.run_stage: "Scans", voxelwise.run_stage: "Voxel-wise tests"}
 # Slow to import, so the fork server does it once for all the scans' processes.
 IMAGING_LIBRARIES = (
     *("ants", "numba", "matplotlib.figure"),
@@ -64,7 +70,7 @@ def run_stage(name: StageName, run: Run) -> StageResult:
     result = StageResult()
     try:
         for function in STAGES[name]:
-            part = function(run)
+            part = _run_slow(function, run) if function in SLOW else function(run)
             part.tables = {key: TABLES[key].conform(frame) for key, frame in part.tables.items()}
             run.tables.update(part.tables)
             result.extend(part)
@@ -75,36 +81,56 @@ def run_stage(name: StageName, run: Run) -> StageResult:
     return result
 
 
+def _run_slow(function: Callable[[Run], StageResult], run: Run) -> StageResult:
+    try:
+        with run.runner.slow_work():
+            return function(run)
+    except Postponed:
+        note = Text(text="These are out of date, and wait for the next whole run.", warning=True)
+        return StageResult(sections=[Section(title=SLOW[function], blocks=[note])])
+
+
 def run_study(
     folder: str | Path,
-    only: StageName | None = None,
+    only: StageName | Collection[StageName] | None = None,
     *,
+    identity: RunIdentity | None = None,
+    unattended: bool = False,
     dispatch: Dispatch = dispatch_in_threads,
     call_stage: Callable[[StageName, Run], StageResult] = run_stage,
 ) -> RunSummary:
     """Bring a study's results up to date. The Prefect flow passes `dispatch` and `call_stage`.
 
     With `only`, the other stages' results are kept from the run that made them, except
-    statistics whose tables have since changed.
+    statistics whose tables, and scans whose exclusions, have since changed. An `unattended` run
+    can start while a file is being copied in, so it leaves the inbox's newest files alone.
     """
-    study = open_study(folder)
+    study, identity = open_study(folder), identity or RunIdentity()
+    if identity.quick:
+        study = replace(study, settings=study.settings.quick())
+    wanted = set(STAGES if only is None else [only] if isinstance(only, str) else only)
+    edited = small_sources(study)
     with open_run(study, dispatch) as run:
-        refused = [v for v in take_inbox(study) if v.outcome == "refused"]
-        problems = [Problem(f"inbox/{verdict.name}", verdict.detail) for verdict in refused]
+        run.runner.quick = identity.quick
+        taken = take_inbox(study, study.settings.service.inbox_wait_seconds if unattended else None)
+        problems = [Problem(f"inbox/{v.name}", v.detail) for v in taken if v.outcome == "refused"]
         parts = {"study": Part.new(StageResult(dict(run.tables), problems=problems))}
         earlier = read_record(study) if only else None
         for name in STAGES:
-            inputs = tables_digest(run.tables) if name == "statistics" else ""
-            if only in (None, name):
-                parts[name] = Part.new(call_stage(name, run), inputs)
+            inputs = inputs_digest(name, run, None if name in wanted else study)
+            if name in wanted:
+                result = call_stage(name, run)
+                if name == "imaging":
+                    inputs = inputs_digest(name, run, None)
+                parts[name] = Part(result, now(), inputs, edited | data_sources(name, run))
             elif kept := carry_over(study, earlier, name, inputs):
                 parts[name] = kept
                 run.tables.update(kept.result.tables)
-        if only is None:
+        if parts.keys() >= STAGES.keys():
             parts["study"].result.problems += _idle_decisions(run)
         if (planted := read_planted(study)) is not None:
             parts["study"].result.sections.append(planted_section(planted, run.tables))
-        record = publish(study, parts)
+        record = publish(study, parts, identity)
     return RunSummary(record, study.results / "report.html", run.runner.computed, run.runner.reused)
 
 
@@ -135,6 +161,7 @@ def open_run(study: Study, dispatch: Dispatch = dispatch_in_threads) -> Iterator
 
 @contextmanager
 def _runner(study: Study, dispatch: Dispatch) -> Iterator[Runner]:
+    finish_swap(study)
     shutil.rmtree(study.scratch, ignore_errors=True)
     study.scratch.mkdir(parents=True)
     error_log = study.state / "errors.log"
@@ -142,8 +169,9 @@ def _runner(study: Study, dispatch: Dispatch) -> Iterator[Runner]:
     preload = IMAGING_LIBRARIES if any(study.bids.glob("sub-*")) else ()
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, study.scratch, ignore_errors=True)
+        stack.callback(finish_swap, study)
         manifest = stack.enter_context(closing(Manifest(study.state / "manifest.db", study.root)))
-        workers = stack.enter_context(
-            closing(Workers(study.settings.workers, study.scratch, preload))
-        )
+        cluster, how = study.settings.cluster, (study.settings.workers, study.scratch, preload)
+        workers: AnyWorkers = ClusterWorkers(cluster, *how) if cluster.dask else Workers(*how)
+        stack.callback(workers.close)
         yield Runner(manifest, workers, error_log, dispatch)

@@ -1,8 +1,13 @@
 """Taking files into a study. What is accepted is kept in raw/, byte for byte."""
 
+import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
+from filelock import FileLock
 
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, protocol_path
@@ -19,6 +24,8 @@ from flows.study.verdict import Verdict
 DIGEST_LENGTH = 12
 # A file in the inbox that changed more recently than this may still be arriving.
 SETTLE_SECONDS = 2.0
+# What browsers and copying programs call a file until it is whole.
+UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 
 
 def study_protocols(study: Study) -> tuple[Protocol, ...]:
@@ -65,24 +72,35 @@ def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) ->
             raise InputError(f"There is no file {path}.")
         before = _stamp(path)
         found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
-        folder = study.raw / sha256_of(path)[:DIGEST_LENGTH]
-        if kept := visible_files(folder):
-            return Verdict(path.name, "already here", f"It is {kept[0].relative_to(study.root)}.")
-        target = folder / path.name.lstrip(".~")
-        copy_file(path, target)
-        if _stamp(path) != before:
-            target.unlink()
-            raise InputError("The file changed while it was read. Add it again once it is whole.")
+        folder = raw_folder(study, path)
+        study.state.mkdir(exist_ok=True)
+        # Two people may hand in the same bytes under two names at the same moment.
+        with FileLock(study.state / "intake.lock"):
+            if kept := visible_files(folder):
+                where = kept[0].relative_to(study.root)
+                return Verdict(path.name, "already here", f"It is {where}.")
+            _keep(path, folder / path.name.lstrip(".~"), before)
     except USER_ERRORS as error:
         return Verdict(path.name, "refused", str(error))
     return Verdict(path.name, "accepted", _summarise(found))
 
 
-def take_inbox(study: Study) -> list[Verdict]:
-    """Move the inbox's session files to raw/. A refused file stays where it is."""
-    stamps = {path: _stamp(path) for path in visible_files(study.inbox)}
-    if any(time.time() - path.stat().st_ctime < SETTLE_SECONDS for path in stamps):
-        time.sleep(SETTLE_SECONDS)
+def raw_folder(study: Study, path: Path) -> Path:
+    """Where a file with these bytes is kept."""
+    return study.raw / sha256_of(path)[:DIGEST_LENGTH]
+
+
+def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Verdict]:
+    """Move the inbox's whole session files to raw/. A refused file stays where it is.
+
+    Files that changed within `unchanged_seconds` are left for a later run. Without it, the
+    newest get a moment to show whether they are still growing.
+    """
+    if unchanged_seconds is None:
+        unchanged_seconds = SETTLE_SECONDS
+        if len(_unchanged_for(study, SETTLE_SECONDS)) < len(_unchanged_for(study, 0)):
+            time.sleep(SETTLE_SECONDS + 0.05)
+    stamps = whole_inbox_files(study, unchanged_seconds)
     protocols = study_protocols(study)
     verdicts = []
     for path, stamp in stamps.items():
@@ -91,6 +109,42 @@ def take_inbox(study: Study) -> list[Verdict]:
             if verdicts[-1].outcome != "refused" and _stamp(path) == stamp:
                 path.unlink()
     return verdicts
+
+
+def whole_inbox_files(
+    study: Study, unchanged_seconds: float, wanted: Callable[[Path], bool] = bool
+) -> dict[Path, tuple[int, int]]:
+    """The files that have stopped changing and that no program here still has open to write."""
+    stamps = {p: s for p, s in _unchanged_for(study, unchanged_seconds).items() if wanted(p)}
+    for process in psutil.process_iter(["open_files"]) if stamps else ():
+        for file in process.info["open_files"] or ():
+            if getattr(file, "mode", "w") != "r":
+                stamps.pop(Path(file.path), None)
+    return stamps
+
+
+def _unchanged_for(study: Study, seconds: float) -> dict[Path, tuple[int, int]]:
+    stamps = {}
+    for path in visible_files(study.inbox):
+        with suppress(FileNotFoundError):
+            # A file server's clock may be ahead of ours.
+            age = abs(time.time() - path.stat().st_ctime)
+            if age >= seconds and path.suffix.lower() not in UNFINISHED:
+                stamps[path] = _stamp(path)
+    return stamps
+
+
+def _keep(path: Path, target: Path, stamp: tuple[int, int]) -> None:
+    copy_file(path, target)
+    if _stamp(path) != stamp:
+        target.unlink()
+        raise InputError("The file changed while it was read. Add it again once it is whole.")
+    # A file survives a power cut only once the folders that name it are on disk too.
+    for folder in target.parents[:2] if os.name == "posix" else ():
+        descriptor = os.open(folder, os.O_RDONLY)
+        with suppress(OSError):  # Some network file systems cannot.
+            os.fsync(descriptor)
+        os.close(descriptor)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from flows.study.settings.fitting import FittingSettings
 from flows.study.settings.imaging import THESIS as THESIS_IMAGING
 from flows.study.settings.imaging import ImagingSettings
 from flows.study.settings.section import Section
+from flows.study.settings.service import ClusterSettings, ServiceSettings
 from flows.study.settings.sessions import THESIS as THESIS_SESSIONS
 from flows.study.settings.sessions import SessionSettings
 from flows.study.settings.statistics import THESIS as THESIS_STATISTICS
@@ -52,6 +53,14 @@ class Settings(Section):
     fitting: FittingSettings = Field(default_factory=FittingSettings)
     imaging: ImagingSettings = Field(default_factory=ImagingSettings)
     statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
+    service: ServiceSettings = Field(default_factory=ServiceSettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+
+    def quick(self) -> Self:
+        """These settings with the slow steps turned off, and with no queue to wait in."""
+        fitting = self.fitting.model_copy(update={"recovery_simulations": 0})
+        return self.model_copy(update={"fitting": fitting, "cluster": ClusterSettings()})
+
     voxelwise: tuple[VoxelAnalysis, ...] = ()
 
     @model_validator(mode="before")

@@ -5,7 +5,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -14,16 +16,24 @@ from flows.study.steps.execution import Outcome
 from flows.study.steps.fingerprint import Fingerprinter
 from flows.study.steps.manifest import Manifest, Record
 from flows.study.steps.step import Step, StepResult
-from flows.study.steps.workers import Workers
 
 # Enough to keep every core busy to the end, and few enough to read in the Prefect UI.
 BATCHES_PER_WORKER = 6
 
 
+class AnyWorkers(Protocol):
+    """This machine's `Workers`, or a cluster's."""
+
+    @property
+    def count(self) -> int: ...
+    def execute(self, steps: Sequence[Step]) -> list[Outcome]: ...
+    def close(self) -> None: ...
+
+
 class Batch:
     """Steps that go to one worker together: in a flow, one Prefect task."""
 
-    def __init__(self, title: str, steps: Sequence[Step], workers: Workers) -> None:
+    def __init__(self, title: str, steps: Sequence[Step], workers: AnyWorkers) -> None:
         self.title = title
         self.steps = steps
         self.workers = workers
@@ -46,17 +56,24 @@ def dispatch_in_threads(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[
         threads.shutdown(wait=False, cancel_futures=True)
 
 
+class Postponed(Exception):
+    """A step is out of date, and this is no time to compute it."""
+
+
 class Runner:
     def __init__(
         self,
         manifest: Manifest,
-        workers: Workers,
+        workers: AnyWorkers,
         error_log: Path,
         dispatch: Dispatch = dispatch_in_threads,
     ) -> None:
         self.computed: list[str] = []
         """The names of the steps that had to be run, failed ones included."""
         self.reused = 0
+        self.quick = False
+        """Whether slow work is used only if it is up to date."""
+        self._is_slow = False
         self._manifest = manifest
         self._workers = workers
         self._error_log = error_log
@@ -76,8 +93,19 @@ class Runner:
         }
         self.reused += len(results)
         if stale := [step for step in steps if step.name not in results]:
+            if self.quick and self._is_slow:
+                raise Postponed(title)
             results |= self._compute(title, stale, keys)
         return [results[step.name] for step in steps]
+
+    @contextmanager
+    def slow_work(self) -> Iterator[None]:
+        """In a quick run, a step that is out of date raises `Postponed` from this block."""
+        self._is_slow = True
+        try:
+            yield
+        finally:
+            self._is_slow = False
 
     def run_one(self, step: Step) -> StepResult:
         return self.run(step.name, [step])[0]

@@ -1,0 +1,152 @@
+"""Workers on other machines, through Dask.
+
+A Dask worker hands its steps to child processes, as a local run does. So the numbers are the
+same, and a step that is killed for memory does not take the Dask worker's other steps with it.
+"""
+
+import multiprocessing
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from flows.errors import StudyError
+from flows.study.settings.service import ClusterSettings
+from flows.study.steps.execution import Outcome
+from flows.study.steps.method import method_digest
+from flows.study.steps.step import Step
+from flows.study.steps.workers import DIED, Workers
+
+SLURM_JOB = {"cores": 4, "memory": "16GB", "walltime": "04:00:00", "processes": 1}
+CONNECT_SECONDS = 20
+# How long a scheduler may be without any worker. SLURM's queue may take as long as it likes.
+DESERTED_SECONDS = 300
+
+_on_this_machine: dict[Path, tuple[str, Workers]] = {}
+_guard = threading.Lock()
+
+
+class ClusterWorkers:
+    """Stands in for `Workers`. It connects only when there is a step to compute."""
+
+    def __init__(
+        self, settings: ClusterSettings, count: int, scratch: Path, preload: Sequence[str]
+    ) -> None:
+        self._settings, self._count = settings, count
+        self._scratch, self._preload = scratch, tuple(preload)
+        self._run = uuid.uuid4().hex
+        self._stack = ExitStack()
+        self._client: Any = None
+
+    @property
+    def count(self) -> int:
+        """How many batches are out at once. The runner asks before it hands out any."""
+        if self._client is None:
+            self._connect()
+        return self._count
+
+    def execute(self, steps: Sequence[Step]) -> list[Outcome]:
+        from distributed import KilledWorker
+
+        methods = {s.function.__module__: method_digest(s.function.__module__) for s in steps}
+        parcel = _Parcel(self._run, steps, methods, self._scratch, self._preload)
+        future = self._client.submit(_execute_here, parcel, key=f"steps-{uuid.uuid4().hex}")
+        last_worker_seen = time.monotonic()
+        while time.monotonic() - last_worker_seen < DESERTED_SECONDS:
+            try:
+                outcomes: list[Outcome] = future.result(timeout=CONNECT_SECONDS)
+                return outcomes
+            except KilledWorker:
+                return [Outcome(error=DIED)] * len(steps)
+            except TimeoutError:
+                if self._settings.dask == "slurm" or self._client.nthreads():
+                    last_worker_seen = time.monotonic()
+        raise StudyError(f"The Dask scheduler at {self._settings.dask} has lost all its workers.")
+
+    def close(self) -> None:
+        with self._stack, suppress(OSError):
+            if self._client is not None:
+                self._client.run(_close_here, self._scratch, on_error="ignore")
+
+    def _connect(self) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise StudyError(
+                "`cluster.dask` is set, and Dask is not installed. "
+                "Install it with `pip install 'rodent-pheno[dask]'`."
+            ) from None
+        address = self._settings.dask
+        if address == "slurm":
+            address = self._stack.enter_context(slurm_cluster(self._settings, self._scratch))
+            address.adapt(maximum_jobs=self._settings.slurm_jobs)
+            cores = int(str((SLURM_JOB | self._settings.slurm)["cores"]))
+            self._count = self._count or self._settings.slurm_jobs * cores
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._stack.callback(client.close)
+            if not self._count:
+                client.wait_for_workers(1, timeout=DESERTED_SECONDS)
+                self._count = sum(client.nthreads().values())
+        except OSError as error:
+            raise StudyError(f"Dask (`cluster.dask` in study.toml) is not ready: {error}") from None
+        self._client = client
+
+
+def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
+    """A cluster with no jobs yet, whose workers must show a certificate made for this run."""
+    from dask_jobqueue import SLURMCluster
+
+    own = {
+        "security": True,
+        "shared_temp_directory": str(scratch),
+        "log_directory": str(scratch.parent / "slurm"),
+        "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    given = {key: list(v) if isinstance(v, tuple) else v for key, v in settings.slurm.items()}
+    try:
+        return SLURMCluster(**(SLURM_JOB | own | given))
+    except (TypeError, ValueError) as error:
+        raise StudyError(f"study.toml: `cluster.slurm` was refused: {error}") from None
+
+
+class _Parcel:
+    """Not a list or a dataclass, which Dask would search for tasks of its own."""
+
+    def __init__(
+        self,
+        run: str,
+        steps: Sequence[Step],
+        methods: dict[str, str],
+        scratch: Path,
+        preload: Sequence[str],
+    ) -> None:
+        self.run, self.steps, self.methods = run, steps, methods
+        self.scratch, self.preload = scratch, preload
+
+
+def _execute_here(parcel: _Parcel) -> list[Outcome]:
+    if not parcel.scratch.is_dir():
+        raise StudyError(f"A Dask worker cannot see {parcel.scratch}. Share the study's folder.")
+    if any(method_digest(module) != digest for module, digest in parcel.methods.items()):
+        raise StudyError(
+            "A Dask worker has another version of rodent-pheno or of a library. "
+            "Start the workers again from the environment that runs the study."
+        )
+    with _guard:
+        if _on_this_machine.get(parcel.scratch, ("",))[0] != parcel.run:
+            _close_here(parcel.scratch)
+            # Dask marks its workers as daemons, which may have no children. Ours end with it.
+            multiprocessing.current_process().daemon = False
+            workers = Workers(0, parcel.scratch, parcel.preload)
+            _on_this_machine[parcel.scratch] = (parcel.run, workers)
+        _, workers = _on_this_machine[parcel.scratch]
+    return workers.execute(parcel.steps)
+
+
+def _close_here(scratch: Path) -> None:
+    if earlier := _on_this_machine.pop(scratch, None):
+        earlier[1].close()
