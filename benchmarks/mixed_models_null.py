@@ -78,6 +78,18 @@ def false_positives(rows, outcomes, random, df):
     return (p < 0.05).mean()
 
 
+def when_litters_differ_in_response(n_studies):
+    """What the default assumes away: a response SD of 0.3 between litters."""
+    rng, scenario = np.random.default_rng(len(SCENARIOS)), SCENARIOS[1]
+    rows = layout(scenario, rng)
+    ids = (2 * rows["litter"] + (rows["stress"] == "after")).to_numpy()
+    outcomes = null_outcomes(scenario, rows, n_studies, rng)
+    outcomes += rng.normal(0, 0.3, (n_studies, ids.max() + 1))[:, ids]
+    for random in ("design", "full"):
+        share = false_positives(rows, outcomes, random, "kenward-roger")["treatment:stress"]
+        print(f'If litters differ in response, treatment:stress with "{random}": {share:.1%}')
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="check that it runs")
@@ -104,6 +116,7 @@ def main():
         print(f"{len(outside)} of {len(rate)} tests are {side} that band.")
         for (name, term), share in outside.items():
             print(f"  {name}, {term}: {share:.1%}")
+    when_litters_differ_in_response(n_studies)
     return int((rate > high).any())
 
 

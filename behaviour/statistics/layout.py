@@ -19,7 +19,7 @@ from behaviour.statistics.variables import (
     numbers,
 )
 
-RandomPart = Literal["design", "animal", "none"]
+RandomPart = Literal["design", "full", "animal", "none"]
 UNIT_COLUMNS = ("litter", "animal", "timepoint")
 
 
@@ -45,6 +45,7 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
     By "design", that is an intercept for the litter, the animal, and the animal in each condition
     (time point, or factor that changes within animals) that it has several rows in, since animals
     differ in their response. A covariate that changes within animals gets a random slope.
+    "full" lets litters differ in their response too.
     """
     units = unit_columns(rows)
     if formula.random or rule == "none" or rows.empty:
@@ -53,11 +54,13 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
         terms = [RandomTerm((units["animal"],))] if "animal" in units else []
     else:
         terms = [RandomTerm((units[name],)) for name in ("litter", "animal") if name in units]
-    if rule == "design" and "animal" in units:
+    if rule != "animal" and "animal" in units:
         terms[-1:] = _animal_terms(formula, rows, units)
+    if rule == "full" and "litter" in units:
+        terms += [RandomTerm((units["litter"], *t.group[1:])) for t in terms if t.group[1:]]
     # From the innermost out, so that litters of one animal leave the animal's term in place.
     kept: dict[bytes, RandomTerm] = {}
-    for term in sorted(terms, key=lambda term: term.group == (units.get("litter"),)):
+    for term in sorted(terms, key=lambda term: term.group[0] == units.get("litter")):
         groups = group_codes(rows, term.group)
         if 1 < count(groups) < len(rows):
             kept.setdefault(groups.tobytes(), term)

@@ -151,6 +151,12 @@ def test_the_random_part_follows_the_design(rats, change, fixed, random):
     )
 
 
+def test_the_full_random_part_tests_a_response_against_litters(rats):
+    table = rats(32, sessions=1)
+    found = f_tests(table, "y ~ stress", random="full")
+    assert found["den.df"]["stress"] == pytest.approx(7)
+
+
 def test_an_animal_of_unknown_litter_is_kept_and_missing_rows_are_counted(rats):
     table = rats()
     table.loc[table.animal == "003", "litter"] = None
