@@ -42,6 +42,7 @@ TRAITS = {
 LITTER_SHARE = 0.4
 DRIFT_SHARE = 0.4
 OMITTED_SHARE = 0.02
+LATENCIES_S = {"initiation_time": 3.0, "response_time": 1.2, "collection_time": 1.5}
 
 
 def demo_animals() -> pd.DataFrame:
@@ -99,7 +100,9 @@ def _with_omissions_and_times(session: pd.DataFrame, random: np.random.Generator
     omitted = trials.index.duplicated(keep="last")
     trials = trials.drop(columns="session").reset_index(drop=True)
     trials["trial"] = trials.index + 1
-    trials["response_time"] = random.lognormal(0.0, 0.5, len(trials)).round(2) + 0.2
+    for name, median_s in LATENCIES_S.items():
+        trials[name] = (median_s * random.lognormal(0.0, 0.5, len(trials))).round(2)
     trials.loc[omitted, ["choice", "correct", "response_time"]] = None
     trials.loc[omitted, "reward"] = 0
+    trials["collection_time"] = trials["collection_time"].where(trials["reward"] == 1)
     return trials

@@ -25,7 +25,6 @@ PLANTED = PlantedEffect(
     size=0.6,
 )
 
-LITTERS_IN_A_GROUP = 3  # a female and a male of each are scanned
 SCANNER = Scanner(voxel_mm=0.8, frames=140, interleaved=True)
 DISTURBANCES = Disturbances(poses=3, spikes=2)
 # Pairs that are coupled in every rat, in Fisher z; the others have `BACKGROUND_Z`.
@@ -52,7 +51,8 @@ name = "amygdala"
 of = "basolateral_amygdala"
 change = ["pre", "post"]
 formula = "sex + maternal_separation"
-terms = ["mean", "maternal_separation"]
+terms = ["maternal_separation"]
+permutations = 1000
 """
 
 
@@ -67,9 +67,9 @@ def write_scans(study: Study, animals: pd.DataFrame, seed: int) -> None:
 
 
 def scanned_rats(animals: pd.DataFrame) -> pd.DataFrame:
-    litters = animals.drop_duplicates("litter").groupby("maternal_separation")
-    chosen = animals["litter"].isin(litters.head(LITTERS_IN_A_GROUP)["litter"])
-    return animals[chosen].drop_duplicates(["litter", "sex"])
+    """One of each litter, with the sexes taking turns within each group."""
+    litter = animals.groupby("maternal_separation")["litter"].rank(method="dense")
+    return animals[(animals["sex"] == "female") == (litter % 2 == 1)].drop_duplicates("litter")
 
 
 def _scan_rat(study: Study, atlas: Atlas, animal: str, separated: bool, seed: list[int]) -> None:

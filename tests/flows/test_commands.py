@@ -18,7 +18,7 @@ COMMAND = Path(sys.executable).with_name("rodent-pheno")
 DESIGNED_TABLES = {
     *("animals", "sessions", "trials", "measures", "fits", "fit_sessions", "parameters", "scans"),
     *("volumes", "connectivity", "anova", "coefficients", "marginal_means", "contrasts"),
-    "correlations",
+    *("correlations", "clusters"),
 }
 
 
@@ -47,6 +47,7 @@ def test_the_demo_finds_what_was_planted(demo):
     assert len(compared) == 2
     assert compared["found"].all()
     assert list(compared["estimated"]) == pytest.approx(list(compared["planted"]), rel=0.35)
+    assert demo.result_table("clusters")["regions"].str.contains("Medial orbital").any()
 
 
 def test_the_demo_writes_every_table_and_a_self_contained_report(demo):

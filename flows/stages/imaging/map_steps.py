@@ -60,7 +60,7 @@ def regress_seeds(
     cubes: Sequence[PlacedRegion],
     out: Path,
 ) -> tuple[float, float] | None:
-    """Writes each seed's dual regression map, and returns the run's specificity if it has `cubes`."""
+    """Writes each seed's dual regression map, and returns the specificity if there are `cubes`."""
     (series, mask), brain = run.read(), output_brain(reference.brain(), options, reference.size)
     placed = [r for r in load_regions(regions) if r.side == "both" and r.name in seeds]
     weights = region_weights(placed, brain, mask.data) if placed else None

@@ -190,8 +190,9 @@ def _describe_specificity(table: pd.DataFrame) -> list[Block]:
         return [Text(text="No run covers both barrel fields and the cingulate, to be classed.")]
     published = " and ".join(f"{share:.1%} in {name}" for name, share in PUBLISHED_SPECIFIC.items())
     text = (
-        f"{counts['specific'] / counts.sum():.1%} of {counts.sum()} runs show specific connectivity "
-        f"(the barrel fields are coupled, and not to the cingulate), against {published} (Grandjean "
-        'et al., 2023). Those figures compare best with `imaging.preset = "standardrat"`.'
+        f"{counts['specific'] / counts.sum():.1%} of {counts.sum()} runs show specific "
+        "connectivity (the barrel fields are coupled, and not to the cingulate), against "
+        f"{published} (Grandjean et al., 2023). Those figures compare best with "
+        '`imaging.preset = "standardrat"`.'
     )
     return [Text(text=text), listing(counts.rename("runs").reset_index(), "Runs by specificity")]

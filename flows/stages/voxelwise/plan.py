@@ -95,7 +95,13 @@ def _with_predictors(
         rows = with_covariates(run, rows, covariate)
     fitted = set(run.tables["parameters"]["parameter"]) if "parameters" in run.tables else set()
     if wanted := tuple(name for name in formula.columns if name not in rows and name in fitted):
-        rows = with_covariates(run, rows, Covariate(table="parameters", outcomes=wanted))
+        if timepoint not in set(run.tables["parameters"]["timepoint"]):
+            raise InputError(
+                f"Say which time point {wanted[0]} is to come from, as in "
+                'covariates = [{ table = "parameters", timepoint = "pre" }].'
+            )
+        own = Covariate(table="parameters", outcomes=wanted, timepoint=timepoint)
+        rows = with_covariates(run, rows, own)
     require_columns(rows, formula.columns)
     kept = [name for name in ("animal", "litter") if name in rows and name not in formula.columns]
     return rows.dropna(subset=formula.columns)[[*kept, *formula.columns]]

@@ -37,6 +37,18 @@ TABLES = (
         refers_to=("animals", "scans", "spaces"),
     ),
     Table(
+        "specificity",
+        "A row per analysed run, by the rule of Grandjean et al. (2023). It needs the SIGMA atlas.",
+        key=("scan",),
+        columns=(
+            *(SCAN, ANIMAL, TIMEPOINT),
+            Column("homotopic_r", "number", "The left barrel field's mean r with the right one."),
+            Column("cingulate_r", "number", "Its mean r with the left anterior cingulate."),
+            Column("class", "string", "`specific`, `unspecific`, `no connectivity` or `spurious`."),
+        ),
+        refers_to=("animals", "scans"),
+    ),
+    Table(
         "voxelwise",
         "A row per voxel-wise test.",
         key=("analysis", "timepoint", "term"),
