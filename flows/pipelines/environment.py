@@ -1,4 +1,4 @@
-"""Prefect's settings for a run on a server of its own. Prefect reads them when it is imported."""
+"""Prefect's settings, for a run and for the service. Prefect reads them when it is imported."""
 
 import os
 import secrets
@@ -38,3 +38,27 @@ def use_private_server(home: Path, api_url: str) -> None:
         # The command prints progress and failures itself, without tracebacks.
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
     )
+
+
+def service_environment(
+    home: Path, api_url: str, login: str | None, origin: str, database: str | None
+) -> dict[str, str]:
+    """The environment of a standing server, whose UI is at `origin`, and of its runner."""
+    own = {
+        "PREFECT_HOME": str(home),
+        "PREFECT_API_URL": api_url,
+        "PREFECT_API_AUTH_STRING": login,
+        "PREFECT_RUNNER_POLL_FREQUENCY": "2",
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
+        "PREFECT_SERVER_API_AUTH_STRING": login,
+        "PREFECT_SERVER_API_CSRF_PROTECTION_ENABLED": "true",
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": database,
+        # Relative, so that the UI works under any name of this machine and behind a proxy.
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        # The runner starts `python -m`, which would import files from the working folder.
+        "PYTHONSAFEPATH": "1",
+    }
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
+    return inherited | NO_TELEMETRY | PROMPT_RECORDER | {k: v for k, v in own.items() if v}

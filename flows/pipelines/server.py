@@ -54,14 +54,15 @@ def prefect_server(port: int, log: Path) -> Iterator[Callable[[], None]]:
             process.kill()
 
 
-def _serve(port: int) -> None:
+def serve(host: str, port: int, *, ephemeral: bool) -> None:
+    """Serve until standard input closes. An ephemeral server has no UI and no schedules."""
     # Prefect's import makes a great many objects and no garbage.
     gc.disable()
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=True, final=True)
-    server = uvicorn.Server(uvicorn.Config(app, host=HOST, port=port, log_level="warning"))
+    app = create_app(ephemeral=ephemeral, final=True)
+    server = uvicorn.Server(uvicorn.Config(app, host, port, log_level="warning"))
     gc.freeze()
     gc.enable()
 
@@ -74,4 +75,4 @@ def _serve(port: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    serve(HOST, int(sys.argv[1]), ephemeral=True)

@@ -30,7 +30,7 @@ def study_flow(study: str, only: StageName | None = None) -> RunSummary:
         study: The study's folder.
         only: Run this stage alone.
     """
-    summary = run_study(study, only, dispatch=dispatch_as_tasks, call_stage=_call_stage_flow)
+    summary = run_study(study, only, dispatch=dispatch_as_tasks, call_stage=call_stage_flow)
     if summary.record.problems:
         raise FinishedWithProblems(summary.record.problems, summary)
     return summary
@@ -51,7 +51,7 @@ def finish_reporting() -> None:
     APILogWorker.drain_all()
 
 
-def _call_stage_flow(name: StageName, run: Run) -> StageResult:
+def call_stage_flow(name: StageName, run: Run) -> StageResult:
     # The run stays out of the flow's parameters, which Prefect would copy into its database.
     @flow(name=name, flow_run_name=name, persist_result=False)
     def stage_flow() -> StageResult:

@@ -1,0 +1,46 @@
+"""One process of the service. It ends when its standard input closes."""
+
+import os
+import signal
+import sys
+import threading
+
+from flows.console import console
+from flows.service.config import Config
+
+
+def main(part: str) -> None:
+    config = Config.from_environment()
+    if part == "prefect":
+        from flows.pipelines.server import serve
+
+        return serve(config.host, config.prefect_port, ephemeral=False)
+    # Progress bars are for a person at a terminal.
+    console.quiet = True
+    threading.Thread(target=_stop_when_input_closes, args=[os.dup(0)], daemon=True).start()
+    if part == "runner":
+        from flows.pipelines.runner import run_deployments
+
+        return run_deployments(config)
+    import uvicorn
+
+    from flows.web.app import create_app
+
+    # No access log: a download's address can hold a token.
+    uvicorn.run(
+        create_app(config),
+        host=config.host,
+        port=config.port,
+        log_level="warning",
+        timeout_graceful_shutdown=10,
+    )
+    return None
+
+
+def _stop_when_input_closes(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

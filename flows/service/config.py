@@ -1,0 +1,101 @@
+"""What `rodent-pheno serve` was asked to do, as each of its processes sees it."""
+
+import ipaddress
+import os
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from flows.errors import StudyError
+from flows.study.files import write_text
+from flows.study.folder import open_study
+
+VARIABLE = "RODENT_PHENO_SERVICE"
+Part = Literal["prefect", "runner", "web"]
+
+
+class Config(BaseModel, frozen=True):
+    studies: dict[str, Path]
+    """Each study's folder, by the short name that addresses and deployments use."""
+    home: Path
+    host: str = "127.0.0.1"
+    port: int = 8000
+    url: str | None = None
+    """The address of the web pages behind a reverse proxy."""
+    prefect_port: int = 4200
+    prefect_api: str | None = None
+    """Set if the Prefect server is not the service's own."""
+    prefect_url: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls.model_validate_json(os.environ[VARIABLE])
+
+    @property
+    def is_private(self) -> bool:
+        """Whether only this computer can reach the pages."""
+        return is_loopback(self.host) and self.url is None
+
+    @property
+    def web_address(self) -> str:
+        return (self.url or self.local_address(self.port)).rstrip("/")
+
+    @property
+    def api_address(self) -> str:
+        return (self.prefect_api or f"{self.local_address(self.prefect_port)}/api").rstrip("/")
+
+    @property
+    def prefect_address(self) -> str:
+        return (self.prefect_url or self.api_address.removesuffix("/api")).rstrip("/")
+
+    def local_address(self, port: int) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    def prefect_login(self) -> str | None:
+        """The `user:password` of the Prefect server. One is made for the service's own."""
+        if (given := os.environ.get("PREFECT_API_AUTH_STRING")) or self.prefect_api:
+            return given
+        path = self.home / "prefect-login"
+        if not path.exists():
+            write_text(path, f"admin:{secrets.token_urlsafe(18)}")
+        return path.read_text(encoding="utf-8").strip()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def name_studies(folders: Sequence[Path]) -> dict[str, Path]:
+    studies: dict[str, Path] = {}
+    for root in (open_study(folder).root for folder in folders):
+        key = re.sub(r"[\W_]+", "-", root.name.casefold()).strip("-") or "study"
+        if studies.setdefault(key, root) != root:
+            raise StudyError(
+                f"{studies[key]} and {root} would both be served as {key!r}. Rename one folder."
+            )
+    return studies
+
+
+def check_address(option: str, address: str | None, *, with_path: bool = False) -> None:
+    parts = urlsplit(address or "http://unset")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise StudyError(f"{option} must begin with http:// or https:// (found {address!r}).")
+    if parts.path.strip("/") and not with_path:
+        raise StudyError(f"{option} must have no path: give the pages a host name of their own.")
+
+
+def open_home(home: Path | None) -> Path:
+    """The service's own folder, which only its user may read."""
+    home = (home or Path.home() / ".rodent-pheno").resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    home.chmod(0o700)
+    return home

@@ -1,0 +1,67 @@
+"""When a study needs a quick run.
+
+The answer comes from the folder, by setting its files beside those that the results name. So
+there is no queue of requests for a crash to lose, and files added by any route are noticed.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flows.stages.record import read_record
+from flows.stages.sources import small_sources, source_name
+from flows.study.files import visible_files
+from flows.study.folder import SETTINGS_FILE, Study
+from flows.study.intake import whole_inbox_files
+
+# A burst of uploads is over once nothing has come for a while, or has gone on long enough.
+QUIET_SECONDS, LONGEST_WAIT_SECONDS = 4.0, 120.0
+# The pause before each further attempt at the same files, after a crash or a full disk.
+RETRY_SECONDS = (5.0, 60.0, 600.0, 3600.0)
+
+
+def unpublished(study: Study) -> frozenset[str]:
+    """The session files, decisions and edits that the results do not yet reflect."""
+    record = read_record(study)
+    stage = record.stages.get("behaviour") if record else None
+    used = stage.sources if stage else {}
+    # New settings may be half thought through: they wait for a run that someone asks for.
+    edited = small_sources(study)
+    edited.pop(SETTINGS_FILE, None)
+    changes = {f"{name} {digest}" for name, digest in edited.items() if used.get(name) != digest}
+    raw = {source_name(study, path) for path in visible_files(study.raw)}
+    changes = (changes if raw else set()) | (raw - used.keys())
+    refused = {problem.subject for problem in record.problems} if record else set()
+    since = record.finished.timestamp() if record else 0.0
+
+    def is_new(path: Path) -> bool:
+        return f"inbox/{path.name}" not in refused or path.stat().st_ctime > since
+
+    waiting = whole_inbox_files(study, study.settings.service.inbox_wait_seconds, is_new)
+    return frozenset(changes | {f"{path} {stamp}" for path, stamp in waiting.items()})
+
+
+@dataclass
+class Trigger:
+    """Turns what is unpublished, seen again and again while nothing runs, into few runs."""
+
+    seen: frozenset[str] = frozenset()
+    changed_at: float = 0.0
+    waiting_since: float | None = None
+    attempts: int = 0
+
+    def is_due(self, changes: frozenset[str], now: float) -> bool:
+        if changes != self.seen:
+            self.seen, self.changed_at, self.attempts = changes, now, 0
+        if not changes:
+            self.waiting_since = None
+            return False
+        if self.waiting_since is None:
+            self.waiting_since = now
+        waited = now - self.waiting_since
+        if self.attempts:
+            due = waited >= RETRY_SECONDS[min(self.attempts, len(RETRY_SECONDS)) - 1]
+        else:
+            due = now - self.changed_at >= QUIET_SECONDS or waited >= LONGEST_WAIT_SECONDS
+        if due:
+            self.attempts, self.waiting_since = self.attempts + 1, None
+        return due

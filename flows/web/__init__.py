@@ -1,0 +1,1 @@
+"""The lab's web pages: uploads for technicians, downloads for statisticians."""
