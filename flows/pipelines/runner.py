@@ -28,6 +28,8 @@ from flows.study.folder import Study, is_running, open_study
 
 LOOK_SECONDS = 2.0
 SERVER_WAIT_SECONDS = 150
+# A run that ended while the server was away stays unfinished there, though it holds no lock.
+LOST_SECONDS = 300
 QUICK = "after uploads"
 DEPLOYMENTS = {
     "whole study": (list(STAGES), "Every stage, slow steps included."),
@@ -119,6 +121,7 @@ class _Watcher:
         self._folder = config.studies[key]
         self._trigger = Trigger()
         self._run: UUID | None = None
+        self._last_sign_of_life = 0.0
         self._last_fault = ""
 
     async def resume_interrupted(self) -> None:
@@ -134,9 +137,9 @@ class _Watcher:
 
     async def look(self) -> None:
         try:
-            if await self._is_busy():
-                return
             study = await asyncio.to_thread(open_study, self._folder)
+            if await self._is_busy(study):
+                return
             changes = await asyncio.to_thread(unpublished, study)
             if not (changes and is_running(study)) and self._trigger.is_due(
                 changes, time.monotonic()
@@ -150,12 +153,16 @@ class _Watcher:
                 log.warning("%s: %s", self._key, error, exc_info=is_ours)
             self._last_fault = str(error)
 
-    async def _is_busy(self) -> bool:
+    async def _is_busy(self, study: Study) -> bool:
         if self._run:
             with suppress(ObjectNotFound):
-                state = (await self._client.read_flow_run(self._run)).state
-                if state and not state.is_final():
-                    return True
+                run = await self._client.read_flow_run(self._run)
+                if run.state_type == StateType.SCHEDULED or is_running(study):
+                    self._last_sign_of_life = time.monotonic()
+                if run.state and not run.state.is_final():
+                    if time.monotonic() - self._last_sign_of_life < LOST_SECONDS:
+                        return True
+                    await self._close(run)
             self._run = None
         return False
 
@@ -167,7 +174,7 @@ class _Watcher:
         run = await self._client.create_flow_run_from_deployment(
             self._deployment, name=f"{self._key}: quick update"
         )
-        self._run = run.id
+        self._run, self._last_sign_of_life = run.id, time.monotonic()
 
     async def _unfinished(self) -> list[FlowRun]:
         which = {"tags": {"all_": [study_tag(self._key)]}, "state": {"type": {"any_": UNFINISHED}}}

@@ -1,5 +1,6 @@
 """One process of the service. It ends when its standard input closes."""
 
+import logging
 import os
 import signal
 import sys
@@ -18,7 +19,12 @@ def main(part: str) -> None:
     # Progress bars are for a person at a terminal.
     console.quiet = True
     threading.Thread(target=_stop_when_input_closes, args=[os.dup(0)], daemon=True).start()
+    log = logging.getLogger("rodent-pheno")
+    log.addHandler(logging.StreamHandler())
+    log.propagate = False
     if part == "runner":
+        # A run's failures are in the UI. Prefect would also print each as a traceback.
+        os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
         from flows.pipelines.runner import run_deployments
 
         return run_deployments(config)

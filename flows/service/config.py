@@ -53,8 +53,12 @@ class Config(BaseModel, frozen=True):
     def prefect_address(self) -> str:
         return (self.prefect_url or self.api_address.removesuffix("/api")).rstrip("/")
 
+    @property
+    def local_host(self) -> str:
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
     def local_address(self, port: int) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        host = self.local_host
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     def prefect_login(self) -> str | None:
@@ -97,5 +101,8 @@ def open_home(home: Path | None) -> Path:
     """The service's own folder, which only its user may read."""
     home = (home or Path.home() / ".rodent-pheno").resolve()
     home.mkdir(parents=True, exist_ok=True)
+    if any(home.iterdir()) and not (home / "prefect").is_dir():
+        raise StudyError(f"{home} holds something else. Give --home a new or empty folder.")
     home.chmod(0o700)
+    (home / "prefect").mkdir(exist_ok=True)
     return home

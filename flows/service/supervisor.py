@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import psutil
 from filelock import FileLock, Timeout
@@ -36,7 +37,6 @@ def supervise(config: Config, parts: Collection[Part], database: str | None = No
         config.prefect_address,
         database,
     ) | {VARIABLE: config.model_dump_json()}
-    (config.home / "prefect").mkdir(exist_ok=True)
     ports: dict[Part, int] = {"prefect": config.prefect_port, "web": config.port}
     children: dict[Part, subprocess.Popen[bytes]] = {}
 
@@ -61,7 +61,7 @@ def supervise(config: Config, parts: Collection[Part], database: str | None = No
         for part in parts:
             children[part] = stack.enter_context(_child(part, environment))
         for part in ports.keys() & parts:
-            wait_until(lambda part=part: _answers(config, ports[part]), START_SECONDS)  # type: ignore[misc]
+            wait_until(partial(_answers, config, ports[part]), START_SECONDS)
         if "runner" in parts:
             wait_until(heartbeat.exists, START_SECONDS)
         if not stop.is_set():
@@ -112,8 +112,7 @@ def _check_port(host: str, port: int) -> None:
 
 
 def _answers(config: Config, port: int) -> bool:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)
-    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+    with suppress(OSError), socket.create_connection((config.local_host, port), timeout=1):
         return True
     return False
 

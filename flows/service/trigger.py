@@ -4,19 +4,24 @@ The answer comes from the folder, by setting its files beside those that the res
 there is no queue of requests for a crash to lose, and files added by any route are noticed.
 """
 
+import errno
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.stages.record import read_record
+from flows.stages.record import RunRecord, read_record
 from flows.stages.sources import small_sources, source_name
 from flows.study.files import visible_files
 from flows.study.folder import SETTINGS_FILE, Study
 from flows.study.intake import whole_inbox_files
+from flows.study.steps.workers import DIED
 
 # A burst of uploads is over once nothing has come for a while, or has gone on long enough.
 QUIET_SECONDS, LONGEST_WAIT_SECONDS = 4.0, 120.0
 # The pause before each further attempt at the same files, after a crash or a full disk.
 RETRY_SECONDS = (5.0, 60.0, 600.0, 3600.0)
+# Failures that are the machine's, so that the same files deserve another run.
+PASSING_FAULTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", DIED)
 
 
 def unpublished(study: Study) -> frozenset[str]:
@@ -30,6 +35,7 @@ def unpublished(study: Study) -> frozenset[str]:
     changes = {f"{name} {digest}" for name, digest in edited.items() if used.get(name) != digest}
     raw = {source_name(study, path) for path in visible_files(study.raw)}
     changes = (changes if raw else set()) | (raw - used.keys())
+    changes |= _passing_faults(record) if record else set()
     refused = {problem.subject for problem in record.problems} if record else set()
     since = record.finished.timestamp() if record else 0.0
 
@@ -38,6 +44,13 @@ def unpublished(study: Study) -> frozenset[str]:
 
     waiting = whole_inbox_files(study, study.settings.service.inbox_wait_seconds, is_new)
     return frozenset(changes | {f"{path} {stamp}" for path, stamp in waiting.items()})
+
+
+def _passing_faults(record: RunRecord) -> set[str]:
+    # A quick run would not try the scans again.
+    stages = [stage for name, stage in record.stages.items() if name != "imaging"]
+    reasons = [problem.reason for stage in stages for problem in stage.problems]
+    return {fault for fault in PASSING_FAULTS if any(fault in reason for reason in reasons)}
 
 
 @dataclass

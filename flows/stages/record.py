@@ -35,7 +35,7 @@ class RunIdentity(BaseModel):
     """A served run has the ID and the name that the Prefect UI shows."""
 
     id: str = Field(default_factory=lambda: str(uuid.uuid4()))
-    name: str = "run"
+    name: str = "rodent-pheno run"
     quick: bool = False
     """Whether the slow steps were left out."""
 

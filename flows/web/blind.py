@@ -91,8 +91,13 @@ def safe_headings(protocols: Sequence[Protocol]) -> set[str]:
 
 def without_contents(message: str, file_name: str, headings: Collection[str]) -> str:
     """A reader's message, with the line and the column but with nothing quoted from the file."""
-    message = SHEET_NAMES.sub("", message.replace(file_name, "The file"))
+    message = re.sub(f"^{re.escape(file_name)}(, line)?", _without_name, message)
+    message = SHEET_NAMES.sub("", message)
     return QUOTED.sub(lambda m: m[0] if m[1][1:-1].casefold() in headings else "'…'", message)
+
+
+def _without_name(start: re.Match[str]) -> str:
+    return "Line" if start[1] else "The file"
 
 
 def _note(

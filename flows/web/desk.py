@@ -33,6 +33,8 @@ class Standing:
     """Each session once, in order, with its final status and its `accuracy`."""
     found: pd.DataFrame
     """Each session of each file, copies included."""
+    is_whole: bool
+    """False if a file could not be read, perhaps only for want of memory or disk."""
 
 
 class _AtTheDesk(Study):
@@ -51,7 +53,7 @@ class Desk:
         """Uploads that arrive together share one pass, since each waits for the one before."""
         with self._guard:
             inputs = small_sources(study), visible_files(study.raw)
-            if self._latest is None or self._latest[0] != inputs:
+            if not (self._latest and self._latest[0] == inputs and self._latest[1].is_whole):
                 self._latest = inputs, self._work_out(_AtTheDesk(study.root, study.settings))
             return self._latest[1]
 
@@ -74,12 +76,13 @@ class Desk:
 
 def _standing(run: Run) -> Standing:
     animals, found = list(run.tables["animals"]["animal"]), read_raw_files(run)
+    is_whole = bool((found.files["status"] == "ok").all())
     if found.sessions.empty:
-        return Standing(animals, pd.DataFrame(), pd.DataFrame())
+        return Standing(animals, pd.DataFrame(), pd.DataFrame(), is_whole)
     placed, factors = _place_sessions(run, found)
     tables = _analyse(run, found, placed, factors)
     trials = tables["trials"]
     accuracy = trials["correct"].astype(float).groupby(trials["session_id"]).mean()
     sessions = tables["sessions"][["status", "reason", "flags"]]
     sessions = placed.assign(**sessions, accuracy=placed["session_id"].map(accuracy))
-    return Standing(animals, sessions.reset_index(drop=True), found.sessions)
+    return Standing(animals, sessions.reset_index(drop=True), found.sessions, is_whole)

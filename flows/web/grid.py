@@ -76,6 +76,7 @@ def _missing(
     sessions = pd.DataFrame(
         [(row.animal, row.day, row.status) for row in rows], columns=["animal", "slot", "status"]
     ).assign(task="any", timepoint="any")
+    sessions["status"] = sessions["status"].replace("flagged", "ok")
     gaps = missing_sessions(sessions, pd.DataFrame({"animal": animals}))
     return {
         (animal, day)

@@ -1,0 +1,135 @@
+"""One real service, in the order of a day: the schedule, a rush of uploads, then a browser."""
+
+import io
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import httpx
+import pandas as pd
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from flows.stages.record import read_record
+from flows.study.folder import is_running, run_lock
+from tests.flows.service.lab import PASSWORD, RATS, Lab, session_file, small_study, wait_for
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    lab = Lab(small_study(folder / "study", 'schedule = "* * * * *"'), folder / "home")
+    lab.start()
+    yield lab
+    if lab.process.poll() is None:
+        lab.stop()
+
+
+def sessions_once_idle(lab, count):
+    wait_for(lambda: lab.is_idle() and len(lab.study.result_table("sessions")) >= count)
+    return lab.study.result_table("sessions")
+
+
+def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_nothing(lab):
+    def upload(rat):
+        own, common = session_file(rat, 2), session_file("R01", 1)[1]
+        return lab.upload(own, (f"from-{rat}.csv", common))
+
+    with ExitStack() as stack:
+        # The scheduled run has to wait its turn, which keeps it going throughout the uploads.
+        stack.enter_context(run_lock(lab.study))
+        (run, *_) = wait_for(lambda: [r for r in lab.runs() if r["state_type"] == "RUNNING"])
+        lab.ask(f"/deployments/{run['deployment_id']}/pause_deployment").raise_for_status()
+        uploads = stack.enter_context(ThreadPoolExecutor(20)).map(upload, RATS)
+        own, common = zip(*uploads, strict=True)
+    assert run["auto_scheduled"]
+    assert [outcome for _, outcome in own + common].count("accepted") == 21
+    assert [outcome for _, outcome in own + common].count("already here") == 19
+    sessions = sessions_once_idle(lab, 21)
+    assert sorted(sessions["animal"]) == ["R01", *RATS]
+    assert len(list(lab.study.raw.glob("*/*"))) == 21
+    assert len(pd.read_csv(lab.study.root / "uploads.csv")) == 40
+    assert {run["state_type"] for run in lab.runs()} == {"COMPLETED"}
+    assert sum(not run["auto_scheduled"] for run in lab.runs()) <= 2
+    assert not is_running(lab.study)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_a_technician_uploads_in_chromium_and_a_statistician_gets_the_rows(lab):
+    files = [session_file("R02", 3), session_file("R02", 2), ("broken.csv", b"animal,cho")]
+    lab.add_user("technician")
+    lab.add_user("statistician")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page()
+        page.set_default_timeout(120_000)
+
+        def log_in(name):
+            page.goto(f"{lab.web}/login")
+            page.fill("[name=name]", name)
+            page.fill("[name=password]", PASSWORD)
+            page.click("button:text('Log in')")
+            page.wait_for_selector("text=Log out")
+
+        log_in("technician")
+        page.set_input_files(
+            "#files", [{"name": n, "mimeType": "text/csv", "buffer": b} for n, b in files]
+        )
+        page.wait_for_selector(".verdict")
+        expect(page.locator(".verdict h2")).to_have_text(
+            ["broken.csv: refused", "R02-3.csv: accepted", "R02-2.csv: already here"]
+        )
+        expect(page.locator(".accepted td")).to_contain_text(["R02", "2026-03-03 10:00", "40"])
+        sessions_once_idle(lab, 22)
+        for address in ("downloads", "results/trials.csv", "results/report.html"):
+            assert page.goto(f"{lab.pages}/{address}").status == 403
+        log_in("statistician")
+        with page.expect_download() as download:
+            page.click("a[href='results/trials.csv']")
+        trials = pd.read_csv(download.value.path())
+        page.click("text=Make my token")
+        address = page.inner_text("#python-line").split('"')[1]
+    sent = pd.read_csv(io.BytesIO(files[0][1]))
+    new = trials[trials["session_id"] == "R02_2026-03-03T1000"]
+    assert list(new["choice"]) == list(sent["choice"])
+    assert set(pd.read_parquet(address)["animal"]) == set(RATS)
+    run, record = lab.runs()[-1], read_record(lab.study)
+    assert (run["state_type"], run["name"]) == ("COMPLETED", "study: quick update")
+    assert (record.run.id, record.run.quick) == (run["id"], True)
+    assert len(lab.study.result_table("anova")) == 1
+    artifacts = lab.ask("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run["id"]]}})
+    assert {each["key"] for each in artifacts.json()} == {"progress", "summary", "report"}
+
+
+def test_a_run_that_refuses_a_file_is_no_plain_success(lab):
+    settings = lab.study.root / "study.toml"
+    settings.write_text(settings.read_text() + "\ninbox_wait_seconds = 1")
+    (lab.study.inbox / "junk.csv").write_text("not a session")
+    (run,) = wait_for(lambda: [run for run in lab.runs() if run["state_type"] == "FAILED"])
+    assert run["state_name"] == "NeedsAttention"
+    table = lab.ask("/artifacts/filter", artifacts={"type": {"any_": ["table"]}}).json()
+    assert "inbox/junk.csv" in table[0]["data"]
+
+
+def test_prefect_needs_its_password_and_runs_served_studies_only(lab):
+    deployments = lab.deployments()
+    kinds = {"whole study", "behaviour", "imaging", "statistics", "after uploads"}
+    assert set(deployments) == {f"study {kind}" for kind in kinds}
+    chosen = deployments["study behaviour"]
+    assert all(p["description"] for p in chosen["parameter_openapi_schema"]["properties"].values())
+    start = f"/deployments/{chosen['id']}/create_flow_run"
+    assert lab.ask(start, parameters={"study": str(lab.home)}).status_code == 409
+    answer = httpx.get(f"{lab.prefect}/api/admin/settings", headers={"Origin": "http://other.test"})
+    assert answer.status_code == 401
+    assert "access-control-allow-origin" not in answer.headers
+
+
+def test_the_first_start_prints_a_way_in_and_stopping_leaves_no_process(lab):
+    password = lab.log.read_text().split("with the password ")[1].split()[0]
+    assert httpx.post(f"{lab.web}/login", data={"name": "admin", "password": password}).cookies
+    processes = lab.processes()
+    assert lab.stop() == 0
+    _, alive = psutil.wait_procs(processes, timeout=5)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert "Traceback" not in lab.log.read_text()
