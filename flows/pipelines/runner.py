@@ -15,7 +15,7 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron
-from prefect.states import Crashed
+from prefect.states import Crashed, State
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
@@ -183,5 +183,5 @@ class _Watcher:
         )
 
     async def _close(self, run: FlowRun) -> None:
-        state = Crashed(message="Its process was killed. Its finished steps are kept.")
+        state: State[None] = Crashed(message="Its process was killed. Its finished steps are kept.")
         await self._client.set_flow_run_state(run.id, state, force=True)

@@ -48,7 +48,10 @@ STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
     "statistics": (statistics.run_stage, voxelwise.run_stage),
 }
 # A quick run keeps what these made only while it is up to date.
-SLOW = {imaging.run_stage: "Scans", voxelwise.run_stage: "Voxel-wise tests"}
+SLOW: dict[Callable[[Run], StageResult], str] = {
+    imaging.run_stage: "Scans",
+    voxelwise.run_stage: "Voxel-wise tests",
+}
 # Slow to import, so the fork server does it once for all the scans' processes.
 IMAGING_LIBRARIES = (
     *("ants", "numba", "matplotlib.figure"),

@@ -134,7 +134,8 @@ def _verdict_page(
     visit: Visit, key: str, study: Study, files: Sequence[tuple[str, IO[bytes]]], who: str
 ) -> Response:
     received, headings = receive(study, files), safe_headings(study_protocols(study))
-    standing, rows = None, []
+    standing = None
+    rows: list[Row] = []
     try:
         log_uploads(study, received, who)
         standing, rows = _rows(visit, key, study)

@@ -108,7 +108,8 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
     }
     given = {key: list(v) if isinstance(v, tuple) else v for key, v in settings.slurm.items()}
     try:
-        return SLURMCluster(**(SLURM_JOB | own | given))
+        options: dict[str, Any] = SLURM_JOB | own | given
+        return SLURMCluster(**options)
     except (TypeError, ValueError) as error:
         raise StudyError(f"study.toml: `cluster.slurm` was refused: {error}") from None
 
