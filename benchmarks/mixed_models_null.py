@@ -79,13 +79,13 @@ def false_positives(rows, outcomes, random, df):
 
 
 def when_litters_differ_in_response(n_studies):
-    """What the default assumes away: a response SD of 0.3 between litters."""
+    """What "reduced" assumes away: a response SD of 0.3 between litters."""
     rng, scenario = np.random.default_rng(len(SCENARIOS)), SCENARIOS[1]
     rows = layout(scenario, rng)
     ids = (2 * rows["litter"] + (rows["stress"] == "after")).to_numpy()
     outcomes = null_outcomes(scenario, rows, n_studies, rng)
     outcomes += rng.normal(0, 0.3, (n_studies, ids.max() + 1))[:, ids]
-    for random in ("design", "full"):
+    for random in ("design", "reduced"):
         share = false_positives(rows, outcomes, random, "kenward-roger")["treatment:stress"]
         print(f'If litters differ in response, treatment:stress with "{random}": {share:.1%}')
 

@@ -84,6 +84,6 @@ if __name__ == "__main__":
                 for key in ((region, "left"), (region, "right"))
             )
             print(
-                f"{region:16} planted {percent:2}%: found {left.mean():.1f}% (SD {left.std():.1f}); "
-                f"the other side {right.mean():+.1f}% (SD {right.std():.1f})"
+                f"{region:16} planted {percent:2}%: found {left.mean():.1f}% "
+                f"(SD {left.std():.1f}); the other side {right.mean():+.1f}% (SD {right.std():.1f})"
             )

@@ -14,7 +14,7 @@ from behaviour.statistics import means, tidy
 from behaviour.statistics.design import Design
 from behaviour.statistics.formula import Formula, term_name
 from behaviour.statistics.inference import DfMethod
-from behaviour.statistics.layout import RandomPart, unit_columns, with_known_litters
+from behaviour.statistics.layout import RandomPart, rule_for, unit_columns, with_known_litters
 from behaviour.statistics.model import Fit, design_for, fit_outcome, response_of
 from behaviour.statistics.multiplicity import fdr
 from behaviour.statistics.variables import Factor, group_codes, numbers, require_columns
@@ -64,7 +64,7 @@ def analyse(
     """
     formula = replace(analysis.formula, response=None)
     table, values, scales = _prepared(table, analysis.formula, each)
-    designs = _Designs(table, formula, analysis.random)
+    designs = _Designs(table, formula, rule_for(analysis.random, analysis.df))
     parts: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     summaries, formulas = [], {}
     fitted = np.full((2, len(table)), np.nan)

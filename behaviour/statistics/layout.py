@@ -19,7 +19,7 @@ from behaviour.statistics.variables import (
     numbers,
 )
 
-RandomPart = Literal["design", "full", "animal", "none"]
+RandomPart = Literal["design", "reduced", "animal", "none"]
 UNIT_COLUMNS = ("litter", "animal", "timepoint")
 
 
@@ -39,13 +39,18 @@ def with_known_litters(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{units["litter"]: table[units["litter"]].astype(str).fillna(own)})
 
 
+def rule_for(rule: RandomPart, df: str) -> RandomPart:
+    """Containment needs nested groups, and litter by condition crosses the animals."""
+    return "reduced" if (rule, df) == ("design", "containment") else rule
+
+
 def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomPart) -> Formula:
     """Give a formula that has no random term the one that the rows call for.
 
     By "design", that is an intercept for the litter, the animal, and the animal in each condition
     (time point, or factor that changes within animals) that it has several rows in, since animals
-    differ in their response. A covariate that changes within animals gets a random slope.
-    "full" lets litters differ in their response too.
+    differ in their response; and likewise for the litter in each condition, which "reduced"
+    leaves out. A covariate that changes within animals gets a random slope.
     """
     units = unit_columns(rows)
     if formula.random or rule == "none" or rows.empty:
@@ -56,7 +61,7 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
         terms = [RandomTerm((units[name],)) for name in ("litter", "animal") if name in units]
     if rule != "animal" and "animal" in units:
         terms[-1:] = _animal_terms(formula, rows, units)
-    if rule == "full" and "litter" in units:
+    if rule == "design" and "litter" in units:
         terms += [RandomTerm((units["litter"], *t.group[1:])) for t in terms if t.group[1:]]
     # From the innermost out, so that litters of one animal leave the animal's term in place.
     kept: dict[bytes, RandomTerm] = {}

@@ -9,7 +9,12 @@ from behaviour.errors import InputError
 from behaviour.statistics.design import Design, build_design
 from behaviour.statistics.formula import Formula, parse_formula
 from behaviour.statistics.inference import METHOD_NAMES, DfMethod, Inference, build_inference
-from behaviour.statistics.layout import RandomPart, with_default_random_part, with_known_litters
+from behaviour.statistics.layout import (
+    RandomPart,
+    rule_for,
+    with_default_random_part,
+    with_known_litters,
+)
 from behaviour.statistics.reml import Likelihood, Optimum, Problem, covariance_matrices, maximise
 from behaviour.statistics.scales import SCALES, Array, to_scale
 from behaviour.statistics.start import statsmodels_start
@@ -65,7 +70,7 @@ def fit_model(
     outcome, scale = response_of(formula)
     require_columns(table, [outcome])
     values = numbers(table[outcome])
-    design, used = design_for(table, formula, ~np.isnan(values), random)
+    design, used = design_for(table, formula, ~np.isnan(values), rule_for(random, df))
     fit = fit_outcome(design, values[used], df=df, outcome=outcome, scale=scale)
     return replace(fit, n_dropped=int((~used).sum()))
 

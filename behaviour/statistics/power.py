@@ -11,8 +11,10 @@ from scipy.special import betaincinv
 
 from behaviour.errors import InputError
 from behaviour.statistics.design import Design, build_design
+from behaviour.statistics.formula import RandomTerm
 from behaviour.statistics.layout import unit_columns
 from behaviour.statistics.model import Fit, fit_outcome
+from behaviour.statistics.random_effects import Component
 from behaviour.statistics.scales import Array
 from behaviour.statistics.tidy import f_test
 from behaviour.statistics.variables import (
@@ -150,13 +152,16 @@ class _Layout:
         else:
             self._animals = terms[1].groups if terms[1:] else np.arange(len(rows))
         self.n_animals = count(self._animals)
-        above = [c for c in terms if count(c.groups) < self.n_animals]
-        if above[1:] or not all(constant_within(c.groups, self._animals) for c in above):
+        wide = [c for c in terms if not constant_within(self._animals, c.groups)]
+        above = [c for c in wide if constant_within(c.groups, self._animals)]
+        if wide and (above[1:] or not all(_is_within(c.term, above) for c in wide)):
             raise InputError("Power needs animals nested in at most one grouping, such as litter.")
         self._litters = above[0].groups if above else self._animals
         self._has_litters = bool(above)
-        # A grouping column that is not a predictor names a litter, an animal or a part of one.
+        # A grouping column that is not a predictor names a litter, an animal or a part of one,
+        # unless it is a condition that littermates share.
         predictors = {variable.column for variable in design.formula.variables}
+        predictors |= {name for c in wide for name in c.term.group[len(above[0].term.group) :]}
         self._ids = [c for c in design.formula.columns if c not in predictors]
 
     def grow(
@@ -200,6 +205,11 @@ class _Layout:
 
     def _cells(self, units: Codes) -> Codes:
         return combine(len(units), (f for f in self._factors if constant_within(f, units)))
+
+
+def _is_within(term: RandomTerm, litters: Sequence[Component]) -> bool:
+    """Whether the term is the litter's own, or the litter in some condition."""
+    return any(term.group[: len(c.term.group)] == c.term.group for c in litters)
 
 
 def _in_turn(groups: Sequence[Sequence[Item]]) -> Iterator[Item]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 12
 Df = Literal["kenward-roger", "satterthwaite", "containment"]
-Random = Literal["design", "full", "animal", "none"]
+Random = Literal["design", "reduced", "animal", "none"]
 Output = Literal["anova", "coefficients", "marginal_means", "contrasts", "models", "residuals"]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 

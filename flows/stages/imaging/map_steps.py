@@ -88,7 +88,7 @@ def regress_networks(
     scan: Scan, run: Cleaned, reference: Reference, networks: Path, out: Path
 ) -> None:
     (series, mask), maps = run.read(), read_array(networks)
-    common = mask.with_data(maps.any(axis=-1))
+    common = mask.with_data(np.asarray(maps.any(axis=-1)))
     own = dual_regression(series[:, common.data[mask.data]], maps[common.data].T)
     for number, values in enumerate(own, start=1):
         name = network_name(reference.label, number)
@@ -111,7 +111,7 @@ def draw_networks(networks: Path, reference: Reference) -> "Figure":
     from rodent_mri.plots.overlays import plot_seed_maps
 
     maps = Volume(read_array(networks), read_header(networks).affine)
-    brain = maps.with_data(maps.data.any(axis=-1))
+    brain = maps.with_data(np.asarray(maps.data.any(axis=-1)))
     rows = {str(n + 1): maps.data[..., n] for n in range(maps.data.shape[-1])}
     background = read_volume(reference.image).on(brain).data
     return plot_seed_maps(rows, background, brain, limit=8.0, label="Weight (SDs)")

@@ -105,10 +105,10 @@ class StatisticsSettings(Section):
     """The tests. With no analysis declared, every table is tested on the design's factors."""
 
     df: Df = Field("kenward-roger", description="The method for degrees of freedom.")
-    random: Literal["design", "full", "animal"] = Field(
+    random: Literal["design", "reduced", "animal"] = Field(
         "design",
-        description='The random part of a formula that has none. "design" is litter, animal, and '
-        'animal by condition where that has several rows; "full" adds litter by condition; '
+        description='The random part of a formula that has none. "design" is litter and animal, '
+        'and each by condition where that has several rows; "reduced" drops litter by condition; '
         '"animal" is (1 | animal) alone.',
     )
     adjust: Literal["tukey", "holm", "none"] = Field(

@@ -25,7 +25,7 @@ def f_tests(table, formula, **how):
 @pytest.mark.parametrize("df", ["kenward-roger", "satterthwaite", "containment"])
 def test_a_balanced_design_gives_the_t_tests_on_litter_and_animal_means(rats, df):
     table = rats(32, litter_sd=2)
-    found = f_tests(table, "y ~ treatment + stress", df=df)
+    found = f_tests(table, "y ~ treatment + stress", df=df, random="reduced")
     litters = table.groupby(["treatment", "litter"]).y.mean()
     animals = table.groupby(["stress", "animal"]).y.mean()
     for term, test in {
@@ -132,8 +132,16 @@ def test_one_litter_for_each_treatment_cannot_test_the_treatment(rats):
 @pytest.mark.parametrize(
     ("change", "fixed", "random"),
     [
-        (lambda t: t, "stress", "(1 | litter) + (1 | animal) + (1 | animal:stress)"),
-        (lambda t: t.query("session == 1"), "stress", "(1 | litter) + (1 | animal)"),
+        (
+            lambda t: t,
+            "stress",
+            "(1 | litter) + (1 | animal) + (1 | animal:stress) + (1 | litter:stress)",
+        ),
+        (
+            lambda t: t.query("session == 1"),
+            "stress",
+            "(1 | litter) + (1 | animal) + (1 | litter:stress)",
+        ),
         (lambda t: t.query("session == 1 and stress == 'after'"), "sex", "(1 | litter)"),
         (lambda t: t.assign(litter=None), "sex", "(1 | animal)"),
         (lambda t: t.assign(litter=t.animal), "sex", "(1 | animal)"),
@@ -151,10 +159,11 @@ def test_the_random_part_follows_the_design(rats, change, fixed, random):
     )
 
 
-def test_the_full_random_part_tests_a_response_against_litters(rats):
+def test_the_default_random_part_tests_a_response_against_litters(rats):
     table = rats(32, sessions=1)
-    found = f_tests(table, "y ~ stress", random="full")
-    assert found["den.df"]["stress"] == pytest.approx(7)
+    assert f_tests(table, "y ~ stress")["den.df"]["stress"] == pytest.approx(7)
+    assert f_tests(table, "y ~ stress", random="reduced")["den.df"]["stress"] == pytest.approx(31)
+    assert f_tests(table, "y ~ stress", df="containment")["den.df"]["stress"] == 31
 
 
 def test_an_animal_of_unknown_litter_is_kept_and_missing_rows_are_counted(rats):
@@ -208,4 +217,4 @@ def test_containment_refuses_crossed_groups(rats):
 
 def test_the_blocks_do_not_grow_with_the_study(rats):
     small, large = (fit_model(rats(n), "y ~ stress").design.blocks.patterns for n in (24, 240))
-    assert (small.shape, large.shape) == ((4, 6, 8, 8), (4, 60, 8, 8))
+    assert (small.shape, large.shape) == ((5, 6, 8, 8), (5, 60, 8, 8))

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.stats.power import TTestIndPower
 
 from behaviour.errors import InputError
@@ -37,3 +39,15 @@ def test_it_repeats_and_says_when_a_size_is_too_small(rats):
     assert list(first.reason.notna()) == list(first.power.isna()) == [True, False]
     with pytest.raises(InputError, match="no term 'dose'"):
         power(fit, "dose")
+
+
+def test_littermates_share_their_response_in_the_simulated_studies(rats):
+    """Litters differ widely in response, so the effect's test rests on their number alone."""
+    table = rats(32, sessions=1, litter_sd=20).assign(timepoint=lambda t: t.stress)
+    after = table.stress == "after"
+    table["y"] += 5 * np.random.default_rng(0).normal(size=8)[pd.factorize(table.litter)[0]] * after
+    fit = fit_model(table, "y ~ stress")
+    change = table.assign(y=table.y.where(after, -table.y)).groupby("litter").y.mean() * 2
+    found = power(fit, "stress", [32], difference=change.std(), n_simulations=300)
+    exact = stats.nct.sf(stats.t.isf(0.025, 7), 7, np.sqrt(8))
+    assert found["conf.low"][0] < exact < found["conf.high"][0]

@@ -147,7 +147,7 @@ def test_a_study_with_nothing_declared_finds_the_planted_effect_once(tmp_path):
     assert "figures/parameters-means.png" in result.files
     for phrase in ("confounded with time", "3 sit on a bound", "same conclusion in"):
         assert phrase in words_of(result)
-    assert "(1 | litter) + (1 | animal) with Kenward-Roger" in result.methods[0]
+    assert "(1 | animal) + (1 | litter:timepoint) with Kenward-Roger" in result.methods[0]
 
     with run_of(study, ["parameters"]) as run:
         run_stage("statistics", run)
@@ -221,7 +221,11 @@ def test_excluded_rows_never_count_and_repeats_are_not_animals(run, table, key):
     job = job_of(run, table=table)
     assert set(job.rows.groupby("outcome").size()) == {63} and "000pre1" not in set(job.rows[key])
     tables = fitted(job)
-    assert tables["models"].formula.str.endswith("(1 | animal:timepoint)").all()
+    assert (
+        tables["models"]
+        .formula.str.endswith("(1 | animal:timepoint) + (1 | litter:timepoint)")
+        .all()
+    )
     assert tables["anova"]["den.df"].max() < 15
 
 
