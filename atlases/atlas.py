@@ -2,15 +2,16 @@
 
 import csv
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from atlases.errors import AtlasError
-from atlases.labels import read_label_table
+from atlases.labels import read_label_table, region_name_fault
 from atlases.nifti import read_volume, write_volume
+from atlases.offset import template_offset_mm
 from atlases.volume import Volume, bounding_box, dilated, eroded, mask_on
 
 # Lengths that were tuned on a rat are scaled by the cube root of brain volume over this one.
@@ -18,6 +19,7 @@ RAT_BRAIN_MM3 = 2200.0
 FINEST_VOXEL_MM = 0.125
 MIN_LABELS_IN_MASK = 0.7
 DESCRIPTION = "atlas.json"
+MASKS_FOLDER = "regions"
 FILES = ("template.nii.gz", "labels.nii.gz", "mask.nii.gz", "labels.tsv", DESCRIPTION)
 
 
@@ -31,6 +33,8 @@ class Atlas:
     mask: Volume
     label_names: dict[int, str]
     is_phantom: bool = False
+    # Further regions, on the grid of `labels`: the share of each voxel that is theirs.
+    masks: dict[str, Volume] = field(default_factory=dict)
 
     @property
     def brain_mm3(self) -> float:
@@ -71,6 +75,13 @@ def import_atlas(
             f"Much of the brain in {labels.name} lies where {template.name} has no signal. "
             "Give the template that these labels were drawn on."
         )
+    if (offset := template_offset_mm(image, numbered, brain, brain_size(brain))) is not None:
+        x, y, z = offset
+        raise AtlasError(
+            f"{template.name} lies about ({x:.1f}, {y:.1f}, {z:.1f}) mm from the labels in "
+            f"{labels.name}, so every region would be misplaced. Give the template that they "
+            "were drawn on, or subtract that offset from its origin."
+        )
     names = {label: names.get(label, f"label {label}") for label in sorted(present)}
     return Atlas(name or labels.name.split(".")[0], image, numbered, brain, names)
 
@@ -87,12 +98,27 @@ def save_atlas(atlas: Atlas, folder: Path) -> None:
 
 
 def load_atlas(folder: Path) -> Atlas:
-    """Read back what `save_atlas` wrote."""
+    """Read back what `save_atlas` wrote, and a region for each mask in `MASKS_FOLDER`."""
     description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
     template, labels, mask = (read_volume(folder / name) for name in FILES[:3])
     names = read_label_table(folder / "labels.tsv")
     brain = mask.with_data(mask.data > 0)
-    return Atlas(description["Name"], template, labels, brain, names, description["Phantom"])
+    paths = sorted((folder / MASKS_FOLDER).glob("[!.]*.nii*"))
+    masks = {path.name.split(".")[0]: _read_region(path, brain) for path in paths}
+    return Atlas(description["Name"], template, labels, brain, names, description["Phantom"], masks)
+
+
+def _read_region(path: Path, brain: Volume) -> Volume:
+    if fault := region_name_fault(path.name.split(".")[0]):
+        raise AtlasError(f"{MASKS_FOLDER}/{path.name}: {fault}.")
+    mask = read_volume(path)
+    if mask.data.min() < 0 or (mask.data.max() > 1 and len(np.unique(mask.data)) > 2):
+        raise AtlasError(f"{path.name} is not a mask. Give one value inside, or shares up to 1.")
+    shares = mask.with_data(np.minimum(mask.data, 1).astype(np.float32))
+    inside = shares.on(brain).data * brain.data
+    if not inside.sum() * brain.voxel_mm3 > MIN_LABELS_IN_MASK * shares.data.sum() * mask.voxel_mm3:
+        raise AtlasError(f"{path.name} is empty or off the brain. Draw it on the atlas's template.")
+    return brain.with_data(inside)
 
 
 def _read_labels(path: Path) -> Volume:

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from atlases.errors import AtlasError
 
+RESERVED_NAMES = ("brain", "white_matter", "csf")
+WHOLE_ATLAS_PREFIX = "atlas_"
+
 _ITK_SNAP_ROW = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _ID_HEADINGS = ("index", "id", "label id", "label value", "value", "label", "number")
 _SIDED_ID_HEADINGS = ("left label value", "right label value")
@@ -35,6 +38,17 @@ def read_label_table(path: Path) -> dict[int, str]:
     if not names:
         raise AtlasError(f"{path.name} names no labels.")
     return names
+
+
+def region_name_fault(name: str) -> str | None:
+    """Why a user cannot give a region this name, which goes into file names and formulas."""
+    is_taken = name in RESERVED_NAMES or name.startswith(WHOLE_ATLAS_PREFIX)
+    if re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) and not is_taken:
+        return None
+    return (
+        f"{name!r} cannot name a region: use lower-case words joined by _, other than "
+        f"{', '.join(RESERVED_NAMES)} and {WHOLE_ATLAS_PREFIX}..."
+    )
 
 
 def plain_name(name: str) -> str:

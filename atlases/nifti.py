@@ -149,6 +149,8 @@ def _normalised(image: Any, name: str) -> Header:
             "size or times ten. Correct the voxel size or the unit in its header."
         )
     scale = 10 if view_mm > LONGEST_VIEW_MM else 1
-    affine[:3] /= scale
+    # Without the header's single-precision noise, which a registration would magnify, a scan and
+    # its upscaled twin give the very same numbers.
+    affine[:3] = np.c_[(affine[:3, :3] / scale).round(5), (affine[:3, 3] / scale).round(3)]
     step = float(header["pixdim"][4]) * SECONDS_PER_UNIT.get(time_unit, 0.0)
     return Header(shape, affine, scale, step if len(shape) > 3 and step > 0 else None)

@@ -1,6 +1,7 @@
 """Named regions: which labels make them up, and which of their voxels are on which side."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from scipy import ndimage
 
 from atlases.atlas import Atlas
 from atlases.errors import AtlasError
-from atlases.labels import names_a_side, plain_name
+from atlases.labels import WHOLE_ATLAS_PREFIX, names_a_side, plain_name
 from atlases.volume import Array, Volume, eroded, move_points
 
 SIDES = ("left", "right", "both")
@@ -88,25 +89,54 @@ def region_labels(atlas: Atlas, own: Definitions | None = None) -> dict[str, lis
     return found
 
 
+def region_names(atlas: Atlas, own: Definitions | None = None) -> list[str]:
+    """The regions that there are: by labels or by masks, with the named ones first."""
+    names = {*region_labels(atlas, own), *atlas.masks}
+    return [
+        name
+        for name in dict.fromkeys([*NAMED_REGIONS, *(own or {}), *atlas.masks])
+        if name in names
+    ]
+
+
+def whole_atlas_labels(atlas: Atlas) -> dict[str, list[int]]:
+    """A region for every label, or pair of sided labels, named such as `atlas_caudate_putamen`."""
+    ids: dict[str, list[int]] = {}
+    for label, name in atlas.label_names.items():
+        ids.setdefault(plain_name(name), []).append(label)
+    found: dict[str, list[int]] = {}
+    for name, labels in ids.items():
+        region = WHOLE_ATLAS_PREFIX + "_".join(re.findall(r"[a-z0-9]+", name)[:12] or ["label"])
+        found[f"{region}_{abs(labels[0])}" if region in found else region] = labels
+    return found
+
+
 def regions_of(atlas: Atlas, own: Definitions | None = None) -> list[Region]:
     """Every region on the left, on the right and on both sides, where it has voxels there."""
     labelled = np.argwhere(atlas.labels.data)
-    ids, points = atlas.labels.data[tuple(labelled.T)], move_points(atlas.labels.affine, labelled)
+    ids, everywhere = (
+        atlas.labels.data[tuple(labelled.T)],
+        move_points(atlas.labels.affine, labelled),
+    )
     midline_mm = midline_x_mm(atlas)
     width_mm = np.abs(atlas.labels.affine[0, :3]).max()
-    regions = []
-    for name, labels in region_labels(atlas, own).items():
-        inside = np.isin(ids, labels)
-        x_mm = points[inside, 0] - midline_mm
+    labels, regions = region_labels(atlas, own), []
+    for name in region_names(atlas, own):
+        if mask := atlas.masks.get(name):
+            points, whole, sided = mask.points_inside(), mask.data[mask.data != 0], []
+        else:
+            inside = np.isin(ids, labels[name])
+            points, whole = everywhere[inside], np.ones(inside.sum())
+            sided = [ids[inside] == i for i in labels[name] if names_a_side(atlas.label_names[i])]
+        x_mm = points[:, 0] - midline_mm
         right = np.clip(0.5 + x_mm / width_mm, 0, 1).round(1)
-        for label in labels:
-            # A sided label stays whole. Where it lies decides the side, as that is what a scan is
-            # registered to, whatever the table calls it.
-            if names_a_side(atlas.label_names[label]):
-                right[ids[inside] == label] = x_mm[ids[inside] == label].mean() > 0
-        for side, shares in zip(SIDES, (1 - right, right, np.ones_like(right)), strict=True):
+        # A sided label stays whole. Where it lies decides the side, as that is what a scan is
+        # registered to, whatever the table calls it.
+        for voxels in sided:
+            right[voxels] = x_mm[voxels].mean() > 0
+        for side, shares in zip(SIDES, (whole * (1 - right), whole * right, whole), strict=True):
             if shares.any():
-                regions.append(Region(name, side, points[inside][shares > 0], shares[shares > 0]))
+                regions.append(Region(name, side, points[shares > 0], shares[shares > 0]))
     return regions
 
 

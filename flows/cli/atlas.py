@@ -1,8 +1,9 @@
 """The atlas commands. Each imports what it needs when it is called, so that `--help` is quick."""
 
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from flows.console import console
 
@@ -52,6 +53,7 @@ def add(
     with run_lock(opened), TemporaryDirectory(dir=opened.state) as aside:
         save_atlas(found, Path(aside))
         opened.atlas.mkdir(exist_ok=True)
+        _check_masks_still_fit(opened.atlas, Path(aside))
         # The description goes first and comes back last: without it there is no atlas, so a
         # mix of two can never be used.
         (opened.atlas / DESCRIPTION).unlink(missing_ok=True)
@@ -95,6 +97,76 @@ def fetch(study: Path, name: str, /, *, cache: Path | None = None) -> None:
     )
     files = downloads.fetch(download, cache, progress=console.is_terminal)
     add(study, **files, name=name)
+
+
+@atlas.command
+def borrow(
+    study: Path,
+    region: str,
+    /,
+    *,
+    template: Path,
+    labels: Path,
+    table: Path,
+    label: Annotated[list[str], Parameter(negative=())],
+    mask: Path | None = None,
+) -> None:
+    """Bring in a region from a second atlas, by registering that atlas to the study's.
+
+    Parameters
+    ----------
+    study
+        The study's folder.
+    region
+        What to call the region, such as basolateral_amygdala.
+    template
+        The second atlas's anatomical image.
+    labels
+        Its image of label ids.
+    table
+        Its labels' names.
+    label
+        The id or name of a label that is part of the region. Repeat it for each.
+    mask
+        Its brain mask.
+    """
+    from atlases.atlas import MASKS_FOLDER, import_atlas
+    from atlases.labels import region_name_fault
+    from atlases.nifti import write_volume
+    from flows.errors import StudyError
+    from flows.stages.imaging.processing import study_atlas
+    from flows.study.files import atomic_path
+    from flows.study.folder import open_study, run_lock
+    from rodent_mri.anatomy.borrowing import borrow_region
+
+    opened = open_study(study)
+    if fault := region_name_fault(region):
+        raise StudyError(f"{fault}.")
+    members = [int(word) if word.lstrip("-").isdecimal() else word for word in label]
+    own, other = study_atlas(opened), import_atlas(template, labels, table, mask)
+    shares, score, figure = borrow_region(own, other, members, opened.settings.imaging.registration)
+    path = opened.atlas / MASKS_FOLDER / f"{region}.nii.gz"
+    with run_lock(opened), atomic_path(path) as partial:
+        write_volume(partial, shares)
+        figure.savefig(path.with_name(f"{region}.png"), dpi=130)
+    console.print(
+        f"{region} is now a region of {shares.data.sum() * shares.voxel_mm3:.1f} mm³. The atlases "
+        f"align with a score of {score:.2f}. Look at {path.with_name(f'{region}.png')}."
+    )
+
+
+def _check_masks_still_fit(present: Path, new: Path) -> None:
+    from filecmp import cmpfiles
+
+    from atlases.atlas import MASKS_FOLDER
+    from flows.errors import StudyError
+
+    _, changed, _ = cmpfiles(present, new, ["template.nii.gz"], shallow=False)
+    if changed and any((present / MASKS_FOLDER).glob("*.nii*")):
+        raise StudyError(
+            f"The masks in atlas/{MASKS_FOLDER}/ were made for the present template, and would be "
+            "misplaced on another. Move them out first."
+        )
 
 
 COMMANDS = (atlas,)

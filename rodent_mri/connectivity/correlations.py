@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from atlases.labels import WHOLE_ATLAS_PREFIX
 from atlases.volume import Array
 
-COLUMNS = ["kind", "region_a", "side_a", "region_b", "side_b", "r", "z"]
+COLUMNS = ["kind", "region_a", "side_a", "region_b", "side_b", "r", "z", "coverage_a", "coverage_b"]
 SPARE_DEGREES_OF_FREEDOM = 5
 
 
@@ -40,23 +41,27 @@ def partial_correlation(signals: Array, degrees_of_freedom: int) -> Array:
 
 
 def connectivity_table(
-    signals: Array, keys: Sequence[tuple[str, str]], degrees_of_freedom: int
+    signals: Array, keys: Sequence[tuple[str, str]], coverage: Array, degrees_of_freedom: int
 ) -> pd.DataFrame:
-    """A row for each kind and pair: among whole regions, then among their left and right halves."""
-    whole = [n for n, (_, side) in enumerate(keys) if side == "both"]
-    halves = [n for n, (_, side) in enumerate(keys) if side != "both"]
-    rows = []
-    for members in filter(None, (whole, halves)):
-        chosen = signals[:, members]
+    """A row for each kind and pair: among whole regions, then among their left and right halves.
+
+    The labels of the whole atlas overlap the named regions, so they are paired among themselves.
+    """
+    regions = pd.DataFrame(keys, columns=["region", "side"]).assign(coverage=coverage)
+    families = [regions["region"].str.startswith(WHOLE_ATLAS_PREFIX), regions["side"] != "both"]
+    tables = []
+    for _, members in regions.groupby(families):
+        chosen, pairs = signals[:, members.index], np.triu_indices(len(members), 1)
+        a, b = (members.iloc[end].reset_index(drop=True) for end in pairs)
+        ends = a.join(b, lsuffix="_a", rsuffix="_b")
         kinds = {
             "correlation": correlation(chosen),
             "partial": partial_correlation(chosen, degrees_of_freedom),
         }
-        for kind, r in kinds.items():
-            z = fisher_z(r)
-            for a, b in zip(*np.triu_indices(len(members), 1), strict=True):
-                rows.append((kind, *keys[members[a]], *keys[members[b]], r[a, b], z[a, b]))
-    return pd.DataFrame(rows, columns=COLUMNS)
+        tables += [ends.assign(kind=k, r=r[pairs], z=fisher_z(r[pairs])) for k, r in kinds.items()]
+    return (
+        pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS)
+    )
 
 
 def seed_maps(seeds: Array, voxels: Array) -> Array:

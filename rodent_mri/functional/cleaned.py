@@ -21,6 +21,7 @@ RAT_VOXEL_MM = 0.3
 MIN_SIGNAL = 0.1  # of the brain's median: below it a voxel has dropped out
 MIN_DEGREES_OF_FREEDOM = 10
 MIN_BRAIN_COVERAGE = 0.5
+CARPET_VOXELS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,8 @@ class CleanedRun:
     region_keys: list[tuple[str, str]]
     region_coverage: Array
     frames: pd.DataFrame  # confounds and censoring, for the steady frames
-    tsnr: float
+    tsnr: Array  # of each voxel, before cleaning
+    carpets: Array  # (2, steady frames, some voxels): before and after cleaning; NaN if censored
     coverage: float
     findings: list[Finding]
 
@@ -89,9 +91,17 @@ def clean_run(
         weights.coverage[~is_tissue],
         frames,
         tsnr,
+        _carpets(series, cleaner, kept),
         coverage,
         _judge(kept, cleaner, missing, coverage, options),
     )
+
+
+def _carpets(series: Array, cleaner: Cleaner, kept: Array) -> Array:
+    before = series[:, :: max(series.shape[1] // CARPET_VOXELS, 1)]
+    after = np.full_like(before, np.nan)
+    after[kept] = cleaner.series(cleaner.components(before))
+    return np.stack([before, after])
 
 
 def _has_signal(mean: Volume, points: Array) -> Array:
@@ -103,16 +113,16 @@ def _has_signal(mean: Volume, points: Array) -> Array:
     return level > MIN_SIGNAL * np.median(level[seen])
 
 
-def _to_percent_change(series: Array, kept: Array) -> float:
-    """In place; this also takes out the coil's bias. Returns the median temporal SNR."""
+def _to_percent_change(series: Array, kept: Array) -> Array:
+    """In place; this also takes out the coil's bias. Returns each voxel's temporal SNR."""
     shares = (kept / max(kept.sum(), 1)).astype(np.float32)
     mean = shares @ series
     series -= mean
     series *= 100 / np.maximum(mean, np.float32(1e-3 * np.median(mean) + 1e-12))
-    spread = np.sqrt(np.median(np.einsum("t,tv,tv->v", shares, series, series)))
-    if kept.sum() > 1 and not spread > 1e-4:
+    spread = np.sqrt(np.einsum("t,tv,tv->v", shares, series, series))
+    if kept.sum() > 1 and not np.median(spread) > 1e-4:
         raise ScanError("The run's frames are all the same. Convert it again.")
-    return float(100 / max(spread, 1e-4))
+    return 100 / np.maximum(spread, 1e-4)
 
 
 def _judge(

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from scipy import ndimage
 
-from atlases.volume import Array, Volume, bounding_box
+from atlases.volume import Array, Volume
 
 OUTLINE, REGIONS = "#E69F00", "#56B4E9"
-CORONAL_POSITIONS = (0.3, 0.45, 0.6, 0.72)  # along the brain, from the back
+# Each slice's axis, and its place along the brain from the left, the back or below.
+CUTS = ((1, 0.3), (1, 0.45), (1, 0.6), (1, 0.72), (0, 0.58), (2, 0.6))
+STRIP_PIXELS = 148
 
 
 def plot_alignment(
@@ -17,35 +21,50 @@ def plot_alignment(
 ) -> Figure:
     """A row of slices for each titled image, under the outlines of the brain and the regions.
 
-    All are on the grid of `brain`, whose axes run right, forward and up.
+    All are on the grid of `brain`, whose axes run right, forward and up. A row is one picture,
+    which is far quicker to draw than a panel for each slice.
     """
-    cuts = [(1, at) for at in CORONAL_POSITIONS] + [(0, 0.58), (2, 0.6)]
-    widths = [
-        brain.shape[0 if axis == 1 else 1] / brain.shape[0 if axis == 2 else 2] for axis, _ in cuts
-    ]
-    figure = Figure(figsize=(11, (10.8 / sum(widths) + 0.3) * len(images)), layout="constrained")
-    rows = figure.subplots(len(images), len(cuts), squeeze=False, width_ratios=widths)
-    for row, (title, image) in zip(rows, images.items(), strict=True):
-        brightest = np.percentile(image[brain.data], 99) * 1.1
-        for axes, (axis, at) in zip(row, cuts, strict=True):
-            index = _index(brain, axis, at)
-            axes.imshow(
-                _cut(image, axis, index),
-                "gray",
-                vmin=0,
-                vmax=brightest,
-                origin="lower",
-                interpolation="nearest",
-            )
-            _outline(axes, _cut(brain.data, axis, index), OUTLINE)
-            if regions is not None:
-                labels = _cut(regions, axis, index)
-                for label in np.unique(labels[labels > 0]):
-                    _outline(axes, labels == label, REGIONS)
-            _mark_sides(axes, "LR" if axis == 1 else "PA")
-        row[0].set_title(title, loc="left", fontsize=9, parse_math=False).set_in_layout(False)
-    figure.get_layout_engine().set(hspace=0.04, rect=(0, 0, 1, 1 - 0.22 / figure.get_figheight()))  # type: ignore[union-attr, call-arg]
+    outlines = {OUTLINE: brain.data} if regions is None else {REGIONS: regions, OUTLINE: brain.data}
+    edges = {colour: _edges(labels, brain) for colour, labels in outlines.items()}
+    height, width = edges[OUTLINE].shape
+    row_inches = 10.8 * height / width + 0.28
+    figure = Figure(figsize=(11, row_inches * len(images)))
+    for row, (title, image) in enumerate(reversed(images.items())):
+        brightest = max(np.percentile(image[brain.data], 99) * 1.1, 1e-12)
+        colours = np.repeat(np.clip(slice_strip(image, brain) / brightest, 0, 1)[..., None], 3, 2)
+        for colour, where in edges.items():
+            colours[where] = to_rgb(colour)
+        box = (0.01, row / len(images), 0.98, (1 - 0.28 / row_inches) / len(images))
+        axes = figure.add_axes(box)
+        axes.imshow((255 * colours).astype(np.uint8), interpolation="nearest")
+        axes.set_title(title, loc="left", fontsize=9, pad=3, parse_math=False)
+        mark_sides(axes, brain)
     return figure
+
+
+def slice_strip(data: Array, brain: Volume) -> Array:
+    """Four coronal slices, a sagittal and an axial one, side by side and `STRIP_PIXELS` high."""
+    slices = []
+    for axis, at in CUTS:
+        plane = _cut(data, axis, _index(brain, axis, at))[::-1].astype(np.float32)
+        zoom = STRIP_PIXELS / len(plane)
+        slices.append(ndimage.zoom(plane, zoom, order=1, mode="nearest", grid_mode=True))
+    return np.hstack(slices)
+
+
+def mark_sides(axes: Axes, brain: Volume) -> None:
+    """Letter the first coronal slice and the last slice of a `slice_strip`."""
+    coronal, axial = (STRIP_PIXELS * brain.shape[a] / brain.shape[b] for a, b in ((0, 2), (1, 0)))
+    end = axes.get_xlim()[1]
+    for x, letter in ((8, "L"), (coronal - 8, "R"), (end - axial + 8, "P"), (end - 8, "A")):
+        axes.text(x, STRIP_PIXELS - 5, letter, color="white", fontsize=7, ha="center")
+    axes.set_axis_off()
+
+
+def _edges(labels: Array, brain: Volume) -> Array:
+    inside = [slice_strip(labels == n, brain) > 0.5 for n in np.unique(labels[labels > 0])]
+    none = np.zeros(slice_strip(labels, brain).shape, bool)
+    return np.any([none, *(mask & ~ndimage.binary_erosion(mask) for mask in inside)], axis=0)
 
 
 def plot_seed_maps(
@@ -86,22 +105,11 @@ def plot_seed_maps(
 
 
 def _index(brain: Volume, axis: int, at: float) -> int:
-    side = bounding_box(brain)[axis]
-    return int(side.start + at * (side.stop - side.start))
+    inside = np.flatnonzero(brain.data.any(axis=tuple({0, 1, 2} - {axis})))
+    return int(inside[0] + at * len(inside))
 
 
 def _cut(data: Array, axis: int, index: int) -> Array:
     """One slice, as rows from the bottom. Seen from above, the nose points right."""
     plane = np.take(data, index, axis)
     return plane[::-1] if axis == 2 else plane.T
-
-
-def _outline(axes: Axes, mask: Array, colour: str) -> None:
-    if mask.any() and not mask.all():
-        axes.contour(mask, [0.5], colors=colour, linewidths=0.7)
-
-
-def _mark_sides(axes: Axes, letters: str) -> None:
-    for x, letter in zip((0.05, 0.95), letters, strict=True):
-        axes.text(x, 0.04, letter, color="white", fontsize=7, ha="center", transform=axes.transAxes)
-    axes.set(xticks=[], yticks=[])

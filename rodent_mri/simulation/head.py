@@ -94,13 +94,14 @@ def simulate_anatomical(
     snr: float = 30.0,
     falloff: float = 2.5,
     gamma: float = 1.0,
+    margin_mm: float = 2.0,
 ) -> Volume:
     """The template seen through the head's warp, with a coil bias and Rician noise.
 
     `gamma` other than 1 changes the contrast, as images made from a template flatter any method.
     """
     template = head.atlas.template
-    affine, points = field_of_view(head.atlas, voxel_mm)
+    affine, points = field_of_view(head.atlas, voxel_mm, margin_mm)
     source = through_voxel(np.maximum(template.data, 0), template.affine, voxel_mm)
     in_atlas = head.to_atlas(points)
     image = np.maximum(look_up(source, template.affine, in_atlas, order=3), 0) ** gamma

@@ -85,6 +85,11 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path):
         import_atlas(template, labels, table, tmp_path / "far.nii.gz")
     with pytest.raises(AtlasError, match="has no signal"):
         import_atlas(tmp_path / "far.nii.gz", labels, table)
+    write_volume(
+        tmp_path / "off.nii.gz", PHANTOM.template.moved(translation(np.array([0, 0, 0.8])))
+    )
+    with pytest.raises(AtlasError, match=r"0\.0, 0\.8\) mm from the labels"):
+        import_atlas(tmp_path / "off.nii.gz", labels, table)
     table.write_text("index,name\n900,other\n")
     with pytest.raises(AtlasError, match="names only 0 of"):
         import_atlas(template, labels, table)
@@ -93,10 +98,10 @@ def test_files_that_do_not_belong_together_are_refused(tmp_path):
 def test_sigma_has_its_published_volumes_and_no_basolateral_amygdala(shared):
     folder = shared / "data/mri/sigma-v2-standardrat"
     files = ("Atlas.nii.gz", "Atlas.txt", "mask.nii.gz")
-    atlas = import_atlas(
-        folder / "SIGMA_template_aligned.nii.gz",
-        *(folder / f"SIGMA_InVivo_Anatomical_Brain_{name}" for name in files),
-    )
+    paths = [folder / f"SIGMA_InVivo_Anatomical_Brain_{name}" for name in files]
+    with pytest.raises(AtlasError, match=r"-0\.6, .* mm from the labels"):
+        import_atlas(folder / "SIGMA_template_zoom.nii", *paths)
+    atlas = import_atlas(folder / "SIGMA_template_aligned.nii.gz", *paths)
     whole = [mm3 for (_, side), mm3 in volumes(atlas).items() if side == "both"]
     assert whole == pytest.approx([12.9, 2.8, 2.6, 9.7, 9.3, 20.2, 40.1, 73.8, 5.7, 7.9], abs=0.06)
     assert "basolateral_amygdala" not in region_labels(atlas)

@@ -63,9 +63,9 @@ def test_nibabel_reads_what_is_written(tmp_path):
     mask = Volume(DATA % 3 == 0, AFFINE)
     series = np.random.default_rng(0).normal(size=(5, mask.data.sum()))
     write_series(tmp_path / "b.nii.gz", mask, series, frame_seconds=2)
-    assert pytest.approx(
-        series, abs=1e-3
-    ) == nib.load(tmp_path / "b.nii.gz").get_fdata()[mask.data].T
+    assert (
+        pytest.approx(series, abs=1e-3) == nib.load(tmp_path / "b.nii.gz").get_fdata()[mask.data].T
+    )
     assert pytest.approx(series, abs=1e-3) == read_array(tmp_path / "b.nii.gz")[mask.data].T
 
 

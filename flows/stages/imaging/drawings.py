@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from atlases.labels import RESERVED_NAMES, WHOLE_ATLAS_PREFIX
 from atlases.nifti import read_volume
-from atlases.volume import Array, Volume, grid_around, mask_on
+from atlases.volume import Array, Volume, bounding_box, grid_around, mask_on
 from flows.stages.imaging.template_steps import Reference
-from rodent_mri.anatomy.volumes import BRAIN, TISSUES, load_regions
+from rodent_mri.anatomy.volumes import load_regions
 from rodent_mri.connectivity.signals import filled_mm3
 from rodent_mri.derivatives import read_tsv
 
@@ -25,9 +26,14 @@ def overlay(images: dict[str, Path], reference: Reference, regions: Path) -> "Fi
     brain = _canvas(reference)
     labels = np.zeros(brain.shape, int)
     for number, region in enumerate(load_regions(regions), start=1):
-        if region.side == "both" and region.name not in (BRAIN, *TISSUES):
-            filled = brain.with_data(filled_mm3(region, brain)).smoothed(1.5 * brain.voxel_mm).data
-            labels[filled > brain.voxel_mm3 / 2] = number
+        is_named = region.name not in RESERVED_NAMES and not region.name.startswith(
+            WHOLE_ATLAS_PREFIX
+        )
+        if region.side == "both" and is_named:
+            filled = brain.with_data(filled_mm3(region, brain))
+            box = bounding_box(filled, 2 * brain.voxel_mm[0])
+            smooth = filled.cropped(box).smoothed(1.5 * brain.voxel_mm).data
+            labels[box][smooth > brain.voxel_mm3 / 2] = number
     paths = {f"template {reference.label}": reference.image, **images}
     return plot_alignment(
         {k: read_volume(p).on(brain).data for k, p in paths.items()}, brain, labels
@@ -46,6 +52,22 @@ def motion(confounds: Path, tr_seconds: float) -> "Figure":
     from rodent_mri.plots.summaries import plot_motion
 
     return plot_motion(read_tsv(confounds), tr_seconds)
+
+
+def run_quality(
+    confounds: Path,
+    carpets: Path,
+    maps: dict[str, tuple[Path, float]],
+    mask: Path,
+    tr_seconds: float,
+) -> "Figure":
+    """`maps` holds each map's label, its file and a factor to the label's unit."""
+    from rodent_mri.plots.run_quality import plot_run_quality
+
+    brain = read_volume(mask)
+    images = {label: read_volume(path).data * factor for label, (path, factor) in maps.items()}
+    with np.load(carpets) as arrays:
+        return plot_run_quality(read_tsv(confounds), dict(arrays), images, brain, tr_seconds)
 
 
 def _canvas(reference: Reference) -> Volume:

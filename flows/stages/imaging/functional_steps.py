@@ -26,6 +26,8 @@ from rodent_mri.registration.target import make_target
 from rodent_mri.registration.transform import read_warp, transform_through, write_warp
 
 CONFOUNDS = "desc-confounds_timeseries"
+CARPETS = "desc-carpets_timeseries.npz"
+TSNR = "stat-tsnr_boldmap"
 CONNECTIVITY = "desc-regions_connectivity"
 
 
@@ -161,13 +163,21 @@ def _write_signals(
     files.table("stat-mean_timeseries", means, timing)
     files.table("stat-coverage_bold", pd.DataFrame([run.region_coverage], columns=names))
     freedom = run.cleaner.degrees_of_freedom
-    files.table(CONNECTIVITY, connectivity_table(run.regions, run.region_keys, freedom))
+    files.table(
+        CONNECTIVITY, connectivity_table(run.regions, run.region_keys, run.region_coverage, freedom)
+    )
     signals = run.regions[:, [run.region_keys.index((seed, "both")) for seed in seeds]]
     for seed, z in zip(seeds, seed_maps(signals, run.voxels), strict=True):
         if np.isfinite(z).all():
-            image = np.zeros(run.mask.shape, np.float32)
-            image[run.mask.data] = z
-            files.image(seed_map_name(space, seed), run.mask.with_data(image), Seed=seed, **where)
+            files.image(seed_map_name(space, seed), _unmasked(z, run.mask), Seed=seed, **where)
+    files.image(f"space-{space}_{TSNR}", _unmasked(run.tsnr, run.mask), **where)
+    np.savez(files.new(CARPETS), before=run.carpets[0], after=run.carpets[1])
+
+
+def _unmasked(values: Array, mask: Volume) -> Volume:
+    image = np.zeros(mask.shape, np.float32)
+    image[mask.data] = values
+    return mask.with_data(image)
 
 
 def _figures(
@@ -185,7 +195,7 @@ def _figures(
         "degrees_of_freedom": cleaned.cleaner.degrees_of_freedom,
         "mean_fd_mm": displacement.mean(),
         "max_fd_mm": displacement.max(),
-        "tsnr": cleaned.tsnr,
+        "tsnr": np.median(cleaned.tsnr),
         "despiked_fraction": run.despiked_fraction,
         "has_slice_times": acquisition.slice_seconds is not None,
     }

@@ -11,11 +11,12 @@ import numpy as np
 from atlases.atlas import DESCRIPTION, Atlas, load_atlas
 from atlases.errors import AtlasError
 from atlases.nifti import read_header
-from atlases.regions import region_labels
+from atlases.regions import region_names, whole_atlas_labels
 from flows.errors import StudyError
 from flows.stages.imaging import anatomical_steps, functional_steps
 from flows.stages.imaging.maps import make_maps
 from flows.stages.imaging.methods import methods
+from flows.stages.imaging.pages import add_pages
 from flows.stages.imaging.register import Entry, list_scans, refuse_real_scans
 from flows.stages.imaging.report import add_sections
 from flows.stages.imaging.tables import imaging_tables
@@ -37,16 +38,15 @@ BIDS_IGNORED = (
     "*_timeseries.*",
     "*_morph.*",
     "*_connectivity.*",
-    "*_points.npz",
+    "*.npz",
     "figures/",
 )
 
 
 def process_scans(run: Run) -> StageResult:
     entries, problems = list_scans(run)
-    atlas = _study_atlas(run.study)
-    regions = list(region_labels(atlas, run.study.settings.imaging.regions))
-    seeds = _seeds(run, regions)
+    atlas = study_atlas(run.study)
+    seeds = _seeds(run, atlas)
     if atlas.is_phantom:
         refuse_real_scans(entries)
     _describe_derivatives(run.study)
@@ -63,6 +63,7 @@ def process_scans(run: Run) -> StageResult:
     problems += [Problem(name, v.reason) for name, v in verdicts.items() if v.status == "failed"]
     result = StageResult(imaging_tables(entries), problems=problems)
     add_sections(run, result, atlas, entries, spaces, seeds)
+    add_pages(run, result, entries, spaces)
     result.methods += methods(run.study.settings.imaging, atlas, _usable(entries), spaces)
     analysed = {entry: spaces[entry] for entry in _usable([*chosen, *runs])}
     result.extend(make_maps(run, atlas, analysed, seeds))
@@ -73,7 +74,7 @@ def _usable(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.is_usable]
 
 
-def _study_atlas(study: Study) -> Atlas:
+def study_atlas(study: Study) -> Atlas:
     if not (study.atlas / DESCRIPTION).is_file():
         raise StudyError(
             "The study has scans but no atlas. Set one with: rodent-pheno atlas add STUDY "
@@ -82,9 +83,11 @@ def _study_atlas(study: Study) -> Atlas:
     return load_atlas(study.atlas)
 
 
-def _seeds(run: Run, regions: list[str]) -> list[str]:
-    seeds = run.study.settings.imaging.seeds
-    if unknown := [seed for seed in seeds or () if seed not in regions]:
+def _seeds(run: Run, atlas: Atlas) -> list[str]:
+    settings = run.study.settings.imaging
+    seeds, regions = settings.seeds, region_names(atlas, settings.regions)
+    every = whole_atlas_labels(atlas) if settings.whole_atlas != "off" else {}
+    if unknown := [seed for seed in seeds or () if seed not in regions and seed not in every]:
         raise StudyError(
             f"study.toml: `imaging.seeds` names {unknown[0]!r}, which the atlas lacks. "
             f"Its regions are {', '.join(regions) or 'none'}."

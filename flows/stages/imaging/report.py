@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from atlases.atlas import Atlas
-from atlases.regions import NAMED_REGIONS, region_labels
+from atlases.labels import WHOLE_ATLAS_PREFIX
+from atlases.regions import NAMED_REGIONS, region_names
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
@@ -61,7 +62,8 @@ def _summary(scans: pd.DataFrame) -> Block:
     kinds = scans["kind"].value_counts()
     text = (
         f"Animals: {scans['animal'].nunique()}. Anatomicals: {kinds.get('anatomical', 0)}. "
-        f"Functional runs: {kinds.get('functional', 0)}. Of these scans: {counts}."
+        f"Functional runs: {kinds.get('functional', 0)}. Of these scans: {counts}. "
+        "Beside this report, scans/index.html ranks them and leads to a page for each."
     )
     left_out = not scans["status"].isin(ANALYSED).all()
     advice = (
@@ -72,7 +74,7 @@ def _summary(scans: pd.DataFrame) -> Block:
 
 
 def _atlas_note(run: Run, atlas: Atlas) -> Block:
-    regions = region_labels(atlas, run.study.settings.imaging.regions)
+    regions = region_names(atlas, run.study.settings.imaging.regions)
     text = f"The atlas is {atlas.name}, with {len(regions)} regions in use."
     if atlas.is_phantom:
         text += " It is drawn from ellipsoids for simulated scans, and shows no real anatomy."
@@ -97,7 +99,7 @@ def _template_note(run: Run, space: Space, entries: list[Entry]) -> Block:
     return Text(text=text + advice * outgrown, warning=outgrown or bool(space.findings))
 
 
-def _image_in_template(entry: Entry) -> Path | None:
+def image_in_template(entry: Entry) -> Path | None:
     space = entry.figures["space"]
     name = boldref_name(space) if entry.scan.is_functional else corrected_name(entry.scan, space)
     return entry.files.get(f"{name}.nii.gz")
@@ -106,7 +108,7 @@ def _image_in_template(entry: Entry) -> Path | None:
 def _overlays(space: Space, entries: list[Entry]) -> list[Plot]:
     """The worst of the sound scans, and every scan that was flagged or excluded."""
     label = space.reference.label
-    drawable = sorted(filter(_image_in_template, entries), key=lambda e: e.figures["alignment"])
+    drawable = sorted(filter(image_in_template, entries), key=lambda e: e.figures["alignment"])
     sound = [entry for entry in drawable if entry.verdict.status == "ok"]
     worst = {entry.scan.is_functional: entry for entry in reversed(sound)}
     doubtful = [entry for entry in drawable if entry not in sound]
@@ -114,7 +116,7 @@ def _overlays(space: Space, entries: list[Entry]) -> list[Plot]:
     def plot(name: str, caption: str, shown: list[Entry], folded: bool) -> Plot:
         images = {
             f"{e.scan.name}: {e.verdict.status}, score {e.figures['alignment']:.2f}": (
-                _image_in_template(e)
+                image_in_template(e)
             )
             for e in shown
         }
@@ -155,6 +157,7 @@ def _matrix_plot(tables: dict[str, pd.DataFrame]) -> list[Plot]:
     if "connectivity" not in tables:
         return []
     whole = tables["connectivity"].query("side_a == 'both'")
+    whole = whole[~whole["region_a"].str.startswith(WHOLE_ATLAS_PREFIX)]
     caption = f"Connectivity between whole regions. Runs averaged: {whole['scan'].nunique()}."
     arguments = {"connectivity": whole[["kind", "region_a", "region_b", "z"]]}
     return (

@@ -9,7 +9,7 @@ import pandas as pd
 
 from atlases.atlas import load_atlas
 from atlases.nifti import read_array, read_header, read_volume, write_volume
-from atlases.regions import Definitions
+from atlases.regions import Definitions, whole_atlas_labels
 from atlases.volume import Volume, grid_around
 from rodent_mri.anatomy.template import Member, as_member, average
 from rodent_mri.anatomy.volumes import place_regions, save_regions
@@ -90,8 +90,12 @@ def fit_atlas(
 
 
 def lay_out_regions(
-    atlas: Path, warp: Path | None, label: str, own: Definitions, out: Path
+    atlas: Path, warp: Path | None, label: str, own: Definitions, whole_atlas: str, out: Path
 ) -> None:
     to_template = read_warp(warp) if warp else Transform(np.eye(4))
-    regions = place_regions(load_atlas(atlas), to_template, own)
+    found = load_atlas(atlas)
+    every = {} if whole_atlas == "off" else whole_atlas_labels(found)
+    regions = place_regions(found, to_template, {**own, **every})
+    if whole_atlas == "both":
+        regions = [r for r in regions if r.side == "both" or r.name not in every]
     save_regions(Derivatives.of_template(label, out).new(REGIONS), regions)

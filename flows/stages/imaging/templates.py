@@ -71,8 +71,11 @@ def _frozen_description(frozen: Derivatives) -> Path | None:
 
 def _regions(run: Run, label: str, warp: Path | None) -> Path:
     study = run.study
-    own = study.settings.imaging.regions
-    arguments = {"atlas": study.atlas, "warp": warp, "label": label, "own": own}
+    wanted = {
+        "own": study.settings.imaging.regions,
+        "whole_atlas": study.settings.imaging.whole_atlas,
+    }
+    arguments = {"atlas": study.atlas, "warp": warp, "label": label, **wanted}
     step = Step(
         f"place the regions in {label}", steps.lay_out_regions, arguments, study.derivatives
     )

@@ -1,14 +1,12 @@
 """The [imaging] section of study.toml."""
 
-import re
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from atlases.labels import region_name_fault
 from flows.study.settings.section import Section
 from rodent_mri.options import FUNCTIONAL_PRESETS, FunctionalOptions, RegistrationOptions
-
-RESERVED_REGIONS = ("brain", "white_matter", "csf")
 
 
 class ImagingSettings(Section):
@@ -40,9 +38,14 @@ class ImagingSettings(Section):
         description="Regions of your own, beside the named ones: the ids or names of their labels.",
         examples=[{"ventral_orbitofrontal": ["Ventral orbital area", 400]}],
     )
+    whole_atlas: Literal["off", "both", "sides"] = Field(
+        "off",
+        description='Also measure every label of the atlas, as `atlas_<name>`: "both" with its '
+        'sides together, "sides" with each side as well. 200 labels make 20,000 connections.',
+    )
     seeds: tuple[str, ...] | None = Field(
         None,
-        description="The regions that get a seed map. Unset, all of them do.",
+        description="The regions that get a seed map. Unset, the named ones and your own do.",
         examples=[["prelimbic", "amygdala"]],
     )
     networks: int = Field(
@@ -67,11 +70,8 @@ class ImagingSettings(Section):
     @classmethod
     def _regions_are_usable(cls, regions: dict[str, Any]) -> dict[str, Any]:
         for name, labels in regions.items():
-            if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or name in RESERVED_REGIONS:
-                raise ValueError(
-                    f"{name!r} cannot name a region: use lower-case words joined by _, other than "
-                    + ", ".join(RESERVED_REGIONS)
-                )
+            if fault := region_name_fault(name):
+                raise ValueError(fault)
             if not labels:
                 raise ValueError(f"the region {name} has no labels")
         return regions

@@ -71,6 +71,8 @@ CONNECTIVITY = Table(
         Column("side_b", "string", _SIDE),
         Column("r", "number", "The coefficient; missing if under half of a region has signal."),
         Column("z", "number", "Fisher's z: atanh(r)."),
+        Column("coverage_a", "number", "The share of the first region that has signal."),
+        Column("coverage_b", "number", "The share of the second region that has signal."),
     ),
     refers_to=("animals", "scans"),
 )

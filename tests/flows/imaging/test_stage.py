@@ -1,14 +1,17 @@
-"""The imaging stage on a small study of the phantom. One run is shared; each test works on a copy."""
+"""The imaging stage on a small study of the phantom. Each test works on a copy of one run."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.transform import Rotation
 
-from atlases.atlas import save_atlas
+from atlases.atlas import load_atlas, save_atlas
 from atlases.nifti import read_volume, write_volume
 from atlases.phantom import phantom_atlas
 from atlases.regions import region_labels
@@ -102,6 +105,7 @@ def test_the_derivatives_are_these_and_nothing_is_left_over(finished):
     stem = "sub-007_ses-pre_task-rest_"
     folder = finished / "derivatives/sub-007/ses-pre/func"
     assert sorted(p.name.removeprefix(stem) for p in folder.iterdir() if p.suffix != ".json") == [
+        "desc-carpets_timeseries.npz",
         "desc-confounds_timeseries.tsv",
         "desc-regions_connectivity.tsv",
         "from-boldref_to-study_mode-image_xfm.nii.gz",
@@ -110,7 +114,9 @@ def test_the_derivatives_are_these_and_nothing_is_left_over(finished):
         "space-study_desc-brain_mask.nii.gz",
         "space-study_desc-denoised_bold.nii.gz",
         "space-study_desc-goodechoes_dseg.nii.gz",
+        "space-study_label-prelimbic_stat-beta_boldmap.nii.gz",
         "space-study_label-prelimbic_stat-z_boldmap.nii.gz",
+        "space-study_stat-tsnr_boldmap.nii.gz",
         "stat-coverage_bold.tsv",
         "stat-mean_timeseries.tsv",
     ]
@@ -132,7 +138,7 @@ def test_a_new_rat_costs_only_its_own_steps_and_its_upscaled_twin_gives_the_same
     frozen = {path: path.read_bytes() for path in (root / "template").rglob("*.*")}
     scan(root / "bids", "c", 0, voxel_scale=10)
     computed = [name for name in run_study(root, "imaging").computed if "draw" not in name]
-    assert len(computed) == 3
+    assert "register sub-c_ses-pre_T2w" in computed
     assert all("sub-c_" in name for name in computed)
     assert frozen
     assert frozen == {path: path.read_bytes() for path in frozen}
@@ -173,6 +179,11 @@ def test_each_bad_scan_gets_its_own_status_and_stops_no_other(root):
     assert set(table(root, "volumes")["animal"]) == {"007", "b"}
     assert left_and_right(root, "f") == pytest.approx([0.7, 0], abs=0.25)
     assert (root / "results/figures/alignment-study-doubtful-1.png").exists()
+    ranking = (root / "results/scans/index.html").read_text()
+    assert ranking.index("sub-c_") < ranking.index("sub-e_") < ranking.index("sub-007_")
+    page = (root / "results/scans/sub-f_ses-pre_task-rest_bold.html").read_text()
+    pictures = re.findall(r'<img src="\.\./(.*?)"', page)
+    assert [(root / "results" / picture).is_file() for picture in pictures] == [True, True]
 
     study = open_study(root)
     record_decision(study, "include", "sub-e_ses-pre_T2w", "Looked at it", who="test")
@@ -191,6 +202,81 @@ def test_the_thesis_preset_does_what_the_thesis_did(root):
     report = (root / "results/report.html").read_text()
     assert "were averaged" in report
     assert "1.7 mm FWHM" in report
+
+
+def test_own_masks_and_the_whole_atlas_become_regions(root):
+    before = table(root, "connectivity")
+    mask = ATLAS.labels.with_data(np.isin(ATLAS.labels.data, LABELS["amygdala"]))
+    settings = (root / "study.toml").read_text()
+    (root / "study.toml").write_text(f'{settings}whole_atlas = "both"\n')
+    write_volume(root / "atlas/regions/basolateral_amygdala.nii.gz", mask)
+    computed = run_study(root, "imaging").computed
+    assert not [name for name in computed if name.startswith("register")]
+    volumes = (
+        table(root, "volumes").query("animal == 'b'").set_index(["region", "side"])["volume_mm3"]
+    )
+    for same in ("basolateral_amygdala", "atlas_amygdala"):
+        assert volumes[same, "both"] == pytest.approx(volumes["amygdala", "both"], rel=1e-4)
+    count = len(ATLAS.label_names)
+    assert len(table(root, "connectivity")) == len(before) + count * (count - 1)
+
+
+def test_a_run_borrows_an_anatomical_and_a_region_out_of_view_is_missing(root):
+    """The new session is also oblique, and its slab stops short of the front of the brain."""
+    oblique = np.eye(4)
+    oblique[:3, :3] = Rotation.from_euler("x", 7, degrees=True).as_matrix() + np.triu(
+        np.full((3, 3), 1e-3)
+    )
+    for old in (root / "bids/sub-007/ses-pre/func").iterdir():
+        new = root / "bids/sub-007/ses-post/func" / old.name.replace("pre", "post")
+        new.parent.mkdir(parents=True, exist_ok=True)
+        if old.suffix == ".json":
+            shutil.copy(old, new)
+            continue
+        image = nib.load(old)
+        front = int((4.6 - image.affine[1, 3]) / 0.8)
+        nib.Nifti1Image(image.dataobj[:, :front], oblique @ image.affine).to_filename(new)
+    assert run_study(root, "imaging").record.problems == []
+    (run,) = table(root, "scans").query("timepoint == 'post'").itertuples()
+    assert (run.status, run.anatomical) == ("flagged", "sub-007_ses-pre_T2w")
+    assert run.alignment > 0.7
+    rows = table(root, "connectivity").query("timepoint == 'post' and kind == 'correlation'")
+    assert len(rows) == 55 + 231
+    assert rows["r"].isna().equals(rows[["coverage_a", "coverage_b"]].min(axis=1) < 0.5)
+    assert rows.query("region_a == 'medial_orbitofrontal'")["r"].isna().all()
+    assert rows.query("region_a == 'amygdala'")["r"].notna().all()
+
+
+def test_a_run_that_censoring_leaves_too_short_is_excluded(root):
+    settings = (root / "study.toml").read_text()
+    (root / "study.toml").write_text(settings.replace("= 0.7 ", "= 0.7, min_kept_fraction = 1 "))
+    run_study(root, "imaging")
+    (run,) = table(root, "scans").query("kind == 'functional'").itertuples()
+    assert run.status == "excluded"
+    assert "Censoring leaves" in run.reason
+    assert not (root / "results/connectivity.parquet").exists()
+
+
+def test_a_region_is_borrowed_from_a_second_atlas(tmp_path):
+    study = new_study(tmp_path / "study")
+    save_atlas(ATLAS, study.atlas)
+    points, grid = head_of(0).to_atlas(ATLAS.mask.points()), ATLAS.mask
+    warped = {
+        n: grid.with_data(getattr(ATLAS, n).at(points, order=0))
+        for n in ("template", "labels", "mask")
+    }
+    save_atlas(replace(ATLAS, **warped), tmp_path)
+    files = [f"--{name}={tmp_path}/{name}.nii.gz" for name in warped] + [
+        f"--table={tmp_path}/labels.tsv"
+    ]
+    assert (
+        main(["atlas", "borrow", str(study.root), "own", *files, "--label", "caudate putamen"]) == 0
+    )
+    borrowed = load_atlas(study.atlas).masks["own"].data > 0.5
+    truth = np.isin(ATLAS.labels.data, LABELS["caudate_putamen"])
+    assert 2 * (borrowed & truth).sum() / (borrowed.sum() + truth.sum()) > 0.85
+    # The mask would be misplaced on another template.
+    assert main(["atlas", "add", str(study.root), *files]) == 1
 
 
 def test_a_study_with_scans_and_no_atlas_is_told_the_command(tmp_path):

@@ -33,8 +33,11 @@ def test_partial_correlations_need_enough_degrees_of_freedom():
 def test_a_missing_region_keeps_its_rows_and_spoils_no_other_correlation():
     data = signals(0, 3)
     data[:, 2] = np.nan
-    table = connectivity_table(data, [(name, "both") for name in "abc"], 79)
+    table = connectivity_table(
+        data, [(name, "both") for name in "abc"], np.array([1, 0.8, 0.2]), 79
+    )
     assert table["r"].notna().tolist() == [True, *[False] * 5]
+    assert table["coverage_b"][:3].tolist() == [0.8, 0.2, 0.2]
     assert table["z"][0] == pytest.approx(np.arctanh(np.corrcoef(data[:, :2].T)[0, 1]))
 
 

@@ -1,0 +1,85 @@
+"""How often a simulated anatomical registers well, and whether a failure can pass unflagged.
+
+    RODENT_PHENO_SHARED=... python benchmarks/imaging_robustness.py [--scans 100] [--warp 30 30]
+
+Each scan is the SIGMA template with any of the 24 axis orders, a tilt of up to 30 degrees, a size
+of 0.9 to 1.05, a smooth warp, a coil falloff of up to 5, a header at true size or times ten, and
+a changed contrast (every fourth is reversed inside the brain, as in a T1-weighted scan). It has
+registered well if its mean point error is under 0.25 mm and it was not excluded.
+"""
+
+import argparse
+import os
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from atlases.atlas import import_atlas
+from atlases.nifti import read_volume, write_volume
+from atlases.volume import eroded, mask_on, move_points
+from rodent_mri.options import RegistrationOptions
+from rodent_mri.quality.verdict import ANATOMICAL_LIMITS
+from rodent_mri.registration.align import align_anatomical
+from rodent_mri.registration.orientation import ORIENTATIONS
+from rodent_mri.registration.target import make_target
+from rodent_mri.simulation.head import random_head, simulate_anatomical
+
+GOOD_MM = 0.25
+
+
+def sigma():
+    folder = Path(os.environ["RODENT_PHENO_SHARED"], "data/mri/sigma-v2-standardrat")
+    names = ("Atlas.nii.gz", "Atlas.txt", "mask.nii.gz")
+    paths = (folder / f"SIGMA_InVivo_Anatomical_Brain_{name}" for name in names)
+    return import_atlas(folder / "SIGMA_template_aligned.nii.gz", *paths)
+
+
+def reversed_contrast(atlas):
+    template = atlas.template
+    inside = eroded(mask_on(atlas.mask, template), 0.3).data
+    flipped = np.maximum(2 * np.median(template.data[inside]) - template.data, 0)
+    return replace(atlas, template=template.with_data(np.where(inside, flipped, template.data)))
+
+
+def trial(atlas, target, options, seed, path):
+    random = np.random.default_rng(seed)
+    tilt, turn = random.uniform(0, 30), np.eye(4)
+    turn[:3, :3] = list(ORIENTATIONS.values())[random.integers(24)]
+    head = random_head(atlas, seed, scale=random.uniform(0.9, 1.05), tilt_degrees=tilt)
+    contrast = {"falloff": random.uniform(1, 5), "gamma": random.uniform(0.6, 1.5)}
+    scan = simulate_anatomical(head, seed, voxel_mm=0.4, margin_mm=4, **contrast)
+    write_volume(path, scan.moved(np.diag([random.choice([1, 10])] * 3 + [1]) @ turn))
+    found, points = (
+        align_anatomical(read_volume(path), target, options),
+        target.brain.points_inside(),
+    )
+    back = head.to_atlas(move_points(turn.T, found.transform(points)))
+    return np.linalg.norm(back - points, axis=1).mean(), found.score
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scans", type=int, default=100)
+    parser.add_argument(
+        "--warp", type=int, nargs="+", default=RegistrationOptions().warp_iterations
+    )
+    arguments, atlas = parser.parse_args(), sigma()
+    options = RegistrationOptions(warp_iterations=arguments.warp)
+    target, other = make_target(atlas.template, atlas.mask, options), reversed_contrast(atlas)
+    results = []
+    with TemporaryDirectory() as folder:
+        for seed in range(arguments.scans):
+            source = other if seed % 4 == 3 else atlas
+            results.append(trial(source, target, options, seed, Path(folder, "scan.nii.gz")))
+            print(f"{seed}: {1000 * results[-1][0]:.0f} µm, score {results[-1][1]:.2f}", flush=True)
+    errors, scores = np.transpose(results)
+    exclude_below, flag_below = ANATOMICAL_LIMITS
+    good = (errors < GOOD_MM) & (scores >= exclude_below)
+    print(f"Registered well: {good.sum()} of {len(good)}; median {1000 * np.median(errors):.0f} µm")
+    print(f"Failures that were not flagged: {(~good & (scores >= flag_below)).sum()}")
+
+
+if __name__ == "__main__":
+    main()
