@@ -37,6 +37,7 @@ NULL_SCENARIOS = {
         {"logit_reward": -3.0, "logit_nonreward": -3.0, "carry": 0.9},
         {"between_days": True, "n_trials": 130},
     ),
+    "beta (0.3 / 0.45)": ({"beta": 0.3}, {"beta": 0.45}, {}),
 }
 
 
@@ -161,7 +162,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["recovery", "null"])
-    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--studies", type=int, default=500)
     arguments = parser.parse_args()
     if arguments.only != "null":
         n = 20 if arguments.quick else 2000
