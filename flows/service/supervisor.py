@@ -74,7 +74,8 @@ def _announce(config: Config, parts: Collection[Part]) -> None:
     console.print(f"Serving {', '.join(config.studies)}. Ctrl-C stops it.")
     if "web" in parts:
         console.print(f"Lab pages:  {config.web_address}")
-    console.print(f"Prefect UI: {config.prefect_address} (an admin's page has its password)")
+    hint = "" if config.prefect_api else " (the Admin page has its password)"
+    console.print(f"Prefect UI: {config.prefect_address}{hint}")
     if "web" in parts and not (accounts := Accounts(config.home)).users():
         password = accounts.set_user("admin", "admin")
         console.print(f"Log in as admin with the password {password}")

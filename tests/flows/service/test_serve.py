@@ -3,7 +3,6 @@
 import io
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import httpx
 import pandas as pd
@@ -36,13 +35,14 @@ def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_no
         own, common = session_file(rat, 2), session_file("R01", 1)[1]
         return lab.upload(own, (f"from-{rat}.csv", common))
 
-    with ExitStack() as stack:
-        # The scheduled run has to wait its turn, which keeps it going throughout the uploads.
-        stack.enter_context(run_lock(lab.study))
+    # The scheduled run waits its turn, and then has a file to work on.
+    with run_lock(lab.study):
+        lab.upload(session_file("R01", 4))
         (run, *_) = wait_for(lambda: [r for r in lab.runs() if r["state_type"] == "RUNNING"])
         lab.ask(f"/deployments/{run['deployment_id']}/pause_deployment").raise_for_status()
-        uploads = stack.enter_context(ThreadPoolExecutor(20)).map(upload, RATS)
-        own, common = zip(*uploads, strict=True)
+    wait_for(lambda: is_running(lab.study))
+    with ThreadPoolExecutor(20) as uploaders:
+        own, common = zip(*uploaders.map(upload, RATS), strict=True)
     assert run["auto_scheduled"]
     assert [outcome for _, outcome in own + common].count("accepted") == 21
     assert [outcome for _, outcome in own + common].count("already here") == 19
