@@ -35,9 +35,9 @@ def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_no
         own, common = session_file(rat, 2), session_file("R01", 1)[1]
         return lab.upload(own, (f"from-{rat}.csv", common))
 
-    # The scheduled run waits its turn, and then has a file to work on.
+    # The scheduled run waits its turn, and then has files to work on.
     with run_lock(lab.study):
-        lab.upload(session_file("R01", 4))
+        lab.upload(*(session_file(rat, 4) for rat in RATS[:4]))
         (run, *_) = wait_for(lambda: [r for r in lab.runs() if r["state_type"] == "RUNNING"])
         lab.ask(f"/deployments/{run['deployment_id']}/pause_deployment").raise_for_status()
     wait_for(lambda: is_running(lab.study))
@@ -46,10 +46,10 @@ def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_no
     assert run["auto_scheduled"]
     assert [outcome for _, outcome in own + common].count("accepted") == 21
     assert [outcome for _, outcome in own + common].count("already here") == 19
-    sessions = sessions_once_idle(lab, 21)
-    assert sorted(sessions["animal"]) == ["R01", *RATS]
-    assert len(list(lab.study.raw.glob("*/*"))) == 21
-    assert len(pd.read_csv(lab.study.root / "uploads.csv")) == 40
+    sessions = sessions_once_idle(lab, 25)
+    assert sorted(sessions["animal"]) == sorted(["R01", *RATS[:4], *RATS])
+    assert len(list(lab.study.raw.glob("*/*"))) == 25
+    assert len(pd.read_csv(lab.study.root / "uploads.csv")) == 44
     assert {run["state_type"] for run in lab.runs()} == {"COMPLETED"}
     assert sum(not run["auto_scheduled"] for run in lab.runs()) <= 2
     assert not is_running(lab.study)
@@ -81,7 +81,7 @@ def test_a_technician_uploads_in_chromium_and_a_statistician_gets_the_rows(lab):
             ["broken.csv: refused", "R02-3.csv: accepted", "R02-2.csv: already here"]
         )
         expect(page.locator(".accepted td")).to_contain_text(["R02", "2026-03-03 10:00", "40"])
-        sessions_once_idle(lab, 22)
+        sessions_once_idle(lab, 26)
         for address in ("downloads", "results/trials.csv", "results/report.html"):
             assert page.goto(f"{lab.pages}/{address}").status == 403
         log_in("statistician")
