@@ -18,6 +18,7 @@ FILE_NAMES = ("animals.csv", "animals.xlsx")
 ID_COLUMNS = ("animal", "animal_id", "subject", "subject_id", "rat", "rat_id", "mouse", "id")
 BIRTH_COLUMNS = ("birthdate", "date_of_birth", "dob", "born")
 ALWAYS_LABELS = ("litter", "cohort")
+NUMBER_LIKE = "[-+−]?[0-9.,][0-9., \xa0\u202f]*(?:[eE][-+]?[0-9]+)?"
 
 
 def animals_file(study: Study) -> Path:
@@ -109,6 +110,6 @@ def _read_column(cells: pd.Series, file: str, settings: Settings) -> pd.Series:
     if name == "birth_date":
         return to_dates(cells, settings.sessions.date_order)
     is_label = name in (*ALWAYS_LABELS, *design.factors, *design.levels)
-    if not is_label and cells.dropna().str.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?").all():
+    if not is_label and cells.dropna().str.fullmatch(NUMBER_LIKE).all():
         return to_numbers(cells)
     return tidy_labels(cells, file, design.levels.get(name))

@@ -63,5 +63,5 @@ def test_the_script_has_each_outcomes_model_and_keeps_labels_as_strings(table, r
     script = model_script(rows, ANALYSIS, results.formulas)
     start = "lmer(value ~ sex * stress + (1 | litter)"
     assert f'"once" = {start} + (1 | litter:stress) + (1 | animal), d)' in script
-    assert f"  {start} + (1 | animal) + (1 | animal:stress) + (1 | litter:stress), d)" in script
+    assert f"  {start} + (1 | litter:stress) + (1 | animal) + (1 | animal:stress), d)" in script
     assert r'c("female", "m\"); stop(\"")' in script
