@@ -24,7 +24,7 @@ class Grid(NamedTuple):
     cells: Floats  # (learning cells, learning parameters)
     neighbour: Integers
     natural: Floats  # (weight cells, free weights)
-    points: Floats  # (weight cells, all weights), as multipliers
+    points: Floats  # (all weights, weight cells), as multipliers
     box: Floats
 
 
@@ -40,7 +40,9 @@ def _grid(model: Model) -> Grid:
     natural = product(weights)
     points = multipliers(model, natural)
     box = np.array([points.min(axis=0), points.max(axis=0)])
-    return Grid(product(learning), earlier_neighbours([*map(len, learning)]), natural, points, box)
+    return Grid(
+        product(learning), earlier_neighbours([*map(len, learning)]), natural, points.T.copy(), box
+    )
 
 
 def best_cell(model: Model, choices: Choices) -> tuple[Floats, float]:

@@ -116,69 +116,84 @@ def survey(
 
 
 class Cuts(NamedTuple):
-    """Scratch space for the search within one learning cell."""
+    """Scratch space for the search within one learning cell.
 
-    points: Floats  # (weight cells, weights)
-    ceiling: Floats  # of each weight cell's log-likelihood
-    alive: Integers  # the weight cells that are not yet ruled out, in order
-    vectors: Floats  # (3, weights): each row's reach, the gradient, and a step
+    The weight cells that are not yet ruled out are kept in order at the front of each row.
+    """
+
+    alive: Integers  # their numbers
+    ceiling: Floats  # of their log-likelihoods
+    at: Floats  # (weights, weight cells)
+    sums: Floats  # (3, weight cells): g·d, R and d·H·d
+    vectors: Floats  # (3, weights): each row's reach, the gradient, and a point
     h: Floats
     surprise: Floats
 
 
 @inner
-def _cut(design: Floats, w: Floats, cuts: Cuts, n_alive: int, floor: float) -> tuple[float, int]:
-    """Evaluate w, lower the living weight cells' ceilings by (1), and drop those below `floor`."""
-    points, ceiling, alive, vectors, h, surprise = cuts
-    reach, g, d = vectors[0], vectors[1], vectors[2]
+def _cut(design: Floats, w: Floats, cuts: Cuts, n_alive: int) -> float:
+    """Evaluate w, and lower the ceilings by (1). Each loop over the cells vectorises."""
+    _, ceiling, at, sums, vectors, h, surprise = cuts
+    reach, g, rise, change, bend = vectors[0], vectors[1], sums[0], sums[1], sums[2]
     f = log_likelihood(design, w, surprise)
     score(design, surprise, g)
     information(design, surprise, h)
-    kept = 0
     for i in range(n_alive):
-        point = alive[i]
-        rise = bend = change = 0.0
-        for k in range(len(w)):
-            d[k] = points[point, k] - w[k]
-            rise += g[k] * d[k]
-            change += reach[k] * abs(d[k])
-            bend += h[k, k] * d[k] * d[k]
-            for j in range(k):
-                bend += 2 * h[k, j] * d[k] * d[j]
-        limit = f + rise - bend / (2 + change)
-        if limit < ceiling[point]:
-            ceiling[point] = limit
-        if ceiling[point] >= floor:
-            alive[kept] = point
+        rise[i] = change[i] = bend[i] = 0.0
+    for k in range(len(w)):
+        w_k, g_k, reach_k = w[k], g[k], reach[k]
+        for i in range(n_alive):
+            rise[i] += g_k * (at[k, i] - w_k)
+            change[i] += reach_k * abs(at[k, i] - w_k)
+        for j in range(k + 1):
+            w_j, h_kj = w[j], h[k, j] * (1 if j == k else 2)
+            for i in range(n_alive):
+                bend[i] += h_kj * (at[k, i] - w_k) * (at[j, i] - w_j)
+    for i in range(n_alive):
+        limit = f + rise[i] - bend[i] / (2 + change[i])
+        ceiling[i] = limit if limit < ceiling[i] else ceiling[i]
+    return f
+
+
+@inner
+def _drop_below(floor: float, cuts: Cuts, n_alive: int) -> int:
+    alive, ceiling, at, kept = cuts.alive, cuts.ceiling, cuts.at, 0
+    for i in range(n_alive):
+        if ceiling[i] >= floor:
+            alive[kept], ceiling[kept] = alive[i], ceiling[i]
+            for k in range(len(at)):
+                at[k, kept] = at[k, i]
             kept += 1
-    return f, kept
+    return kept
 
 
 @inner
 def _enter(
-    design: Floats, start: Floats, cuts: Cuts, floor: float, first_only: bool
+    design: Floats, start: Floats, points: Floats, cuts: Cuts, floor: float, first_only: bool
 ) -> tuple[float, int]:
     """The best weight cell at or above `floor`, or the first one; -1 if there is none."""
-    points, ceiling, alive = cuts.points, cuts.ceiling, cuts.alive
-    _measure_rows(design, len(start), cuts.vectors[0])
-    for point in range(len(points)):
-        ceiling[point], alive[point] = 0.0, point
-    best, found, n_alive, point, w = -math.inf, -1, len(points), -1, start
+    alive, ceiling, at, w = cuts.alive, cuts.ceiling, cuts.at, cuts.vectors[2]
+    _measure_rows(design, len(w), cuts.vectors[0])
+    best, found, n_alive, point = -math.inf, -1, len(alive), -1
+    for i in range(n_alive):
+        ceiling[i], alive[i] = 0.0, i
+    for k in range(len(w)):
+        w[k] = start[k]
+        for i in range(n_alive):
+            at[k, i] = points[k, i]
     while True:
-        f, n_alive = _cut(design, w, cuts, n_alive, floor)
+        f = _cut(design, w, cuts, n_alive)
         if point >= 0 and f >= floor:
             best, found, floor = f, point, f + _ROUNDING
-            if first_only:
-                break
-        if n_alive == 0:
-            break
-        point = alive[0]
+        n_alive = _drop_below(floor, cuts, n_alive)
+        if n_alive == 0 or (first_only and found >= 0):
+            return best, found
+        chosen = 0
         for i in range(0 if first_only else n_alive):
-            point = alive[i] if ceiling[alive[i]] > ceiling[point] else point
-        if ceiling[point] < floor:
-            break
-        ceiling[point], w = -math.inf, points[point]
-    return best, found
+            chosen = i if ceiling[i] > ceiling[chosen] else chosen
+        point, ceiling[chosen] = alive[chosen], -math.inf
+        for k in range(len(w)):
+            w[k] = at[k, chosen]
 
 
 @kernel
@@ -187,26 +202,26 @@ def settle(
 ) -> tuple[float, int, int]:
     """The log-likelihood, learning cell and weight cell of the first optimum in grid order.
 
-    `points` is (weight cells, weights), and `order` sorts `bound` from the highest down.
+    `points` is (weights, weight cells), and `order` sorts `bound` from the highest down.
     """
-    design, n = learner.design[0], points.shape[1]
-    ceiling, alive = np.empty(len(points)), np.empty(len(points), np.int64)
+    design, (n, size) = learner.design[0], points.shape
     cuts = Cuts(
-        points, ceiling, alive, np.empty((3, n)), np.empty((n, n)), np.empty(design.shape[1])
-    )
+        np.empty(size, np.int64), np.empty(size), np.empty((n, size)), np.empty((3, size)),
+        np.empty((3, n)), np.empty((n, n)), np.empty(design.shape[1]),
+    )  # fmt: skip
     best = -1e300
     for cell in order:
         if bound[cell] < best + _ROUNDING:
             break
         run_lanes(learner, cells, cell, np.intp(1))
         # Entering with room for ties tells whether this cell needs a second look.
-        found, _ = _enter(design, weights[cell], cuts, best - TIE, np.bool_(False))
+        found, _ = _enter(design, weights[cell], points, cuts, best - TIE, np.bool_(False))
         bound[cell] = found + _ROUNDING
         best = found if found > best else best
     for cell in range(len(cells)):
         if bound[cell] >= best - TIE:
             run_lanes(learner, cells, cell, np.intp(1))
-            found, point = _enter(design, weights[cell], cuts, best - TIE, np.bool_(True))
+            found, point = _enter(design, weights[cell], points, cuts, best - TIE, np.bool_(True))
             if point >= 0:
                 return found, cell, point
     return math.nan, 0, 0

@@ -11,7 +11,7 @@ from behaviour.plots.style import BLUE, GREY, RED, panels
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-OFFSETS = np.arange(-10, 25)
+OFFSETS = np.arange(-5, 25)
 
 
 def reversal_curve(trials: pd.DataFrame, runs: ArrayLike) -> pd.DataFrame:
