@@ -22,7 +22,14 @@ SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 LONGEST_VIEW_MM = 100.0
 SHORTEST_VIEW_MM = 5.0
 MAX_VOXELS = 4_000_000_000
-_UNREADABLE = (OSError, EOFError, zlib.error, isal_zlib.error, HeaderDataError, WrapStructError)
+_UNREADABLE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    HeaderDataError,
+    WrapStructError,
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,9 +49,7 @@ def compare_echoes(folder):
         where = same & (fit.good_echoes == count)
         gap = np.abs(ours[where] / np.maximum(theirs[where], 1e-9) - 1)
         median, high = np.percentile(gap, [50, 99])
-        print(
-            f"  {where.sum()} voxels with {count} good: median {median:.2g}, 99th centile {high:.2g}"
-        )
+        print(f"  {where.sum()} with {count} good: median {median:.2g}, 99th centile {high:.2g}")
 
 
 def moving_head(atlas, hard):

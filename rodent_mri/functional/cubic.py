@@ -4,6 +4,8 @@ They share this file because numba's disk cache does not notice an edit to an im
 Frames are C-ordered (i, j, k) float32 arrays, and coordinates are in voxels.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -11,7 +13,7 @@ from atlases.volume import Array
 
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _inlined = njit(inline="always", fastmath=True, error_model="numpy")
-f32 = np.float32
+f32: Any = np.float32
 
 
 @_inlined

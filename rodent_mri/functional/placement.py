@@ -42,7 +42,7 @@ class Placement:
         """The alignment score of the combined echoes, which have more contrast than the first."""
         image = mean.blurred_to(self.target.voxel_mm)
         points = self.alignment.transform(self.target.image.points())
-        return alignment_score(self.target, image.at(points), image.covers(points))
+        return alignment_score(self.target, image.at(points), image.covers(points), epi=True)
 
 
 def place_run(

@@ -56,7 +56,7 @@ def read_anatomical(scan: Scan) -> Volume:
     """The image, or the mean of its echoes."""
     header = _common_header(scan)
     total = sum(read_volume(path).data.astype(np.float32) for path in scan.files)
-    return Volume(total / np.float32(len(scan.files)), header.affine)
+    return Volume(np.divide(total, len(scan.files)), header.affine)
 
 
 def _common_header(scan: Scan) -> Header:

@@ -29,7 +29,7 @@ def plot_alignment(
     height, width = edges[OUTLINE].shape
     row_inches = 10.8 * height / width + 0.28
     figure = Figure(figsize=(11, row_inches * len(images)))
-    for row, (title, image) in enumerate(reversed(images.items())):
+    for row, (title, image) in enumerate(reversed([*images.items()])):
         brightest = max(np.percentile(image[brain.data], 99) * 1.1, 1e-12)
         colours = np.repeat(np.clip(slice_strip(image, brain) / brightest, 0, 1)[..., None], 3, 2)
         for colour, where in edges.items():

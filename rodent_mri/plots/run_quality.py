@@ -33,7 +33,7 @@ def plot_run_quality(
     boxes = zip(1 - bottoms / total, np.divide(heights, total), strict=True)
     panels = iter([figure.add_axes((LEFT, y, WIDTH, height)) for y, height in boxes])
     for (label, data), axes in zip(maps.items(), panels, strict=False):
-        top = np.percentile(data[brain.data > 0], 99)
+        top = float(np.percentile(data[brain.data > 0], 99))
         image = axes.imshow(
             slice_strip(data * brain.data, brain), vmin=0, vmax=top, interpolation="nearest"
         )

@@ -73,7 +73,8 @@ class _Fit:
         points = transform(self.target.image.points())
         seen = self.scan.covers(points)
         # An EPI is scored as acquired: correcting its bias blows up the noise where it drops out.
-        score = alignment_score(self.target, (self.original if epi else self.scan).at(points), seen)
+        image = self.original if epi else self.scan
+        score = alignment_score(self.target, image.at(points), seen, epi=epi)
         coverage = float(seen[self.target.brain.data].mean())
         return Alignment(transform, self.log_bias, score, self.orientation, coverage)
 
@@ -121,7 +122,7 @@ def _starts(scan: Volume, target: Target, orientation: str) -> list[_Fit]:
     for fit in fits[:rivals]:
         with suppress(ScanError):  # a wrong pose can slide off the image
             fit.refine("Rigid", (3, 2))
-            scores[fit] = alignment_score(target, *fit.view())
+            scores[fit] = alignment_score(target, *fit.view(), epi=False)
     return sorted(fits, key=lambda fit: -scores.get(fit, 0))
 
 

@@ -9,6 +9,7 @@ from atlases.volume import Volume, bounding_box, move_points
 from rodent_mri.anatomy.template import as_member, average, spread_evenly
 from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
+from rodent_mri.quality.verdict import ANATOMICAL_LIMITS
 from rodent_mri.registration.align import (
     align_anatomical,
     align_epi_to_anatomical,
@@ -153,6 +154,18 @@ def test_a_real_epi_lands_on_its_edited_mask(shared, sigma):
     print(f"Dice {dice:.3f}, score {found.score:.2f}")
     assert dice > 0.85
     assert judge(found, "It", epi=True) == []
+
+
+@pytest.mark.parametrize(("orientation", "passes"), [("RAS", True), ("LAI", False)])
+def test_a_real_mouse_on_an_ex_vivo_template_passes_only_the_right_way_up(
+    shared, orientation, passes
+):
+    files = ("C57BL6_mouse.ISO.nii.gz", "DSURQE.nii.gz", "DSURQE.txt")
+    atlas = import_atlas(*(shared / "data/mri/mouse-dsurqe" / name for name in files))
+    options = RegistrationOptions(orientation=orientation, warp_iterations=(30, 3))
+    scan = read_volume(shared / "data/mri/mouse-sammba/anat.nii.gz")
+    found = align_anatomical(scan, make_target(atlas.template, atlas.mask, options), options)
+    assert (found.score >= ANATOMICAL_LIMITS[0]) == passes
 
 
 def test_the_misoriented_published_template_is_recognised(shared, sigma):
