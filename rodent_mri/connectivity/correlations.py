@@ -53,7 +53,7 @@ def connectivity_table(
     for _, members in regions.groupby(families):
         chosen, pairs = signals[:, members.index], np.triu_indices(len(members), 1)
         a, b = (members.iloc[end].reset_index(drop=True) for end in pairs)
-        ends = a.join(b, lsuffix="_a", rsuffix="_b")
+        ends = a.add_suffix("_a").join(b.add_suffix("_b"))
         kinds = {
             "correlation": correlation(chosen),
             "partial": partial_correlation(chosen, degrees_of_freedom),
