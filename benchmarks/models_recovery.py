@@ -1,6 +1,6 @@
 """What the fitting methods recover, and how often they find a kappa effect that is not there.
 
-    python benchmarks/models_recovery.py [--quick] [--only recovery|null] [--studies N]
+    python benchmarks/models_recovery.py [--quick] [--only recovery|null]
 
 Rats play three sessions of 80/20, stopped at the fourth reversal (see model_animals.py).
 """
@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom, ttest_ind
+from scipy.stats import ttest_ind
 from threadpoolctl import threadpool_limits
 
 from behaviour.fitting.em import fit_em
@@ -22,7 +22,7 @@ from benchmarks.model_animals import draw_rat, play
 from benchmarks.models_real import MAIN, WIDE
 
 QL4 = get_model("ql4")
-GROUP_SIZE = 23
+GROUP_SIZE, N_STUDIES = 23, 40_000
 
 # What the two groups are drawn from, and how the task is run.
 NULL_SCENARIOS = {
@@ -35,6 +35,11 @@ NULL_SCENARIOS = {
     "both rates (0.27 / 0.05), reversals between days": (
         {"logit_reward": -1.0, "logit_nonreward": -1.0, "carry": 0.9},
         {"logit_reward": -3.0, "logit_nonreward": -3.0, "carry": 0.9},
+        {"between_days": True, "n_trials": 130},
+    ),
+    "both rates (0.27 / 0.12), reversals between days": (
+        {"logit_reward": -1.0, "logit_nonreward": -1.0, "carry": 0.9},
+        {"logit_reward": -2.0, "logit_nonreward": -2.0, "carry": 0.9},
         {"between_days": True, "n_trials": 130},
     ),
     "beta (0.3 / 0.45)": ({"beta": 0.3}, {"beta": 0.45}, {}),
@@ -141,28 +146,33 @@ def kappas(sessions):
     return grid, fit_map(MAIN, np.concatenate(sessions)).estimates["kappa"]
 
 
-def false_positives(scenario, n_studies, seed=2):
+@cache
+def population(group, task, n_rats):
+    """Both estimates of kappa for each of many rats. Every population has the same true kappas."""
+    traits, chance = np.random.default_rng(2), np.random.default_rng([3, *repr(group).encode()])
+    rats = [draw_rat(traits, **dict(group)) for _ in range(n_rats)]
+    return np.array([kappas(play(rat, chance, **dict(task))) for rat in rats])
+
+
+def false_positives(scenario, n_rats):
     """The share of studies with p < 0.05 for kappa, by per-session grid and by pooled map.
 
-    With one time point and no litters, the study's group test is this t test.
+    Each study draws its groups from two simulated populations. With one time point and no
+    litters, the study's group test is this t test.
     """
-    rng = np.random.default_rng([seed, list(NULL_SCENARIOS).index(scenario)])
-    *groups, task = NULL_SCENARIOS[scenario]
-    found = np.zeros(2)
-    for _ in range(n_studies):
-        samples = [
-            [kappas(play(draw_rat(rng, **group), rng, **task)) for _ in range(GROUP_SIZE)]
-            for group in groups
-        ]
-        found += ttest_ind(*samples).pvalue < 0.05
-    return found / n_studies
+    *groups, task = (tuple(each.items()) for each in NULL_SCENARIOS[scenario])
+    rng = np.random.default_rng(4)
+    samples = [
+        population(group, task, n_rats)[rng.integers(n_rats, size=(GROUP_SIZE, N_STUDIES))]
+        for group in groups
+    ]
+    return (ttest_ind(*samples).pvalue < 0.05).mean(axis=0)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["recovery", "null"])
-    parser.add_argument("--studies", type=int, default=500)
     arguments = parser.parse_args()
     if arguments.only != "null":
         n = 20 if arguments.quick else 2000
@@ -171,9 +181,8 @@ def main():
         print(slow_learners(n).round(2).to_string(), end="\n\n")
         print(single_sessions(n).round(2).to_string(), end="\n\n", flush=True)
     if arguments.only != "recovery":
-        n = 3 if arguments.quick else arguments.studies
-        low, high = np.array(binom.interval(0.95, n, 0.05)) / n
-        print(f"{n} studies of {GROUP_SIZE} against {GROUP_SIZE}; 5% gives {low:.1%} to {high:.1%}")
+        n = 30 if arguments.quick else 4000
+        print(f"{N_STUDIES} studies of {GROUP_SIZE} against {GROUP_SIZE}, from {n} rats a group")
         print(f"{'The groups differ in':50}{'grid':>8}{'pooled map':>12}")
         for scenario in NULL_SCENARIOS:
             grid, pooled = false_positives(scenario, n)

@@ -100,6 +100,12 @@ class FunctionalOptions(_Options):
         ("motion", "white_matter", "csf"),
         description="Signals to regress out: motion, white_matter, csf, global_signal.",
     )
+    motion_floor_mm: float = Field(
+        0.002,
+        ge=0,
+        description="Regress only the directions of motion with at least this SD after filtering. "
+        "Smaller ones are largely BOLD that was taken for motion. 0 regresses all six terms.",
+    )
     high_pass_hz: float = Field(0.01, ge=0, description="Remove slower changes. 0 turns it off.")
     low_pass_hz: float = Field(0.1, ge=0, description="Remove faster changes. 0 turns it off.")
     smoothing_fwhm_mm: float = Field(
@@ -139,6 +145,7 @@ FUNCTIONAL_PRESETS: dict[str, dict[str, object]] = {
         "censor_dvars_iqr": 0.0,
         "censor_displacement_mm": 0.0,
         "confounds": ("motion", "global_signal"),
+        "motion_floor_mm": 0.0,
     },
 }
 

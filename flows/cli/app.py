@@ -20,7 +20,10 @@ app = App(
 )
 WITH_STUDY = Group.create_ordered("Commands for a study")
 WITHOUT_STUDY = Group.create_ordered("Commands that need no study and print CSV")
-MODULES = {WITH_STUDY: (demo, study, atlas, decisions, serve), WITHOUT_STUDY: (files, models, statistics)}
+MODULES = {
+    WITH_STUDY: (demo, study, atlas, decisions, serve),
+    WITHOUT_STUDY: (files, models, statistics),
+}
 for group, modules in MODULES.items():
     for position, command in enumerate(c for module in modules for c in module.COMMANDS):
         if isinstance(command, App):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from flows.stages.run import design_tables
 from flows.stages.sessions.reading import read_raw_files
-from flows.stages.sessions.stage import _analyse, _place_sessions
+from flows.stages.sessions.stage import analyse_sessions, place_sessions
 from flows.stages.sources import small_sources
 from flows.stages.stage import Run
 from flows.study.decisions import read_decisions
@@ -79,8 +79,8 @@ def _standing(run: Run) -> Standing:
     is_whole = bool((found.files["status"] == "ok").all())
     if found.sessions.empty:
         return Standing(animals, pd.DataFrame(), pd.DataFrame(), is_whole)
-    placed, factors = _place_sessions(run, found)
-    tables = _analyse(run, found, placed, factors)
+    placed, factors = place_sessions(run, found)
+    tables = analyse_sessions(run, found, placed, factors)
     trials = tables["trials"]
     accuracy = trials["correct"].astype(float).groupby(trials["session_id"]).mean()
     sessions = tables["sessions"][["status", "reason", "flags"]]

@@ -73,8 +73,9 @@ def clean_run(
     frames["global_signal"] = series.mean(axis=1)
     for column in np.flatnonzero(is_tissue):
         frames[weights.keys[column][0]] = means[:, column]
-    confounds, missing = regressors(frames, options)
     band = {"high_pass_hz": options.high_pass_hz, "low_pass_hz": options.low_pass_hz}
+    filtered = make_cleaner(kept, np.empty((len(kept), 0)), tr_seconds=tr_seconds, **band)
+    confounds, missing = regressors(frames, options, filtered, radius_mm=RAT_RADIUS_MM * size)
     cleaner = make_cleaner(kept, confounds, tr_seconds=tr_seconds, **band)
     if cleaner.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM // 2:
         raise ScanError(

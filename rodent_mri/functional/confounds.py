@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from atlases.volume import Array
-from rodent_mri.functional.cleaning import above_fence, dvars
+from rodent_mri.functional.cleaning import Cleaner, above_fence, dvars
 from rodent_mri.functional.motion import COLUMNS as MOTION
 from rodent_mri.functional.motion import framewise_displacement
 from rodent_mri.options import FunctionalOptions
@@ -42,11 +42,32 @@ def frame_table(
     return table.assign(censored=censored)
 
 
-def regressors(table: pd.DataFrame, options: FunctionalOptions) -> tuple[Array, list[str]]:
-    """The (frames, n) confounds that the options ask for, and the names of the missing."""
-    wanted = [c for name in options.confounds for c in (MOTION if name == "motion" else [name])]
+def regressors(
+    table: pd.DataFrame, options: FunctionalOptions, band: Cleaner, *, radius_mm: float
+) -> tuple[Array, list[str]]:
+    """The (frames, n) confounds that the options ask for, and the names of the missing.
+
+    `band` censors and filters, and regresses nothing but the trend.
+    """
+    wanted = [name for name in options.confounds if name != "motion"]
     found = table.reindex(columns=wanted).dropna(axis="columns")
-    return found.to_numpy(), [name for name in wanted if name not in found]
+    columns = found.to_numpy(float)
+    if "motion" in options.confounds:
+        motion_mm = table[list(MOTION)].to_numpy() * np.repeat([1, radius_mm], 3)
+        columns = np.c_[real_motion(motion_mm, band, options.motion_floor_mm), columns]
+    return columns, [name for name in wanted if name not in found]
+
+
+def real_motion(motion_mm: Array, band: Cleaner, floor_mm: float) -> Array:
+    """The principal components of (frames, 6) whose SD within the band reaches `floor_mm`.
+
+    A BOLD change in a large region looks like a movement of a micron or so. Regression takes no
+    notice of size, so in a direction in which the head kept still it would remove that BOLD.
+    """
+    if floor_mm == 0:
+        return motion_mm
+    _, sizes, directions = np.linalg.svd(band.components(motion_mm), full_matrices=False)
+    return motion_mm @ directions[sizes >= floor_mm * np.sqrt(len(band.synthesis))].T
 
 
 def bids_confounds(table: pd.DataFrame, skipped: int) -> pd.DataFrame:

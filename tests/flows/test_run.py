@@ -19,7 +19,7 @@ from tests.flows.studies import add_table, make_study, session_table
 RATS = [f"{number:03}" for number in range(1, 9)]
 GROUPS = ["<b>+/+</b>", "=1+1"]
 ANIMALS = "animal,genotype\n" + "".join(f"{rat},{GROUPS[int(rat) % 2]}\n" for rat in RATS)
-SETTINGS = '[design]\nfactors = ["genotype"]\n'
+SETTINGS = 'name = "<b>+/+</b> rats"\n[design]\nfactors = ["genotype"]\n'
 
 
 def add_day(study, day, rats=RATS):
@@ -60,10 +60,10 @@ def test_a_second_run_computes_nothing_even_after_a_move(study):
 def test_one_more_session_redoes_only_the_fits_that_hold_it(study):
     add_day(study, 1, ["003"])  # An earlier day, which shifts this rat's session numbers.
     computed = run_study(study.root).computed
-    links = study.result_table("fit_sessions")
-    holding = set(links["fit_id"][links["session_id"] == "003_2026-03-01T1000"])
-    refitted = {name.removeprefix("fit ") for name in computed if name.startswith("fit ")}
-    assert refitted == holding != set()
+    links = study.result_table("fit_sessions").query("session_id == '003_2026-03-01T1000'")
+    fits = study.result_table("fits").merge(links, on="fit_id").itertuples()
+    holding = {f"fit {fit.model} by {fit.method} to {fit.unit_id}" for fit in fits}
+    assert {name for name in computed if name.startswith("fit ")} == holding != set()
     assert sum(name.startswith("read ") for name in computed) == 1
 
 

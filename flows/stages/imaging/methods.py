@@ -96,7 +96,12 @@ def _cleaning(options: FunctionalOptions, size: float) -> str:
         )
     if band := " and ".join(f"{side} {hz:g} Hz" for side, hz in limits.items() if hz):
         sentences.append(f"A cosine filter removed frequencies {band} from data and confounds.")
-    regressed = ", ".join(["a linear trend", *(CONFOUNDS[name] for name in options.confounds)])
+    names = dict(CONFOUNDS)
+    if floor_um := 1000 * options.motion_floor_mm:
+        names["motion"] = (
+            f"the principal components of motion with an SD of {floor_um:g} µm or more"
+        )
+    regressed = ", ".join(["a linear trend", *(names[name] for name in options.confounds)])
     smoothing = options.smoothing_fwhm_mm
     sentences += [
         f"Regressed out were: {regressed}.",

@@ -28,8 +28,8 @@ def run_stage(run: Run) -> StageResult:
     if found.sessions.empty:
         result.tables["files"] = found.files.assign(sessions=0, copies=0)
         return result
-    sessions, factor_names = _place_sessions(run, found)
-    result.tables |= _analyse(run, found, sessions, factor_names)
+    sessions, factor_names = place_sessions(run, found)
+    result.tables |= analyse_sessions(run, found, sessions, factor_names)
     result.tables["files"] = _files_table(found, sessions)
     result.tables["missing_sessions"] = schedule.missing_sessions(sessions, run.tables["animals"])
     result.problems += _problems(result.tables["sessions"])
@@ -37,7 +37,7 @@ def run_stage(run: Run) -> StageResult:
     return result
 
 
-def _place_sessions(run: Run, found: Found) -> tuple[pd.DataFrame, list[str]]:
+def place_sessions(run: Run, found: Found) -> tuple[pd.DataFrame, list[str]]:
     """Every session once, with its animal, time point, number and factors; and their names."""
     settings, animals = run.study.settings, run.tables["animals"]
     sessions = roster.with_animals(roster.without_copies(found.sessions), animals, run.decisions)
@@ -53,7 +53,7 @@ def _place_sessions(run: Run, found: Found) -> tuple[pd.DataFrame, list[str]]:
     return sessions.join(from_table.add_prefix(FACTOR)), [*from_files, *from_table.columns]
 
 
-def _analyse(
+def analyse_sessions(
     run: Run, found: Found, sessions: pd.DataFrame, factor_names: list[str]
 ) -> dict[str, pd.DataFrame]:
     """The `sessions`, `trials` and `measures` tables."""

@@ -229,5 +229,6 @@ def test_pooled_map_returns_a_kappa_difference_that_the_grid_clips():
 
 def test_a_side_preference_is_not_taken_for_stickiness():
     scenario = next(name for name in NULL_SCENARIOS if "SD 0.1 / 1" in name)
-    grid, pooled = false_positives(scenario, 30)
-    assert pooled <= 4 / 30 < grid
+    grid, pooled = false_positives(scenario, 600)
+    assert pooled < 0.08
+    assert grid > 0.25

@@ -128,8 +128,7 @@ def test_known_correlations_come_back_on_the_right_sides(study):
         # Half of the caudate has r = 0.3, so its two halves together have 0.3 / sqrt(2 + 2 * 0.5).
         whole = found[rat, "prelimbic", "both", "caudate_putamen", "both"]
         print(f"Planted 0.17 between whole regions: {whole:.2f}")
-        # The bound is wide because regressing out the estimated motion takes some of this signal.
-        assert whole == pytest.approx(0.3 / np.sqrt(3), abs=0.25)
+        assert whole == pytest.approx(0.3 / np.sqrt(3), abs=0.15)
     assert "basolateral_amygdala" not in {*rows["region_a"], *rows["region_b"]}
 
 
