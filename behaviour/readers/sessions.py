@@ -13,6 +13,7 @@ from behaviour.protocols.schema import SESSION_COLUMNS, Protocol
 from behaviour.readers.cells import Contents, matches_pattern
 from behaviour.readers.coding import UNKNOWN
 from behaviour.readers.containers import open_file
+from behaviour.readers.copies import content_columns, copy_numbers
 from behaviour.readers.dates import DateOrder, parse_dates
 from behaviour.readers.decode import decode_trials, no_trials
 from behaviour.readers.grid import Indices
@@ -180,7 +181,7 @@ def read_files(
     different session with the same ID gets a suffix. An unreadable file raises, unless
     `on_error` takes its error.
     """
-    files, count = [], 0
+    files, contents, count = [], [], 0
     for path in paths:
         try:
             sessions, trials, factors = read_file(path, protocols, date_order=date_order)
@@ -192,6 +193,7 @@ def read_files(
         sessions.insert(0, "session_id", session_ids(sessions, Path(path).name))
         sessions["file"] = Path(path).name
         sessions.index += count
+        contents.append(content_columns(sessions, trials, factors))
         trials["record"] += count
         count += len(sessions)
         files.append(SessionFile(sessions, trials, factors))
@@ -199,25 +201,20 @@ def read_files(
         raise InputError("No file could be read.")
     sessions = pd.concat([file.sessions for file in files])
     trials = _joined([file.trials for file in files])
-    _settle_repeats(sessions, trials)
+    _settle_repeats(sessions, pd.concat(contents))
     factors = tuple(dict.fromkeys(factor for file in files for factor in file.factors))
     return SessionFile(*_in_order(sessions, trials), factors)
 
 
-def _settle_repeats(sessions: pd.DataFrame, trials: pd.DataFrame) -> None:
-    shared = sessions["session_id"][sessions["session_id"].duplicated(keep=False)]
-    if shared.empty:
-        return
-    hashes = pd.util.hash_pandas_object(trials[["trial", "choice", "reward"]], index=False)
-    content = hashes.groupby(trials["record"]).sum()
-    read = shared[shared.index.isin(content.index)]
-    repeats = read.index[pd.DataFrame({"id": read, "content": content[read.index]}).duplicated()]
-    sessions.loc[repeats, ["status", "reason"]] = ["duplicate", "This session was already read."]
-    shared = pd.concat([read.drop(repeats), shared.drop(read.index.difference(repeats))])
-    place = shared.groupby(shared).cumcount() + 1
-    sessions.loc[shared.index, "session_id"] = shared.where(
-        place == 1, shared + "_" + place.astype("str")
-    )
+def _settle_repeats(sessions: pd.DataFrame, content: pd.DataFrame) -> None:
+    """Gives each animal one spelling, and each session a status and an ID of its own."""
+    animal = sessions["animal"]
+    sessions["animal"] = animal.groupby(animal.str.casefold()).transform("first")
+    is_copy = copy_numbers(sessions.join(content)).duplicated() & (sessions["status"] == "ok")
+    sessions.loc[is_copy, ["status", "reason"]] = ["duplicate", "This session was already read."]
+    ids = sessions["session_id"][(sessions["status"] != "ok").sort_values(kind="stable").index]
+    place = ids.groupby(ids).cumcount() + 1
+    sessions["session_id"] = ids.where(place == 1, ids + "_" + place.astype("str"))
 
 
 def _in_order(sessions: pd.DataFrame, trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

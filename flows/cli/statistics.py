@@ -78,6 +78,12 @@ def lme(
     if not results.formulas:
         raise InputError(failed["reason"].iloc[0])
     _describe(results, model)
+    is_plain = model.response is not None and not model.response.function
+    if "scale" in rows and (rows["scale"] != "identity").any() and is_plain:
+        console.print(
+            "These values were tested as they are. A study tests each on its `scale`: for the "
+            "same numbers, select it with --where and write log(...) or logit(...)."
+        )
     if figures:
         _draw(results, figures)
     print_csv(results.rows if table == "residuals" else results.tables[table])

@@ -1,7 +1,6 @@
 """results/run.json: what made a set of results, and what each stage put in it."""
 
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
@@ -83,8 +82,8 @@ def now() -> datetime:
     return datetime.now().astimezone().replace(microsecond=0)
 
 
-def tables_digest(tables: Mapping[str, pd.DataFrame]) -> str:
-    return Fingerprinter(sha256_of)(dict(sorted(tables.items())))
+def digest_of(inputs: Any) -> str:
+    return Fingerprinter(sha256_of)(inputs)
 
 
 def read_record(study: Study) -> RunRecord | None:

@@ -104,9 +104,9 @@ def run_study(
 ) -> RunSummary:
     """Bring a study's results up to date. The Prefect flow passes `dispatch` and `call_stage`.
 
-    With `only`, the other stages' results are kept from the run that made them, except
-    statistics whose tables, and scans whose exclusions, have since changed. An `unattended` run
-    can start while a file is being copied in, so it leaves the inbox's newest files alone.
+    With `only`, the other stages' results are kept from the run that made them, unless their
+    settings, decisions or tables have since changed. An `unattended` run can start while a file
+    is being copied in, so it leaves the inbox's newest files alone.
     """
     study, identity = open_study(folder), identity or RunIdentity()
     if identity.quick:
@@ -121,12 +121,15 @@ def run_study(
         earlier = read_record(study) if only else None
         for name in STAGES:
             inputs = inputs_digest(name, run, None if name in wanted else study)
-            if name in wanted:
+            kept = None if name in wanted else carry_over(study, earlier, name, inputs)
+            # Behaviour is quick, and statistics would be wrong without an exclusion made since.
+            is_outdated = name == "behaviour" and not kept and "statistics" in wanted
+            if name in wanted or is_outdated:
                 result = call_stage(name, run)
                 if name == "imaging":
                     inputs = inputs_digest(name, run, None)
                 parts[name] = Part(result, now(), inputs, edited | data_sources(name, run))
-            elif kept := carry_over(study, earlier, name, inputs):
+            elif kept:
                 parts[name] = kept
                 run.tables.update(kept.result.tables)
         if parts.keys() >= STAGES.keys():

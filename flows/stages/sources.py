@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flows.stages.record import tables_digest
+from flows.stages.record import digest_of
 from flows.stages.stage import Run
 from flows.study.animals import FILE_NAMES
 from flows.study.files import sha256_of, visible_files
@@ -33,15 +33,22 @@ def source_name(study: Study, path: Path) -> str:
 
 
 def inputs_digest(stage: str, run: Run, published: Study | None) -> str:
-    """What must be unchanged for a stage's results, new or `published`, to be kept."""
+    """What must be unchanged for a stage's results, new or `published`, to be kept.
+
+    New files and scans leave earlier results true, if incomplete; settings and decisions may not.
+    """
+    settings, decisions = run.study.settings.quick(), run.decisions
     if stage == "statistics":
-        return tables_digest(run.tables)
-    if stage != "imaging":
-        return ""
+        how = settings.design, settings.statistics, settings.voxelwise
+        return digest_of((dict(sorted(run.tables.items())), how))
+    if stage == "behaviour":
+        edited = small_sources(run.study)
+        del edited[SETTINGS_FILE]
+        return digest_of((edited, settings.timepoints, settings.sessions, settings.fitting))
     scans = published.result_table("scans") if published else run.tables.get("scans")
     if scans is None or scans.empty:
         return ""
-    # An animal that was excluded since must not reach the statistics through its old scans.
-    targets, decisions = known_targets({"scans": scans}), run.decisions
-    decided = sorted(targets & decisions.excluded.keys()), sorted(targets & decisions.included)
-    return repr(decided)
+    targets = known_targets({"scans": scans})
+    decided = targets & decisions.excluded.keys(), targets & decisions.included
+    listed = targets & set(run.tables["animals"]["animal"])
+    return digest_of((decided, listed, [t.name for t in settings.timepoints], settings.imaging))

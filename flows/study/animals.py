@@ -11,7 +11,7 @@ from behaviour.readers.table import read_table
 from behaviour.readers.values import to_dates, to_numbers, to_sex
 from flows.errors import StudyError
 from flows.study.folder import Study
-from flows.study.labels import column_name, tidy_labels
+from flows.study.labels import column_name, refuse_lone_misspelling, tidy_labels
 from flows.study.settings.study import Settings
 
 FILE_NAMES = ("animals.csv", "animals.xlsx")
@@ -112,4 +112,7 @@ def _read_column(cells: pd.Series, file: str, settings: Settings) -> pd.Series:
     is_label = name in (*ALWAYS_LABELS, *design.factors, *design.levels)
     if not is_label and cells.dropna().str.fullmatch(NUMBER_LIKE).all():
         return to_numbers(cells)
-    return tidy_labels(cells, file, design.levels.get(name))
+    labels = tidy_labels(cells, file, design.levels.get(name))
+    if name in design.factors and name not in design.levels:
+        refuse_lone_misspelling(labels, file)
+    return labels

@@ -59,9 +59,8 @@ def read_decisions(study: Study) -> Decisions:
         elif action == "exclude":
             excluded[target] = f"Excluded by {who}: {reason}"
             included.discard(target)
-        else:
+        elif excluded.pop(target, None) is None:  # Undoing an exclusion overrules no check.
             included.add(target)
-            excluded.pop(target, None)
     return Decisions(excluded, frozenset(included), renamed)
 
 

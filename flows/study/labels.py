@@ -1,5 +1,6 @@
 """Column names and group labels, as people type them."""
 
+import difflib
 import re
 from collections.abc import Sequence
 
@@ -41,6 +42,20 @@ def tidy_labels(cells: pd.Series, file: str, levels: Sequence[str] | None = None
         else:
             tidy[label] = options[0]
     return cells.map(tidy).astype("str")
+
+
+def refuse_lone_misspelling(cells: pd.Series, file: str) -> None:
+    """One `contorl` among the controls would be tested as a group of its own."""
+    counts = cells.value_counts()
+    for label in counts.index[counts == 1]:
+        numbers = re.findall(r"\d+", label)
+        common = [name for name in counts.index[counts > 1] if re.findall(r"\d+", name) == numbers]
+        if close := difflib.get_close_matches(label, common, n=1, cutoff=0.8):
+            raise StudyError(
+                f"{file}, line {cells.index[cells == label][0]}, column {cells.name}: only this "
+                f"animal is {label!r}. Did you mean {close[0]!r}? If it is a group of its own, "
+                "list the groups under `design.levels` in study.toml."
+            )
 
 
 def _is_a_plain_word(label: str) -> bool:

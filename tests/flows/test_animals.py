@@ -82,6 +82,13 @@ def test_a_label_outside_the_declared_levels_is_refused(tmp_path):
         )
 
 
+def test_one_misspelt_label_is_not_a_group(tmp_path):
+    settings = 'design.factors = ["g"]'
+    with pytest.raises(InputError, match=r"line 4.*Did you mean 'control'"):
+        read(tmp_path, "animal,g\na,control\nb,control\nc,contorl\n", settings)
+    assert len(read(tmp_path, "animal,g\na,dose 10\nb,dose 10\nc,dose 100\n", settings)) == 3
+
+
 def test_a_bids_label_finds_its_animal_but_7_is_not_007(tmp_path):
     animals = read(tmp_path, CLEAN)
     found = [animal_of_subject(label, animals) for label in ("007", "HO21", "7")]

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -60,6 +61,45 @@ def test_a_renamed_copy_with_no_date_counts_once(study):
     numbers = column(run_sessions(study), "session")
     assert len(numbers) == 2
     assert numbers["007_day10"] == 2
+
+
+def test_rounded_latencies_are_a_copy_and_corrected_ones_are_not(study):
+    table = session_table("007", "2026-03-02 10:00", response_time=np.arange(40) * 0.0375 + 1)
+    add_table(study, "a.csv", table)
+    add_table(study, "rounded.csv", table.round(1))
+    tables = run_sessions(study).tables
+    assert list(tables["trials"]["response_time"]) == pytest.approx(list(table["response_time"]))
+    add_table(study, "b.csv", table.assign(response_time=table["response_time"] * 2))
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["conflict"] * 2
+
+
+def test_the_same_trials_under_another_label_or_date_do_not_pass_unseen(study):
+    table = session_table("007", "2026-03-02")
+    add_table(study, "a.csv", table)
+    add_table(study, "redated.csv", table.assign(started="2026-03-03"))
+    assert list(run_sessions(study).tables["sessions"]["flags"]) == ["same_trials"] * 2
+    add_table(study, "combined.csv", table.assign(session=1))
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["conflict"] * 2 + ["ok"]
+
+
+def test_an_excluded_session_does_not_come_back_in_a_mended_copy(study):
+    add_table(study, "a.csv", session_table("7", "2026-03-02"))
+    record_decision(study, "rename", "7_2026-03-02", "typo", value="007")
+    record_decision(study, "exclude", "7_2026-03-02", "feeder jammed")
+    add_table(study, "b.csv", session_table("007", "2026-03-02"))
+    assert list(run_sessions(study).tables["sessions"]["status"]) == ["excluded"] * 2
+
+
+def test_an_exclusion_does_not_take_a_later_session_with_the_same_id(study):
+    add_table(study, "a.csv", session_table("007", "2026-03-02", seed=1))
+    record_decision(study, "exclude", "007_2026-03-02", "feeder jammed")
+    add_table(study, "b.csv", session_table("007", "2026-03-02", seed=2))
+    held = run_sessions(study)
+    assert "Decide on each" in held.problems[0].reason
+    jammed, rerun = sorted(column(held, "file").items(), key=lambda pair: pair[1][-5:])
+    record_decision(study, "exclude", jammed[0], "feeder jammed")
+    record_decision(study, "include", rerun[0], "the rerun")
+    assert column(run_sessions(study), "status") == {jammed[0]: "excluded", rerun[0]: "ok"}
 
 
 def test_a_false_start_gives_way_and_takes_no_number(study):
@@ -155,7 +195,7 @@ def test_time_points_by_age(tmp_path):
     animals = "animal,birth_date\n007,2026-01-01\n008,2025-12-02\n009,2025-12-31\n010,\n"
     study = make_study(tmp_path / "study", settings, animals)
     rats = ("007", "008", "009", "010")
-    add_table(study, "a.csv", *(session_table(rat, "2026-03-02 10:00") for rat in rats))
+    add_table(study, "a.csv", *(session_table(rat, "2026-03-02", seed=int(rat)) for rat in rats))
     sessions = run_sessions(study).tables["sessions"]
     assert list(sessions["timepoint"].fillna("")) == ["young", "old", "", ""]
     assert list(sessions["status"]) == ["ok", "ok", "excluded", "failed"]
@@ -167,6 +207,8 @@ def test_the_thesis_preset_keeps_three_sessions_up_to_the_fourth_reversal(tmp_pa
         session_table("007", f"2026-03-0{day} 10:00", trials=70, seed=day) for day in range(1, 6)
     ]
     add_table(study, "a.csv", *days)
+    for action in ("exclude", "include"):  # Undoing an exclusion does not overrule the preset.
+        record_decision(study, action, "007_2026-03-04T1000", "a change of mind")
     tables = run_sessions(study).tables
     assert list(tables["sessions"]["status"]) == ["ok"] * 3 + ["excluded"] * 2
     assert list(tables["trials"]["included"]) == ([True] * 40 + [False] * 30) * 3
@@ -210,6 +252,12 @@ def test_a_table_gives_sessions_their_factors(tmp_path):
         "high",
         "",
     ]
+    doses.write_text("session_id,dose\n007_2026-03-20T100,high\n")
+    with pytest.raises(StudyError, match="line 2: this row names no session"):
+        run_sessions(study)
+    doses.write_text("animal,date,dose\n007,2026-03-20,high\n007,2026-03-12,low\n")
+    with pytest.raises(StudyError, match="line 3: this row names no session"):
+        run_sessions(study)
     doses.write_text("animal,date,dose\n007,2026-03-20,high\n007,2026-03-20,low\n")
     with pytest.raises(StudyError, match=r"doses\.csv, line 3"):
         run_sessions(study)

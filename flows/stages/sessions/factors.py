@@ -23,7 +23,8 @@ def read_factor_table(study: Study, sessions: pd.DataFrame, animals: pd.DataFram
     table = read_table(study.root / file, expected=("session_id", "animal", "date"))
     table = table.rename(columns=column_name)
     if "session_id" in table:
-        keys = sessions[["session_id"]]
+        keys = pd.DataFrame({"session_id": sessions["session_id"].str.casefold()})
+        table["session_id"] = table["session_id"].str.casefold()
     elif {"animal", "date"} <= set(table):
         keys = sessions[["animal"]].assign(date=sessions["started"].dt.normalize())
         table["animal"] = _known_animals(table["animal"], animals, file)
@@ -37,9 +38,31 @@ def read_factor_table(study: Study, sessions: pd.DataFrame, animals: pd.DataFram
             f"{file}, line {table.index[faulty][0]}: each row must name a session of its own by "
             f"{' and '.join(on)}."
         )
+    _refuse_stray_rows(table[on], keys, file)
     names = [name for name in table.columns if name not in ("session_id", "animal", "date")]
     table = table[on].join(table[names].apply(tidy_labels, file=file))
     return keys.merge(table, on=on, how="left")[names].set_axis(sessions.index)
+
+
+def _refuse_stray_rows(rows: pd.DataFrame, sessions: pd.DataFrame, file: str) -> None:
+    """A mistyped row would leave its session without a factor. Planned days may have no session."""
+
+    def lacks_match(one: pd.DataFrame, other: pd.DataFrame) -> pd.Series:
+        found = pd.MultiIndex.from_frame(one).isin(pd.MultiIndex.from_frame(other))
+        return pd.Series(~found, index=one.index)
+
+    is_stray = lacks_match(rows, sessions)
+    if "date" in rows:
+        dates = rows.groupby("animal")["date"]
+        begun = sessions["date"] >= dates.min().reindex(sessions["animal"]).to_numpy()
+        latest = sessions.groupby("animal")["date"].max().reindex(rows["animal"]).to_numpy()
+        bare = sessions["animal"][lacks_match(sessions, rows) & begun]
+        is_stray &= rows["animal"].isin(bare) & (rows["date"] < latest)
+    if is_stray.any():
+        raise StudyError(
+            f"{file}, line {is_stray.idxmax()}: this row names no session that the study has. "
+            "Correct it by results/sessions.csv, or remove it."
+        )
 
 
 def check_factor_names(

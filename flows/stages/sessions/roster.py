@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from behaviour.readers.copies import copy_numbers
 from behaviour.readers.sessions import NO_CHOICES
 from flows.stages.sessions.status import set_aside
 from flows.study.animals import explain_unknown, match_animals
@@ -9,6 +10,8 @@ from flows.study.decisions import Decisions
 from flows.study.settings.sessions import SessionSettings
 
 SUFFIX_LENGTH = 6
+# With fewer changes of side, two sessions can have the same trials by chance.
+TELLING_SWITCHES = 10
 
 
 def without_copies(sessions: pd.DataFrame) -> pd.DataFrame:
@@ -16,12 +19,15 @@ def without_copies(sessions: pd.DataFrame) -> pd.DataFrame:
 
     Different sessions that their files name alike are told apart by a digest of their content.
     """
-    identity = sessions.assign(
-        animal=sessions["animal"].str.casefold(), started=sessions["started"].dt.floor("min")
-    )
-    sessions = sessions[~identity.duplicated(["animal", "started", "label", "content"])]
+    # The fullest copy stands, and among equals the one without a "(1)" in its name.
+    preference = sessions.assign(
+        untimed=sessions["latency_s"].isna(), length=sessions["file"].str.len()
+    ).sort_values(["untimed", "length"], kind="stable")
+    sessions = sessions[~copy_numbers(preference).duplicated().sort_index()]
     written = sessions["session_id"]
     suffixed = written + "~" + sessions["content"].str[:SUFFIX_LENGTH]
+    timed = suffixed + "-" + sessions["latency_s"].map("{:.4f}".format)
+    suffixed = suffixed.mask(suffixed.duplicated(keep=False), timed)
     return sessions.assign(
         written_id=written, session_id=written.mask(written.duplicated(keep=False), suffixed)
     ).reset_index(drop=True)
@@ -31,15 +37,12 @@ def with_animals(
     sessions: pd.DataFrame, animals: pd.DataFrame, decisions: Decisions
 ) -> pd.DataFrame:
     """Corrects mistyped IDs, and sets aside sessions that are excluded or have no known animal."""
-    written = sessions["animal"].fillna("")
-    for ids in (sessions["written_id"], sessions["session_id"]):
-        written = ids.map(decisions.renamed).astype("str").fillna(written)
+    written = sessions["session_id"].map(decisions.renamed).astype("str")
+    written = written.fillna(sessions["animal"]).fillna("")
     animal = written.map(match_animals(written.unique(), animals)).astype("str")
     sessions = sessions.assign(animal=animal.fillna(written))
     exclusion = pd.Series(
-        map(
-            decisions.exclusion, sessions["session_id"], sessions["written_id"], sessions["animal"]
-        ),
+        map(decisions.exclusion, sessions["session_id"], sessions["animal"]),
         index=sessions.index,
         dtype="str",
     )
@@ -49,6 +52,7 @@ def with_animals(
         reason=exclusion.fillna(sessions["reason"]),
         accepted=sessions["session_id"].isin(decisions.included),
     )
+    sessions = _set_aside_undecided(sessions, decisions)
     advice = " Add the animal there, or correct the ID with `rodent-pheno rename`."
     unknown = {
         name: explain_unknown(name, animals) + advice for name in set(written[animal.isna()])
@@ -67,7 +71,15 @@ def with_slots(sessions: pd.DataFrame, settings: SessionSettings) -> pd.DataFram
     )
     sessions = _without_renamed_copies(sessions)
     sessions = _set_aside_false_starts(sessions, settings.false_start_choices)
-    return _set_aside_conflicts(sessions)
+    return _set_aside_conflicts(_set_aside_relabelled(sessions))
+
+
+def same_trials_flags(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Quality flags for sessions that repeat each other's trials under another date or animal."""
+    telling = sessions[(sessions["status"] == "ok") & (sessions["switches"] >= TELLING_SWITCHES)]
+    twins = telling[telling["played"].duplicated(keep=False)]
+    reason = "another session has the very same trials: exclude one if it is a copy"
+    return twins[["session_id"]].assign(flag="same_trials", reason=reason)
 
 
 def slot_numbers(sessions: pd.DataFrame) -> pd.Series:
@@ -75,15 +87,42 @@ def slot_numbers(sessions: pd.DataFrame) -> pd.Series:
     return sessions.groupby(["animal", "task", "timepoint", "slot"], dropna=False).ngroup()
 
 
-def _without_renamed_copies(sessions: pd.DataFrame) -> pd.DataFrame:
-    """An ID can be mended both by `rename` and in a second copy of the file."""
-    live = sessions[sessions["status"] == "ok"]
-    keys = [live["animal"], live["started"].dt.floor("min"), live["label"], live["content"]]
-    first = (
-        live["session_id"].groupby(keys, dropna=False).transform("first").reindex(sessions.index)
+def _set_aside_undecided(sessions: pd.DataFrame, decisions: Decisions) -> pd.DataFrame:
+    """A decision cannot say which session it meant once a second one has come to share its ID."""
+    is_undecided = (
+        sessions["written_id"].isin(decisions.targets)
+        & ~sessions["session_id"].isin(decisions.targets)
+        & ~sessions["accepted"]
     )
+    reason = (
+        "decisions.csv names " + sessions["written_id"] + ", and several sessions now have that "
+        "ID. Decide on each by its full ID, with `rodent-pheno exclude`, `rename` or `include`."
+    )
+    return set_aside(sessions, is_undecided, "conflict", reason)
+
+
+def _without_renamed_copies(sessions: pd.DataFrame) -> pd.DataFrame:
+    """An ID can be mended both by `rename` and in a second copy of the file.
+
+    If either copy was excluded, that is the one that stands.
+    """
+    ranked = sessions[sessions["status"].isin(("excluded", "ok"))].sort_values(
+        "status", kind="stable"
+    )
+    first = ranked["session_id"].groupby(copy_numbers(ranked)).transform("first")
+    first = first.reindex(sessions.index).astype("str")
     is_copy = first.notna() & (first != sessions["session_id"])
-    return set_aside(sessions, is_copy, "excluded", "A copy of " + first.astype("str") + ".")
+    return set_aside(sessions, is_copy, "excluded", "A copy of " + first + ".")
+
+
+def _set_aside_relabelled(sessions: pd.DataFrame) -> pd.DataFrame:
+    """One day's trials, once with a column such as `session` and once without, are one session."""
+    day = sessions["started"].dt.normalize()
+    is_telling = (sessions["status"] == "ok") & (sessions["switches"] >= TELLING_SWITCHES)
+    keys = [sessions["animal"], day, sessions["played"]]
+    is_repeated = sessions["label"].where(is_telling).groupby(keys).transform("nunique") > 1
+    reason = "The animal has these very trials twice that day, under other labels. Exclude one."
+    return set_aside(sessions, is_repeated & ~sessions["accepted"], "conflict", reason)
 
 
 def _set_aside_false_starts(sessions: pd.DataFrame, fewest_choices: int) -> pd.DataFrame:

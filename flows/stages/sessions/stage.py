@@ -61,9 +61,8 @@ def analyse_sessions(
     candidates = sessions.loc[sessions["status"] == "ok", ["file", "record", *KEYS]]
     trials = candidates.merge(found.trials, on=["file", "record"]).drop(columns=["file", "record"])
     flags = _by_task(run, "flags", flag_sessions, trials, limits=settings.quality)
-    sessions = inclusion.apply_rules(
-        sessions, flags.reindex(columns=["session_id", "flag", "reason"]), settings
-    )
+    flags = pd.concat([flags, roster.same_trials_flags(sessions)], ignore_index=True)
+    sessions = inclusion.apply_rules(sessions, flags, settings)
     analysed = sessions.loc[sessions["status"].isin(ANALYSED), KEYS]
     trials = trials[trials["session_id"].isin(analysed["session_id"])].reset_index(drop=True)
     trials = inclusion.with_included(trials, settings)

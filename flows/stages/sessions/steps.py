@@ -7,6 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from behaviour.protocols.schema import Protocol
+from behaviour.readers.copies import content_columns
 from behaviour.readers.identity import session_ids
 from behaviour.readers.sessions import read_file
 from behaviour.tasks.record import get_task
@@ -30,7 +31,8 @@ def read_session_file(
         session_id=session_ids(sessions, path.name),
         trials=by_record.size().reindex(sessions["record"], fill_value=0).to_numpy(),
         choices=by_record.count().reindex(sessions["record"], fill_value=0).to_numpy(),
-        content=_content_digests(sessions, trials, found.factors),
+        switches=_switches(trials).reindex(sessions["record"], fill_value=0).to_numpy(),
+        **content_columns(sessions, trials, found.factors),
     )
     sessions.to_parquet(out / "sessions.parquet", index=False)
     trials.to_parquet(out / "trials.parquet", index=False)
@@ -45,12 +47,6 @@ def measure_sessions(task: str, trials: pd.DataFrame, out: Path) -> None:
     get_task(task).measures(trials).to_parquet(out / "table.parquet", index=False)
 
 
-def _content_digests(
-    sessions: pd.DataFrame, trials: pd.DataFrame, factors: Sequence[str]
-) -> list[str]:
-    """Equal for two copies of a session, also after a spreadsheet has rounded its times."""
-    rows = pd.util.hash_pandas_object(trials.drop(columns="record").round(2), index=False)
-    of_trials = rows.groupby(trials["record"]).sum().reindex(sessions["record"], fill_value=0)
-    labels = sessions[["status", "timepoint", *sorted(factors)]].astype("str")
-    of_labels = pd.util.hash_pandas_object(labels, index=False)
-    return [f"{digest:016x}" for digest in of_trials.to_numpy("uint64") + of_labels.to_numpy()]
+def _switches(trials: pd.DataFrame) -> pd.Series:
+    made = trials.dropna(subset="choice")
+    return (made["choice"] != made["choice"].shift()).groupby(made["record"]).sum()
