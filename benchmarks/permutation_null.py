@@ -52,6 +52,19 @@ def litters(random):
     return animals, noise(len(litter), random) + noise(12, random)[litter]
 
 
+def covariate_differs(random):
+    """Kappa is two SDs higher in one group, and moves the maps."""
+    animals, maps = litters(random)
+    animals["kappa"] += 2 * (animals["group"] == "a")
+    return animals, maps + animals[["kappa"]].to_numpy() * noise(1, random)
+
+
+def sex_effect_varies(random):
+    animals, maps = litters(random)
+    of_litter = noise(12, random)[animals["litter"].astype(int)]
+    return animals, maps + 0.5 * np.where(animals[["sex"]] == "male", of_litter, -of_litter)
+
+
 def litters_ignored(random):
     animals, maps = litters(random)
     return animals.drop(columns="litter"), maps
@@ -61,7 +74,8 @@ CASES = (
     ("two groups", plain, "group", "group"),
     ("strong correlated nuisance", strong_nuisance, "kappa + weight", "kappa"),
     ("treatment per litter", litters, "sex * group", "group"),
-    ("sex x treatment per litter", litters, "sex * group", "sex:group"),
+    ("the same, with a covariate that differs", covariate_differs, "kappa + sex + group", "group"),
+    ("sex x treatment, sex effect varying", sex_effect_varies, "sex * group", "sex:group"),
     ("covariate that runs in litters", litters, "kappa + sex + group", "kappa"),
     ("mean change, with litters", litters, "sex * group", "(Intercept)"),
     ("control: litters not declared", litters_ignored, "sex * group", "group"),
@@ -81,8 +95,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true")
     threadpool_limits(1)
-    studies = 20 if parser.parse_args().quick else 2000
+    studies = 20 if parser.parse_args().quick else 1000
     for title, simulate, formula, term in CASES:
         errors = sum(errs(simulate, formula, term, seed) for seed in range(studies))
         low, high = stats.binomtest(int(errors), studies).proportion_ci()
-        print(f"{title:32} {errors / studies:6.1%}  (95% interval {low:.1%} to {high:.1%})")
+        print(f"{title:40} {errors / studies:6.1%}  (95% interval {low:.1%} to {high:.1%})")

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
-from behaviour.statistics.fixed_effects import FixedEffects, build_fixed_effects
+from behaviour.statistics.fixed_effects import FixedEffects, build_fixed_effects, observed_weights
 from behaviour.statistics.formula import INTERCEPT, Formula, Term, term_name
 from behaviour.statistics.layout import with_known_litters
 from behaviour.statistics.scales import Array
@@ -16,12 +16,17 @@ from behaviour.statistics.variables import (
     Codes,
     Covariate,
     Factor,
+    constant_within,
     count,
     group_codes,
     read_variable,
 )
 
 Scheme = Literal["animals", "litters", "within litters"]
+Mask = NDArray[np.bool_]
+
+_ROUNDING = 1e-9
+_MAX_ADDED_VARIANCE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,8 @@ def term_designs(
     """A design for each term, adjusted for all the others, from a complete row for each animal.
 
     Littermates are not independent. As in a split-plot analysis, a term that varies mainly
-    within litters is tested within them, and any other term on the litters' means.
+    within litters is tested within them. Any other is tested on the litters' means, and an
+    interaction of the two kinds on each litter's own effect.
     Covariates are centred, so a factor is tested at their means.
     """
     if formula.random or INTERCEPT not in formula.fixed:
@@ -85,24 +91,65 @@ def _term_design(fixed: FixedEffects, index: int, litters: Codes) -> TermDesign:
     term, own_rows = fixed.terms[index].variables, np.eye(len(litters))
     name, direction = term_name(term), _direction(fixed, term)
     members = np.eye(count(litters))[litters]
-    means = (members / members.sum(axis=0)).T
-    within = own_rows - members @ means
+    summary = (members / members.sum(axis=0)).T
+    within = own_rows - members @ summary
     is_own, is_inner = fixed.term_of_column == index, _varies_within(fixed, within)
     tested = fixed.matrix[:, is_own]
     if is_inner[is_own].all():
-        nuisance = fixed.matrix[:, ~is_own]
-        return TermDesign(name, direction, "within litters", own_rows, tested, nuisance, litters)
-    # Terms such as sex are estimated within litters and taken out of the means. As nuisances of
-    # a dozen litters they would cost degrees of freedom, and raise the false positives.
-    inner = fixed.matrix[:, is_inner]
-    averaging = means @ (own_rows - inner @ np.linalg.pinv(within @ inner))
-    nuisance = averaging @ fixed.matrix[:, ~is_own & ~is_inner]
-    scheme: Scheme = "animals" if len(means) == len(litters) else "litters"
-    blocks = np.zeros(len(means), np.intp) if term else None
+        slopes = _litter_slopes(fixed, index, litters, within)
+        if slopes is None:
+            others = fixed.matrix[:, ~is_own]
+            return TermDesign(name, direction, "within litters", own_rows, tested, others, litters)
+        summary = slopes
+    averaging = _without_small_terms(fixed, summary, within, is_own, is_inner)
+    nuisance = averaging @ fixed.matrix[:, ~is_own]
+    nuisance[np.abs(nuisance) < _ROUNDING * np.abs(fixed.matrix[:, ~is_own]).max(axis=0)] = 0
+    scheme: Scheme = "animals" if count(litters) == len(litters) else "litters"
+    blocks = np.zeros(len(summary), np.intp) if term else None
     return TermDesign(name, direction, scheme, averaging, averaging @ tested, nuisance, blocks)
 
 
-def _varies_within(fixed: FixedEffects, within: Array) -> NDArray[np.bool_]:
+def _litter_slopes(fixed: FixedEffects, index: int, litters: Codes, within: Array) -> Array | None:
+    """For a term such as sex × treatment, the matrix that gives each litter's own sex effect.
+
+    Litters may differ in that effect, and it was litters that were treated. None for a term with
+    no factor of the litters, or whose other part has more than one degree of freedom.
+    """
+    term, weights = fixed.terms[index], observed_weights(fixed.values)
+    inner = tuple(v for v in term.variables if not constant_within(weights[v], litters))
+    column = within @ replace(term, variables=inner).columns(weights, len(litters))
+    if inner == term.variables or column.shape[1] > 1:
+        return None
+    rows = np.eye(count(litters))[litters].T * column.T
+    sizes = (rows**2).sum(axis=1, keepdims=True)
+    varies = sizes[:, 0] > _ROUNDING * sizes.max()
+    slopes: Array = rows[varies] / sizes[varies]
+    return slopes
+
+
+def _without_small_terms(
+    fixed: FixedEffects, summary: Array, within: Array, is_own: Mask, is_inner: Mask
+) -> Array:
+    """`summary`, less the columns that can be estimated within litters and barely touch the test.
+
+    A slightly uneven sex ratio is one. As a nuisance among a dozen litters it would raise the false
+    positives. But the error of a subtracted estimate goes into the test unseen, so a column that
+    differs between the tested groups stays in, as a nuisance.
+    """
+    inner = fixed.matrix[:, is_inner]
+    estimators = np.linalg.pinv(within @ inner)
+    tested = summary @ fixed.matrix[:, is_own]
+    centred = tested - tested.mean(axis=0)
+    contrast = (centred if np.abs(centred).max() > _ROUNDING else tested).T @ summary
+    added_variance = ((contrast @ inner) ** 2).sum(axis=0) * (estimators**2).sum(axis=1)
+    is_small = (added_variance <= _MAX_ADDED_VARIANCE * (contrast**2).sum()) & ~is_own[is_inner]
+    # A column that is the same in every litter's summary is only their mean, and costs nothing.
+    is_small &= np.ptp(summary @ inner, axis=0) > _ROUNDING * np.abs(inner).max(axis=0)
+    averaging: Array = summary - summary @ inner[:, is_small] @ estimators[is_small]
+    return averaging
+
+
+def _varies_within(fixed: FixedEffects, within: Array) -> Mask:
     """For each column, whether half or more of what its term can tell lies within litters."""
     inner = np.zeros(len(fixed.term_of_column), bool)
     for index in range(len(fixed.terms)):

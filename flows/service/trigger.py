@@ -35,6 +35,7 @@ def unpublished(study: Study) -> frozenset[str]:
     changes = {f"{name} {digest}" for name, digest in edited.items() if used.get(name) != digest}
     raw = {source_name(study, path) for path in visible_files(study.raw)}
     changes = (changes if raw else set()) | (raw - used.keys())
+    changes |= {f"{name} is gone" for name in used if not (study.root / name).exists()}
     changes |= _passing_faults(record) if record else set()
     refused = {problem.subject for problem in record.problems} if record else set()
     since = record.finished.timestamp() if record else 0.0

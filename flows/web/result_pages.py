@@ -9,6 +9,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import Response, StreamingResponse
 
+from flows.service.trigger import unpublished
 from flows.stages.record import RunRecord
 from flows.study.folder import is_running
 from flows.web import results
@@ -74,6 +75,7 @@ def _downloads(visit: Visit, key: str, token: str | None) -> Response:
         example="parameters" if "parameters" in names else names[0],
         address=f"{site.rstrip('/')}/studies/{quote(key)}/results",
         token=token,
+        behind=bool(unpublished(study)),
         running=is_running(study),
     )
 

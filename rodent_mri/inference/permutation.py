@@ -1,5 +1,6 @@
 """Freedman-Lane permutation tests with TFCE, corrected family-wise (Winkler et al., 2014)."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from rodent_mri.inference.tfce import enhance, lattice_of
 
 Floats = NDArray[np.floating]
 Sides = Literal["two-sided", "positive", "negative"]
+# The row order and the signs of each shuffle, both (shuffles, rows).
+Shuffles = tuple[NDArray[np.intp], NDArray[np.int8]]
 
 # Permutations are worked on in batches of about this many values, whatever their number.
 BATCH_VALUES = 400_000
@@ -47,6 +50,7 @@ class VoxelTest:
     tfce: Floats  # of t, or of the square root of F
     p_fwe: Floats
     df: tuple[int, int]
+    permutations: int
     smallest_p: float
     """What the design and the number of permutations allow at best."""
 
@@ -79,7 +83,8 @@ def permutation_test(
     heights = _heights(model.basis.T[None], residuals, model)
     tfce = enhance(heights, lattice)[0]
     single, batch = residuals.astype(np.float32), max(1, BATCH_VALUES // residuals.shape[1])
-    orders, signs = _shuffles(design, permutations, seed)
+    orders, signs = _every_shuffle(design, permutations) or _shuffles(design, permutations, seed)
+    permutations = len(orders)
 
     def null_maxima(start: int) -> Floats:
         # Shuffling the design's rows equals shuffling the residuals' the other way, and is cheaper.
@@ -95,15 +100,17 @@ def permutation_test(
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         null = np.sort(np.concatenate(list(pool.map(null_maxima, range(0, permutations, batch)))))
     smaller = np.searchsorted(null, _extremity(tfce, sides) * (1 - TIE_TOLERANCE))
-    p_fwe = (1 + permutations - smaller) / (1 + permutations)
+    smallest_p = max(_share_like_the_data(design, model, sides), 1 / (1 + permutations))
+    p_fwe = np.maximum((1 + permutations - smaller) / (1 + permutations), smallest_p)
     is_t = model.tested == 1
     return VoxelTest(
         kind="t" if is_t else "F",
         statistic=heights[0] if is_t else heights[0] ** 2,
         tfce=tfce,
         p_fwe=p_fwe,
+        permutations=permutations,
         df=(model.tested, model.residual_df),
-        smallest_p=max(_share_like_the_data(design, model, sides), 1 / (1 + permutations)),
+        smallest_p=smallest_p,
     )
 
 
@@ -162,8 +169,25 @@ def _extremity(scores: Floats, sides: Sides) -> Floats:
     return np.maximum(scores if sides == "positive" else -scores, 0)
 
 
-def _shuffles(design: Design, count: int, seed: int) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
-    """The row order and the signs of each shuffle, both (count, rows)."""
+def _every_shuffle(design: Design, limit: int) -> Shuffles | None:
+    """All but the data's own arrangement, if they are few enough. The p-values are then exact."""
+    rows = len(design.tested)
+    if design.blocks is None:
+        if 2**rows - 1 > limit:
+            return None
+        signs = np.array(list(itertools.product((1, -1), repeat=rows))[1:], np.int8)
+        return np.tile(np.arange(rows), (len(signs), 1)), signs
+    blocks = [np.flatnonzero(design.blocks == block) for block in np.unique(design.blocks)]
+    if math.prod(math.factorial(len(block)) for block in blocks) - 1 > limit:
+        return None
+    arranged = [
+        np.concatenate(each) for each in itertools.product(*map(itertools.permutations, blocks))
+    ]
+    orders = np.array(arranged[1:])[:, np.argsort(arranged[0])]
+    return orders, np.ones(orders.shape, np.int8)
+
+
+def _shuffles(design: Design, count: int, seed: int) -> Shuffles:
     random, rows = np.random.default_rng(seed), len(design.tested)
     orders, signs = np.tile(np.arange(rows), (count, 1)), np.ones((count, rows), np.int8)
     if design.blocks is None:

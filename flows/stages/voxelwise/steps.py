@@ -74,6 +74,7 @@ def run_test(
         "test": test.kind,
         "num.df": test.df[0],
         "den.df": test.df[1],
+        "permutations": test.permutations,
         "voxels": maps.shape[1],
         "adj.p.value": test.p_fwe.min(),
         "best.p.value": test.smallest_p,

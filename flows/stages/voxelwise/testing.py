@@ -78,7 +78,6 @@ def _row(test: Test, done: StepResult) -> dict[str, Any]:
         "direction": test.design.direction,
         "permuted": test.design.scheme,
         "n.animals": len(test.animals),
-        "permutations": test.asked.permutations,
         "reason": done.error,
     }
     if done.error is None and done.value["best.p.value"] > test.asked.alpha:

@@ -62,7 +62,7 @@ TABLES = (
             Column("num.df", "integer", "Numerator degrees of freedom."),
             Column("den.df", "integer", "Denominator degrees of freedom."),
             Column("voxels", "integer", "Voxels tested: those with a value in every animal."),
-            Column("permutations", "integer", "Permutations drawn."),
+            Column("permutations", "integer", "Permutations drawn, or all that there are."),
             Column("adj.p.value", "number", "The smallest family-wise corrected p of any voxel."),
             Column("best.p.value", "number", "The smallest p that the design could have given."),
             Column("clusters", "integer", "Its rows in `clusters`."),

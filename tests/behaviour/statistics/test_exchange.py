@@ -27,7 +27,7 @@ def test_a_treatment_given_per_litter_is_permuted_by_litter_and_sex_within_litte
     assert {term: design.scheme for term, design in found.items()} == {
         "sex": "within litters",
         "group": "litters",
-        "sex:group": "within litters",
+        "sex:group": "litters",
     }
     assert found["group"].averaging @ np.arange(12) == pytest.approx([1.5, 4.5, 6.5, 9.5])
     assert found["group"].tested[:, 0] == pytest.approx([1, 1, -1, -1])
@@ -35,10 +35,30 @@ def test_a_treatment_given_per_litter_is_permuted_by_litter_and_sex_within_litte
     assert list(found["sex"].blocks) == [int(litter) - 1 for litter in ANIMALS["litter"]]
 
 
+def test_sex_by_treatment_compares_the_litters_own_sex_differences():
+    design = designs(ANIMALS, "sex * group")["sex:group"]
+    females_ahead_by = np.array([2, 4, 6, 8])[design_litters()]
+    values = 10 * design_litters() + females_ahead_by * (ANIMALS["sex"] == "female")
+    assert design.averaging @ values == pytest.approx([1, 2, 3, 4])
+    assert design.tested[:, 0] == pytest.approx([1, 1, -1, -1])
+
+
+def design_litters():
+    return ANIMALS["litter"].astype(int).to_numpy() - 1
+
+
+def test_a_covariate_that_differs_between_the_groups_stays_a_nuisance():
+    kappa = np.random.default_rng(0).normal(size=12) + 2 * (ANIMALS["group"] == "control")
+    design = designs(ANIMALS.assign(kappa=kappa), "kappa + group")["group"]
+    assert design.nuisance[:, 1] == pytest.approx(
+        (kappa - kappa.mean()).groupby(design_litters()).mean()
+    )
+
+
 def test_an_uneven_sex_ratio_does_not_reach_the_litters_means():
-    animals = ANIMALS.drop(index=[0, 9])
+    animals = ANIMALS.drop(index=[0, 8])
     is_male = (animals["sex"] == "male").to_numpy(float)
-    assert designs(animals, "sex * group")["group"].averaging @ is_male == pytest.approx([0.5] * 4)
+    assert designs(animals, "sex + group")["group"].averaging @ is_male == pytest.approx([0.5] * 4)
 
 
 def test_without_litters_animals_are_swapped_freely_and_a_mean_by_signs():

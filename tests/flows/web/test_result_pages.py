@@ -11,7 +11,7 @@ import pytest
 from flows.stages.run import run_study
 from flows.study.files import swap_folder
 from flows.web.results import bundle, open_result, write_zip
-from tests.flows.studies import make_study
+from tests.flows.studies import add_table, make_study, session_table
 
 LABELS = ["+/+", "-/-", "=1+1", "{=1+1}", "<script>", "http://a.test"]
 ANIMALS = "animal,genotype\n" + "".join(f"00{n},{label}\n" for n, label in enumerate(LABELS))
@@ -69,3 +69,13 @@ def test_a_download_is_of_one_run_however_often_the_results_are_swapped(study):
                 assert zipfile.ZipFile(file).read("results/animals.csv").decode() == record.run.id
             seen.add(record.run.id)
         swapping.result()
+
+
+def test_the_page_says_when_the_results_lag_behind_the_study(serve, study):
+    add_table(study, "a.csv", session_table("000", "2026-03-02"))
+    client = serve(study)("statistician")
+    assert "do not reflect yet" in client.get("/studies/s/downloads").text
+    run_study(study.root, "behaviour")
+    assert "do not reflect yet" not in client.get("/studies/s/downloads").text
+    next(study.raw.glob("*/a.csv")).unlink()
+    assert "do not reflect yet" in client.get("/studies/s/downloads").text

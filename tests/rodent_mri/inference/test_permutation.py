@@ -94,6 +94,8 @@ def test_p_values_match_a_full_enumeration_and_cannot_beat_the_design():
     exact = (maxima[:, None] >= scores((0, 1, 2, 3)) - 1e-9).mean(axis=0)
     result = permutation_test(images[:, mask], mask, two_groups(4), permutations=20_000)
     assert result.p_fwe == pytest.approx(exact, abs=0.012)
+    every = permutation_test(images[:, mask], mask, two_groups(4), permutations=50_000)
+    assert (every.permutations, every.p_fwe) == (40_319, pytest.approx(exact))
     assert result.smallest_p == pytest.approx(2 / 70) == exact.min()
 
 
