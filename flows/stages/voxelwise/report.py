@@ -20,12 +20,12 @@ CLUSTER_COLUMNS = {
     **{"adj.p.value": "corrected p", "regions": "regions"},
 }
 METHODS = (
-    "Voxel-wise linear models were tested by Freedman-Lane permutation (Winkler et al., 2014; "
-    "up to {permutations} permutations) with threshold-free cluster enhancement (Smith and Nichols, "
+    "Voxel-wise linear models were tested by Freedman-Lane permutation (Winkler et al., 2014; up "
+    "to {permutations} permutations) with threshold-free cluster enhancement (Smith and Nichols, "
     "2009; exact integral, E = 0.5, H = 2, 6 neighbours), controlling the family-wise error over "
     "the voxels of each test. An animal's runs were averaged first. Where litters were known, "
-    "terms that vary mainly within litters were permuted within them, and others, "
-    "including interactions with a factor of the litter, across litters."
+    "terms that vary mainly within litters were permuted within them, and others, including "
+    "interactions with a factor of the litter, across litters."
 )
 
 
