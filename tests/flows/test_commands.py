@@ -47,7 +47,7 @@ def test_the_demo_finds_what_was_planted(demo):
     assert len(compared) == 2
     assert compared["found"].all()
     assert list(compared["estimated"]) == pytest.approx(list(compared["planted"]), rel=0.35)
-    assert demo.result_table("clusters")["regions"].str.contains("Medial orbital").any()
+    assert demo.result_table("clusters")["regions"].str.contains("medial orbitofrontal").any()
 
 
 def test_the_demo_writes_every_table_and_a_self_contained_report(demo):
