@@ -1,6 +1,8 @@
 """Recognise a file by its content, whatever it is called."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -31,7 +33,8 @@ def open_file(path: Path, name: str, protocols: Sequence[Protocol] = ()) -> Cont
 def _open(content: str | bytes, name: str, protocols: Sequence[Protocol]) -> Contents | Table:
     if isinstance(content, str):
         if content[:1000].lstrip().startswith("<"):
-            return _read_xml(content, name)
+            with _collector_paused():
+                return _read_xml(content, name)
         if is_medpc(content):
             return read_medpc(content)
     grid = read_grid(content, name, expected_headings(protocols))
@@ -44,6 +47,18 @@ def _open(content: str | bytes, name: str, protocols: Sequence[Protocol]) -> Con
     if header is not None and not fitting_protocols(grid.row(header), protocols):
         return read_abet_report(grid, header, name)
     return locate_table(grid, name, protocols)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An XML tree has no cycles, and searching it for them costs more the larger it grows."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _read_xml(text: str, name: str) -> Contents:

@@ -12,6 +12,7 @@ import pandas as pd
 from behaviour.statistics import plots
 from behaviour.statistics.inference import METHOD_NAMES
 from behaviour.statistics.plots import LEVEL
+from behaviour.statistics.scatter import notable_pairs, plot_pairs
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.stage import Run, StageResult
@@ -226,7 +227,18 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
         found.empty,
     )
     pairs = listing(found[list(_PAIRS)].rename(columns=_PAIRS), "Pairs that passed", folded=True)
-    return [Text(text=text), plot, *([pairs] if len(found) else [])]
+    return [Text(text=text), plot, _scatter(job, tested, found.empty), *[pairs] * bool(len(found))]
+
+
+def _scatter(job: CorrelationJob, tested: pd.DataFrame, folded: bool) -> Plot:
+    y = job.x if job.y is None else job.y
+    arguments = {"pairs": notable_pairs(tested), "x": job.x, "y": y, "animals": job.animals}
+    caption = (
+        f"The pairs of {job.asked.name} with the smallest p, κ's first. Each point is an animal, "
+        "on the test scales (rates as logits, β as a log, connectivity as Fisher's z)."
+    )
+    partial = " r is partial, and the points are not adjusted." * bool(job.asked.control)
+    return Plot(f"{job.asked.name}-scatter", caption + partial, plot_pairs, arguments, folded)
 
 
 def _group_parts(groups: pd.DataFrame) -> list[Block | Plot]:
