@@ -27,6 +27,8 @@ MAX_ITERATIONS = 1000
 # The prior has settled when no mean or SD moves by more than this, on the unbounded scales.
 SETTLED = 1e-3
 PRIOR_DRAWS = 2048
+# EM creeps where the data say little, so short steps are lengthened. Under twice, it still settles.
+_CREEPING, _STRETCH = 0.1, 1.9
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,14 @@ def fit_em(
     modes, searched, iterations = _search(variants, units, prior), True, 0
     while True:
         iterations += 1
+        earlier = mean, covariance
         before = np.concatenate([mean, np.sqrt(covariance.diagonal())])
         mean, covariance = _moments([max(each, key=lambda m: m.log_posterior) for each in modes])
         moved = np.abs(np.concatenate([mean, np.sqrt(covariance.diagonal())]) - before).max()
-        prior, settled = Prior(mean, np.linalg.inv(covariance).astype(float)), bool(moved < SETTLED)
+        settled = bool(moved < SETTLED)
+        if not settled and moved < _CREEPING:
+            mean, covariance = _lengthened(earlier, (mean, covariance))
+        prior = Prior(mean, np.linalg.inv(covariance).astype(float))
         done = (settled and searched) or iterations == MAX_ITERATIONS
         # Modes are followed as the prior moves, and sought afresh whenever it seems to rest.
         searched = settled
@@ -101,6 +107,15 @@ def _follow(
         ]
         for choices, of_unit in zip(units, modes, strict=True)
     ]
+
+
+def _lengthened(
+    before: tuple[Floats, Floats], after: tuple[Floats, Floats]
+) -> tuple[Floats, Floats]:
+    """A step of the mean and covariance. Through the Cholesky factor, the latter stays valid."""
+    old, new = np.linalg.cholesky(before[1]), np.linalg.cholesky(after[1])
+    factor = old + _STRETCH * (new - old)
+    return before[0] + _STRETCH * (after[0] - before[0]), factor @ factor.T
 
 
 def _moments(modes: Sequence[Mode]) -> tuple[Floats, Floats]:
