@@ -27,7 +27,7 @@ from behaviour.statistics.tidy import anova
 FIXED = "value ~ sex * treatment * stress"
 RANDOM_PARTS = {
     "animal": "(1 | animal)",
-    "default": "(1 | litter) + (1 | animal) + (1 | animal:stress)",
+    "litters": "(1 | litter) + (1 | animal) + (1 | animal:stress)",
 }
 COMPARISONS = ("sex", "stress | sex:treatment", "treatment | sex:stress", "treatment:stress | sex")
 R_SCRIPT = """

@@ -1,6 +1,6 @@
 """What the priors do to real animals, and whether the search misses a higher peak.
 
-    RODENT_PHENO_SHARED=<folder of public data> python benchmarks/models_real.py [--quick]
+    RODENT_PHENO_SHARED=<folder of public data> python -m benchmarks.models_real [--quick]
 
 Every fit is repeated with priors three times as wide. A prior that squashed estimates would
 narrow their spread or shift the slowest learners; one that piled them up would put many at

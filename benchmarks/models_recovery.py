@@ -1,6 +1,6 @@
 """What the fitting methods recover, and how often they find a kappa effect that is not there.
 
-    python benchmarks/models_recovery.py [--quick] [--only recovery|null]
+    python -m benchmarks.models_recovery [--quick] [--only recovery|null]
 
 Rats play three sessions of 80/20, stopped at the fourth reversal (see model_animals.py).
 """

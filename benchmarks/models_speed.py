@@ -1,6 +1,6 @@
 """CPU time of each fitting method beside its baseline, and of the `fit` command.
 
-    [RODENT_PHENO_SHARED=<folder of public data>] python benchmarks/models_speed.py [--quick]
+    [RODENT_PHENO_SHARED=<folder of public data>] python -m benchmarks.models_speed [--quick]
         [--only grid|map|em|command]
 
 The baselines are in model_baselines.py. `map` here includes its search for other peaks and its

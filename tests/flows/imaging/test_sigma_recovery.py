@@ -117,8 +117,8 @@ def test_known_correlations_come_back_on_the_right_sides(study):
     attainable = (planted + left_over) / (1 + left_over)
     for name, errors in (("planted", abs(r - planted)), ("attainable", abs(r - attainable))):
         print(f"\nFrom the {name} r: mean {errors.mean():.3f}, worst {errors.max():.3f}")
-    assert abs(r - attainable).mean() < 0.07
-    assert abs(r - attainable).max() < 0.15
+    assert abs(r - attainable).mean() < 0.04
+    assert abs(r - attainable).max() < 0.1
     for rat in RATS:
         left = found[rat, "lateral_orbitofrontal", "left", "amygdala", "left"]
         right = found[rat, "lateral_orbitofrontal", "right", "amygdala", "right"]
@@ -128,7 +128,7 @@ def test_known_correlations_come_back_on_the_right_sides(study):
         # Half of the caudate has r = 0.3, so its two halves together have 0.3 / sqrt(2 + 2 * 0.5).
         whole = found[rat, "prelimbic", "both", "caudate_putamen", "both"]
         print(f"Planted 0.17 between whole regions: {whole:.2f}")
-        assert whole == pytest.approx(0.3 / np.sqrt(3), abs=0.15)
+        assert whole == pytest.approx(0.3 / np.sqrt(3), abs=0.1)
     assert "basolateral_amygdala" not in {*rows["region_a"], *rows["region_b"]}
 
 
