@@ -58,7 +58,7 @@ def fit_em(
     model = _common_model(model, units)
     variants = continuous_variants(model)
     prior = weak_prior(variants[0])
-    mean, covariance = prior.mean, np.linalg.inv(prior.precision)
+    mean, covariance = prior.mean, np.linalg.inv(prior.precision).astype(float)
     modes, searched, iterations = _search(variants, units, prior), True, 0
     while True:
         iterations += 1
