@@ -124,7 +124,7 @@ def test_statistics_are_kept_by_only_unless_their_tables_changed(study):
 def test_only_statistics_respects_an_exclusion_made_since(study):
     assert main(["exclude", str(study.root), "001", "--reason", "ill"]) == 0
     run_study(study.root, "statistics")
-    assert set(study.result_table("models")["n.animals"]) == {7}
+    assert set(study.result_table("models")["n.animals"].dropna()) == {7}  # constants get no model
 
 
 def test_a_slip_in_the_animals_table_leaves_the_results_as_they_were(study):
