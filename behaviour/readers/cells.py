@@ -1,6 +1,7 @@
 """What every reader hands to a protocol: sessions, and rows whose cells are found by name."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -95,7 +96,7 @@ class Column:
 
 
 @dataclass
-class Cells:
+class Cells(ABC):
     """The rows of some sessions of a file. A fault fails its own session and no other.
 
     `record` gives each row's session, in rising order, and `line` its place in the file.
@@ -111,8 +112,8 @@ class Cells:
     tick_s = 1.0  # the unit of times, where a protocol states none
     zero_is_a_time = False  # most systems write 0 for a step that never happened
 
-    def column(self, name: Name) -> Column:
-        raise NotImplementedError
+    @abstractmethod
+    def column(self, name: Name) -> Column: ...
 
     def times(self, name: Name) -> Floats:
         return self.numbers(name)

@@ -19,6 +19,7 @@ from flows.study.files import copy_file, sha256_of, visible_files
 from flows.study.folder import Study
 from flows.study.scan_intake import add_bids, is_bids
 from flows.study.verdict import Verdict
+from flows.wording import count_of
 
 # A file is kept as raw/<start of its SHA-256>/<its name>, so names never collide.
 DIGEST_LENGTH = 12
@@ -155,14 +156,11 @@ def _stamp(path: Path) -> tuple[int, int]:
 def _summarise(found: SessionFile) -> str:
     sessions = found.sessions
     summary = (
-        f"{_count(len(sessions), 'session')} of {_count(sessions['animal'].nunique(), 'animal')}, "
-        f"{_count(len(found.trials), 'trial')}."
+        f"{count_of(len(sessions), 'session')} of "
+        f"{count_of(sessions['animal'].nunique(), 'animal')}, "
+        f"{count_of(len(found.trials), 'trial')}."
     )
     unread = sessions[sessions["status"] != "ok"]
     if len(unread):
         summary += f" {len(unread)} not decoded: {unread['reason'].iloc[0]}"
     return summary
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,11 +10,10 @@ from flows.stages.stage import Problem, Run
 from flows.study.animals import animal_of_subject, explain_unknown
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.steps.step import StepResult
+from flows.study.tables.schema import ANALYSED
 from rodent_mri.errors import ScanError
 from rodent_mri.inputs.bids import ANATOMICAL_SUFFIXES, Scan, find_scans
 from rodent_mri.quality.verdict import Finding, verdict
-
-ANALYSED = ("ok", "flagged")
 
 
 @dataclass(eq=False)

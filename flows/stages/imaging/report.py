@@ -12,9 +12,10 @@ from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
 from flows.stages.imaging.anatomical_steps import corrected_name
 from flows.stages.imaging.functional_steps import CONFOUNDS, boldref_name, seed_map_name
-from flows.stages.imaging.register import ANALYSED, Entry
+from flows.stages.imaging.register import Entry
 from flows.stages.imaging.templates import ATLAS, Space
 from flows.stages.stage import Run, StageResult
+from flows.study.tables.schema import ANALYSED
 from rodent_mri.plots.summaries import plot_group_matrices, plot_quality
 from rodent_mri.quality.verdict import STATUSES
 

@@ -5,9 +5,9 @@ import pandas as pd
 from behaviour.plots.sessions import plot_accuracy_by_session
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
-from flows.stages.sessions.tables import ANALYSED
 from flows.stages.stage import Run, StageResult
 from flows.study.settings.sessions import SessionSettings
+from flows.study.tables.schema import ANALYSED
 
 
 def describe_sessions(run: Run, result: StageResult) -> None:

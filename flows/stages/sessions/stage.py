@@ -10,10 +10,10 @@ from flows.stages.sessions import factors, inclusion, roster, schedule
 from flows.stages.sessions.reading import Found, read_raw_files
 from flows.stages.sessions.report import describe_sessions
 from flows.stages.sessions.steps import FACTOR, flag_sessions, measure_sessions
-from flows.stages.sessions.tables import ANALYSED
 from flows.stages.stage import Problem, Run, StageResult
 from flows.study.steps.step import Step
 from flows.study.tables.catalogue import TABLES
+from flows.study.tables.schema import ANALYSED
 
 NEEDS_A_PERSON = ("failed", "conflict", "unknown_animal")
 KEYS = ["session_id", "animal", "task", "timepoint", "session"]

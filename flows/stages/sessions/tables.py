@@ -4,8 +4,6 @@ import pandas as pd
 
 from flows.study.tables.catalogue import TABLES
 
-ANALYSED = ("ok", "flagged")
-
 
 def session_factors(sessions: pd.DataFrame) -> list[str]:
     """The columns that a protocol or the factor table added, such as dose or phase."""

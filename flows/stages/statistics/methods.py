@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from behaviour.statistics.inference import METHOD_NAMES
 from flows.stages.stage import Run
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
-from flows.stages.statistics.report import Frames, count_of
+from flows.stages.statistics.report import Frames
+from flows.wording import count_of
 
 _DEGREES = METHOD_NAMES | {"ols": "residual"}
 _ADJUSTMENTS = {

@@ -18,6 +18,7 @@ from flows.stages.figures import Plot, draw
 from flows.stages.stage import Run, StageResult
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.sources import SOURCES
+from flows.wording import count_of
 
 Frames = dict[str, pd.DataFrame]
 _SHOWN_NAMES = 8
@@ -259,10 +260,6 @@ def _map_caption(title: str, n_outcomes: int) -> str:
 def _tests(anova: pd.DataFrame) -> pd.DataFrame:
     reason = ["reason"] if anova["reason"].notna().any() else []
     return anova[["outcome", "term", *_TESTS, *reason]].rename(columns=_TESTS)
-
-
-def count_of(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _some(names: Collection[str]) -> str:

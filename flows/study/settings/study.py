@@ -53,6 +53,7 @@ class Settings(Section):
     fitting: FittingSettings = Field(default_factory=FittingSettings)
     imaging: ImagingSettings = Field(default_factory=ImagingSettings)
     statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
+    voxelwise: tuple[VoxelAnalysis, ...] = ()
     service: ServiceSettings = Field(default_factory=ServiceSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
 
@@ -60,8 +61,6 @@ class Settings(Section):
         """These settings with the slow steps turned off, and with no queue to wait in."""
         fitting = self.fitting.model_copy(update={"recovery_simulations": 0})
         return self.model_copy(update={"fitting": fitting, "cluster": ClusterSettings()})
-
-    voxelwise: tuple[VoxelAnalysis, ...] = ()
 
     @model_validator(mode="before")
     @classmethod

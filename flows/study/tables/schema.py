@@ -53,6 +53,9 @@ class Table:
         return frame
 
 
+# The statuses of the sessions and scans that count.
+ANALYSED = ("ok", "flagged")
+
 ANIMAL = Column("animal", "string", "The animal's ID, as in the animals table.")
 TIMEPOINT = Column("timepoint", "string", "The time point; `all` in a study that has none.")
 TASK = Column("task", "string", "The behavioural task.")
