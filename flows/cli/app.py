@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group
 
-from flows.cli import atlas, decisions, demo, files, models, serve, statistics, study
+from flows.cli import atlas, decisions, demo, files, models, serve, statistics, study, timing
 from flows.console import console
 from flows.errors import USER_ERRORS
 
@@ -22,7 +22,7 @@ WITH_STUDY = Group.create_ordered("Commands for a study")
 WITHOUT_STUDY = Group.create_ordered("Commands that need no study and print CSV")
 MODULES = {
     WITH_STUDY: (demo, study, atlas, decisions, serve),
-    WITHOUT_STUDY: (files, models, statistics),
+    WITHOUT_STUDY: (files, models, statistics, timing),
 }
 for group, modules in MODULES.items():
     for position, command in enumerate(c for module in modules for c in module.COMMANDS):

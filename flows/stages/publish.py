@@ -14,8 +14,8 @@ from flows.study.tables.csv import as_csv
 from flows.study.tables.datapackage import data_package
 
 RECORDED_PACKAGES = (
-    *("rodent-pheno", "antspyx", "nibabel", "nilearn", "numba", "numpy", "pandas", "prefect"),
-    *("scikit-image", "scikit-learn", "scipy", "statsmodels"),
+    *("rodent-pheno", "antspyx", "nibabel", "nilearn", "numba", "numpy", "nutpie", "pandas"),
+    *("prefect", "scikit-image", "scikit-learn", "scipy", "statsmodels"),
 )
 
 

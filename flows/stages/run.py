@@ -14,6 +14,7 @@ from flows.errors import USER_ERRORS, describe
 from flows.report.content import Section, Text
 from flows.report.planted import planted_section
 from flows.stages.fits import stage as fits
+from flows.stages.hierarchical import stage as hierarchical
 from flows.stages.imaging import stage as imaging
 from flows.stages.publish import finish_swap, publish
 from flows.stages.record import (
@@ -43,12 +44,13 @@ from flows.study.targets import explain_target, known_targets
 
 StageName = Literal["behaviour", "imaging", "statistics"]
 STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
-    "behaviour": (sessions.run_stage, fits.run_stage),
+    "behaviour": (sessions.run_stage, fits.run_stage, hierarchical.run_stage),
     "imaging": (imaging.run_stage,),
     "statistics": (statistics.run_stage, voxelwise.run_stage),
 }
 # A quick run keeps what these made only while it is up to date.
 SLOW: dict[Callable[[Run], StageResult], str] = {
+    hierarchical.run_stage: "Hierarchical fits",
     imaging.run_stage: "Scans",
     voxelwise.run_stage: "Voxel-wise tests",
 }

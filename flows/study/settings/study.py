@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from flows.study.settings.design import DesignSettings, Timepoint
 from flows.study.settings.fitting import THESIS as THESIS_FITTING
 from flows.study.settings.fitting import FittingSettings
+from flows.study.settings.hierarchical import Hierarchical
 from flows.study.settings.imaging import THESIS as THESIS_IMAGING
 from flows.study.settings.imaging import ImagingSettings
 from flows.study.settings.section import Section
@@ -51,6 +52,7 @@ class Settings(Section):
     timepoints: tuple[Timepoint, ...] = ()
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     fitting: FittingSettings = Field(default_factory=FittingSettings)
+    hierarchical: tuple[Hierarchical, ...] = ()
     imaging: ImagingSettings = Field(default_factory=ImagingSettings)
     statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
     voxelwise: tuple[VoxelAnalysis, ...] = ()
@@ -78,9 +80,10 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _voxelwise_names_differ(self) -> Self:
-        if len({asked.name.casefold() for asked in self.voxelwise}) < len(self.voxelwise):
-            raise ValueError("two [[voxelwise]] analyses have the same name")
+    def _analysis_names_differ(self) -> Self:
+        for kind, analyses in (("hierarchical", self.hierarchical), ("voxelwise", self.voxelwise)):
+            if len({asked.name.casefold() for asked in analyses}) < len(analyses):
+                raise ValueError(f"two [[{kind}]] analyses have the same name")
         return self
 
 

@@ -1,0 +1,3 @@
+"""The interval-timing simulation."""
+
+COMMANDS = ()
