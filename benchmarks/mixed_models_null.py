@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.stats import binom
 from threadpoolctl import threadpool_limits
 
+from behaviour.statistics.correlations import correlate
 from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.model import design_for, fit_outcome
 from behaviour.statistics.tidy import f_test
@@ -78,16 +79,29 @@ def false_positives(rows, outcomes, random, df):
     return (p < 0.05).mean()
 
 
-def when_litters_differ_in_response(n_studies):
-    """What "reduced" assumes away: a response SD of 0.3 between litters."""
+def when_litters_differ(factor, sd, term, n_studies):
+    """What "reduced" assumes away: litters that differ in the effect of a factor."""
     rng, scenario = np.random.default_rng(len(SCENARIOS)), SCENARIOS[1]
     rows = layout(scenario, rng)
-    ids = (2 * rows["litter"] + (rows["stress"] == "after")).to_numpy()
+    ids = rows.groupby(["litter", factor]).ngroup().to_numpy()
     outcomes = null_outcomes(scenario, rows, n_studies, rng)
-    outcomes += rng.normal(0, 0.3, (n_studies, ids.max() + 1))[:, ids]
+    outcomes += rng.normal(0, sd, (n_studies, ids.max() + 1))[:, ids]
     for random in ("design", "reduced"):
-        share = false_positives(rows, outcomes, random, "kenward-roger")["treatment:stress"]
-        print(f'If litters differ in response, treatment:stress with "{random}": {share:.1%}')
+        share = false_positives(rows, outcomes, random, "kenward-roger")[term]
+        print(f'If litters differ in {factor} (SD {sd}), {term} with "{random}": {share:.1%}')
+
+
+def correlations_among_littermates(n_studies):
+    """Two unrelated variables in 12 litters of 4; litters hold a share of each one's variance."""
+    rng, animals = np.random.default_rng(0), pd.DataFrame({"litter": np.arange(48) // 4})
+    for share in (0.0, 0.4, 0.7):
+        p = []
+        for _ in range(n_studies):
+            shared = rng.normal(0, share**0.5, (12, 2))[animals["litter"]]
+            pair = pd.DataFrame(shared + rng.normal(0, (1 - share) ** 0.5, (48, 2)))
+            p.append([correlate(pair, animals=known)["p.value"][0] for known in (animals, None)])
+        ours, plain = (np.array(p) < 0.05).mean(axis=0)
+        print(f"Correlations, litters' share {share}: {ours:.1%}; ignoring litters {plain:.1%}")
 
 
 def main():
@@ -116,7 +130,9 @@ def main():
         print(f"{len(outside)} of {len(rate)} tests are {side} that band.")
         for (name, term), share in outside.items():
             print(f"  {name}, {term}: {share:.1%}")
-    when_litters_differ_in_response(n_studies)
+    when_litters_differ("stress", 0.3, "treatment:stress", n_studies)
+    when_litters_differ("sex", 0.8, "sex:treatment", n_studies)
+    correlations_among_littermates(n_studies)
     return int((rate > high).any())
 
 

@@ -49,8 +49,9 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
 
     By "design", that is an intercept for the litter, the animal, and the animal in each condition
     (time point, or factor that changes within animals) that it has several rows in, since animals
-    differ in their response; and likewise for the litter in each condition, which "reduced"
-    leaves out. A covariate that changes within animals gets a random slope.
+    differ in their response. Litters differ too, so the same goes for the litter in each condition
+    and in each level of a factor that parts littermates, such as sex; "reduced" leaves those out.
+    A covariate that changes within animals gets a random slope.
     """
     units = unit_columns(rows)
     if formula.random or rule == "none" or rows.empty:
@@ -62,7 +63,9 @@ def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomP
     if rule != "animal" and "animal" in units:
         terms[-1:] = _animal_terms(formula, rows, units)
     if rule == "design" and "litter" in units:
-        terms += [RandomTerm((units["litter"], *t.group[1:])) for t in terms if t.group[1:]]
+        conditions = [(), *(term.group[1:] for term in terms if term.group[1:])]
+        parts = _subsets(_factors_within_litters(formula, rows, units))
+        terms += [RandomTerm((units["litter"], *a, *b)) for a in parts for b in conditions if a + b]
     # From the innermost out, so that litters of one animal leave the animal's term in place.
     kept: dict[bytes, RandomTerm] = {}
     for term in sorted(terms, key=lambda term: term.group[0] == units.get("litter")):
@@ -100,24 +103,50 @@ def confounding_notes(rows: pd.DataFrame, formula: Formula) -> list[str]:
 def _animal_terms(formula: Formula, rows: pd.DataFrame, units: dict[str, str]) -> list[RandomTerm]:
     animal = units["animal"]
     animals = group_codes(rows, [animal])
+    factors = _factor_columns(formula, rows)
+    slopes = [
+        variable
+        for variable in formula.predictors
+        if variable.column not in factors and _has_slopes(numbers(rows[variable.column]), animals)
+    ]
+    times = [units["timepoint"]] if "timepoint" in units else []
+    conditions = _dividing(rows, animal, [*times, *factors])
+    own = RandomTerm((animal,), (INTERCEPT, *_first_of_each_column(slopes)))
+    return [own, *(RandomTerm((animal, *subset)) for subset in _subsets(conditions)[1:])]
+
+
+def _factors_within_litters(
+    formula: Formula, rows: pd.DataFrame, units: dict[str, str]
+) -> list[str]:
+    """The factors that belong to an animal and differ between littermates."""
+    factors = _factor_columns(formula, rows)
+    if "animal" in units:
+        animals = group_codes(rows, [units["animal"]])
+        factors = [name for name in factors if constant_within(group_codes(rows, [name]), animals)]
+    return _dividing(rows, units["litter"], factors)
+
+
+def _factor_columns(formula: Formula, rows: pd.DataFrame) -> list[str]:
+    """The factors, then the columns of numbers that code one as 0 and 1."""
     factors = [v.column for v in formula.predictors if is_factor(v, rows)]
-    slopes = []
-    for variable in formula.predictors:
-        if not is_factor(variable, rows):
-            values = numbers(rows[variable.column])
-            if len(np.unique(values)) == 2:  # A factor coded as 0 and 1.
-                factors.append(variable.column)
-            elif _has_slopes(values, animals):
-                slopes.append(variable)
-    conditions: dict[bytes, str] = {}
-    for column in [*([units["timepoint"]] if "timepoint" in units else []), *factors]:
-        cells = group_codes(rows, [animal, column])
-        if count(cells) > count(animals) and rows[column].notna().all():
-            conditions.setdefault(cells.tobytes(), column)
-    terms = [RandomTerm((animal,), (INTERCEPT, *_first_of_each_column(slopes)))]
-    for size in range(1, len(conditions) + 1):
-        terms += [RandomTerm((animal, *c)) for c in combinations(conditions.values(), size)]
-    return terms
+    others = [v.column for v in formula.predictors if not is_factor(v, rows)]
+    return factors + [name for name in others if len(np.unique(numbers(rows[name]))) == 2]
+
+
+def _dividing(rows: pd.DataFrame, unit: str, columns: Sequence[str]) -> list[str]:
+    """The columns that divide a unit's rows, each in a way of its own."""
+    n_units = count(group_codes(rows, [unit]))
+    found: dict[bytes, str] = {}
+    for column in columns:
+        cells = group_codes(rows, [unit, column])
+        if count(cells) > n_units and rows[column].notna().all():
+            found.setdefault(cells.tobytes(), column)
+    return list(found.values())
+
+
+def _subsets(columns: Sequence[str]) -> list[tuple[str, ...]]:
+    """From the empty one up."""
+    return [each for size in range(len(columns) + 1) for each in combinations(columns, size)]
 
 
 def _has_slopes(values: np.ndarray, animals: Codes) -> bool:

@@ -142,6 +142,10 @@ class _Layout:
         self._rows = rows = design.rows
         self._factors = [v.codes for v in design.fixed.values.values() if isinstance(v, Factor)]
         terms = sorted(design.components, key=lambda component: count(component.groups))
+        predictors = {variable.column for variable in design.formula.variables}
+        # A litter's females, or an animal under stress, are not units of their own.
+        parts = [c for c in terms if _is_part(c.term, terms, predictors)]
+        terms = [c for c in terms if not any(c is part for part in parts)]
         named = unit_columns(rows)
         if "animal" in named:
             self._animals = group_codes(
@@ -160,7 +164,6 @@ class _Layout:
         self._has_litters = bool(above)
         # A grouping column that is not a predictor names a litter, an animal or a part of one,
         # unless it is a condition that littermates share.
-        predictors = {variable.column for variable in design.formula.variables}
         predictors |= {name for c in wide for name in c.term.group[len(above[0].term.group) :]}
         self._ids = [c for c in design.formula.columns if c not in predictors]
 
@@ -210,6 +213,12 @@ class _Layout:
 def _is_within(term: RandomTerm, litters: Sequence[Component]) -> bool:
     """Whether the term is the litter's own, or the litter in some condition."""
     return any(term.group[: len(c.term.group)] == c.term.group for c in litters)
+
+
+def _is_part(term: RandomTerm, others: Sequence[Component], predictors: set[str]) -> bool:
+    """Whether the term is another one divided by predictors alone."""
+    whole = tuple(name for name in term.group if name not in predictors)
+    return whole != term.group and any(c.term.group == whole for c in others)
 
 
 def _in_turn(groups: Sequence[Sequence[Item]]) -> Iterator[Item]:

@@ -15,6 +15,7 @@ import pandas as pd
 from behaviour.statistics.analysis import Analysis
 from behaviour.statistics.correlations import MAX_EXACT_ANIMALS, MIN_DF, NORMALITY_LEVEL
 from behaviour.statistics.formula import Formula, RandomTerm, Term, Variable, quote
+from behaviour.statistics.layout import unit_columns
 from behaviour.statistics.means import Comparison, simple_comparisons
 from behaviour.statistics.variables import count, group_codes, is_factor, read_factor, with_levels
 
@@ -72,18 +73,38 @@ x <- c($x)
 y <- c($y)
 pairs <- if (is.null(y)) t(combn(x, 2)) else cbind(rep(x, each = length(y)), y)
 
+rows$$.litter <- ifelse(is.na($litter), -seq_len(nrow(rows)), match($litter, $litter))
+
+# A variable's covariance between animals, with the litters' share found by the method of moments.
+covariance <- function(v, basis, litter) {
+  B <- qr.resid(basis, diag(length(v)))
+  K <- B %*% outer(litter, litter, "==") %*% B
+  v <- v / sqrt(sum(v^2))
+  spread <- sum(B * B) * sum(K * K) - sum(B * K)^2
+  share <- if (spread > 1e-6) (sum(B * B) * sum(v * K %*% v) - sum(B * K)) / spread else 0
+  share <- min(max(share, 0), 1 / abs(sum(B * K)))
+  share * K + (1 - share * sum(B * K)) / sum(B * B) * B
+}
+
 correlate <- function(a, b, method = "$method") {
-  d <- na.omit(rows[unique(c(a, b, all.vars(control)))])
+  d <- na.omit(rows[unique(c(a, b, ".litter", all.vars(control)))])
   basis <- qr(model.matrix(control, d))
   df <- nrow(d) - 1 - basis$$rank
   if (df < $min_df || sd(d[[a]]) == 0 || sd(d[[b]]) == 0) return(NULL)
   normal <- function(v) shapiro.test(qr.resid(basis, v))$$p.value >= $level
   if (method == "auto") method <- if (normal(d[[a]]) && normal(d[[b]])) "pearson" else "spearman"
   values <- if (method == "spearman") rank else identity
-  r <- cor(qr.resid(basis, values(d[[a]])), qr.resid(basis, values(d[[b]])))
-  p <- 2 * pt(-abs(r) * sqrt(df / max(1 - r^2, 0)), df)
+  u <- qr.resid(basis, values(d[[a]]))
+  v <- qr.resid(basis, values(d[[b]]))
+  r <- cor(u, v)
+  # Dutilleul's (1993) degrees of freedom.
+  left <- 1 / sum(covariance(u, basis, d$$.litter) * covariance(v, basis, d$$.litter)) - 1
+  if (left <= 1 + 1e-8) return(NULL)
+  p <- 2 * pt(-abs(r) * sqrt(left / max(1 - r^2, 0)), left)
   exact <- nrow(d) <= $exact && basis$$rank == 1 && !anyDuplicated(d[[a]]) && !anyDuplicated(d[[b]])
-  if (method == "spearman" && exact) p <- cor.test(d[[a]], d[[b]], method = "spearman")$$p.value
+  if (method == "spearman" && exact) {
+    p <- max(cor.test(d[[a]], d[[b]], method = "spearman")$$p.value, if (left < df - 1e-8) p)
+  }
   data.frame(x = a, y = b, method, n = nrow(d), estimate = r, p.value = p)
 }
 correlations <- do.call(rbind, Map(correlate, pairs[, 1], pairs[, 2]))
@@ -122,7 +143,9 @@ def correlation_script(
     rows: pd.DataFrame, x: list[str], y: list[str], method: str, control: Formula
 ) -> str:
     """The script for `rows`: a row per animal, with the columns `x`, `y` and the controls."""
+    litter = unit_columns(rows).get("litter")
     return Template(_CORRELATIONS).substitute(
+        litter=f"rows[[{_string(litter)}]]" if litter else "rep(NA, nrow(rows))",
         read=_read(rows, [control], [*x, *y]),
         control=_for_r(control),
         x=_strings(x),

@@ -61,7 +61,8 @@ def test_the_figure_has_a_point_for_each_animal_in_each_cell(table, results):
 def test_the_script_has_each_outcomes_model_and_keeps_labels_as_strings(table, results):
     rows = results.rows.replace({"sex": {"male": 'm"); stop("'}})
     script = model_script(rows, ANALYSIS, results.formulas)
-    start = "lmer(value ~ sex * stress + (1 | litter)"
-    assert f'"once" = {start} + (1 | litter:stress) + (1 | animal), d)' in script
-    assert f"  {start} + (1 | litter:stress) + (1 | animal) + (1 | animal:stress), d)" in script
+    start = "lmer(value ~ sex * stress + (1 | litter) + (1 | litter:stress) + (1 | litter:sex)"
+    start += " + (1 | animal) + (1 | litter:sex:stress)"
+    assert f'"once" = {start}, d)' in script
+    assert f"  {start} + (1 | animal:stress), d)" in script
     assert r'c("female", "m\"); stop(\"")' in script

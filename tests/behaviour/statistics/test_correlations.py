@@ -68,3 +68,17 @@ def test_what_cannot_be_correlated_has_a_reason(animals):
 def test_an_animals_sessions_are_averaged_on_the_test_scale():
     rows = pd.DataFrame({"animal": "007", "outcome": "beta", "value": [1, 100], "scale": "log10"})
     assert per_animal(rows).to_dict() == {"beta": {"007": pytest.approx(1.0)}}
+
+
+def test_identical_littermates_count_once(animals):
+    once = animals[["a", "b"]].head(12)
+    copies = once.loc[once.index.repeat(4)].rename_axis("litter").reset_index()
+    found = correlate(copies[["a", "b"]], method="pearson", animals=copies[["litter"]])
+    assert found["parameter"][0] == pytest.approx(10)
+    assert found["p.value"][0] == pytest.approx(stats.pearsonr(once.a, once.b).pvalue)
+
+
+def test_litters_of_one_and_unknown_litters_change_nothing(animals):
+    litters = pd.DataFrame({"litter": [*map(str, range(15)), *[None] * 15]})
+    pair = animals[["a", "b"]]
+    pd.testing.assert_frame_equal(correlate(pair, animals=litters), correlate(pair))

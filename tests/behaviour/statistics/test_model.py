@@ -126,7 +126,7 @@ def test_one_litter_for_each_treatment_cannot_test_the_treatment(rats):
     found = f_tests(rats(8), "y ~ treatment + sex")
     assert np.isnan(found["p.value"]["treatment"])
     assert "only one litter" in found.reason["treatment"]
-    assert found["den.df"]["sex"] == pytest.approx(5)
+    assert found["den.df"]["sex"] == pytest.approx(1)  # Two litters' sex differences.
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,12 @@ def test_one_litter_for_each_treatment_cannot_test_the_treatment(rats):
             "stress",
             "(1 | litter) + (1 | animal) + (1 | litter:stress)",
         ),
-        (lambda t: t.query("session == 1 and stress == 'after'"), "sex", "(1 | litter)"),
+        (
+            lambda t: t.query("session == 1 and stress == 'after'"),
+            "sex",
+            "(1 | litter) + (1 | litter:sex)",
+        ),
+        (lambda t: t.query("session == 1 and stress == 'after'"), "treatment", "(1 | litter)"),
         (lambda t: t.assign(litter=None), "sex", "(1 | animal)"),
         (lambda t: t.assign(litter=t.animal), "sex", "(1 | animal)"),
         (lambda t: t.drop(columns="litter"), "session", "(1 + session | animal)"),
@@ -157,6 +162,20 @@ def test_the_random_part_follows_the_design(rats, change, fixed, random):
     assert (
         str(fit_model(change(rats()), f"y ~ {fixed}").design.formula) == f"y ~ {fixed} + {random}"
     )
+
+
+def test_sex_by_treatment_is_a_t_test_on_the_litters_sex_differences(rats):
+    table = rats(48, sessions=1, litter_sd=20).query("stress == 'after'")
+    is_male = table.sex == "male"
+    table["y"] += (
+        5 * np.random.default_rng(0).normal(size=12)[pd.factorize(table.litter)[0]] * is_male
+    )
+    gaps = (
+        table.assign(y=table.y.where(is_male, -table.y)).groupby(["treatment", "litter"]).y.mean()
+    )
+    expected = stats.ttest_ind(gaps["control"], gaps["separated"]).pvalue
+    found = f_tests(table, "y ~ sex * treatment")["p.value"]["sex:treatment"]
+    assert found == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_default_random_part_tests_a_response_against_litters(rats):

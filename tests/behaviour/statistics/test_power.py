@@ -21,8 +21,8 @@ def test_without_litters_it_is_the_power_of_a_t_test(rats):
 @pytest.mark.parametrize(("litter_size", "n_litters"), [(None, 12), (2, 24)])
 def test_a_treatment_by_litter_has_the_power_of_a_t_test_on_litters(rats, litter_size, n_litters):
     fit = fit_model(rats(48, sessions=1, litter_sd=2), "y ~ treatment + sex")
-    litter, animal, noise = coefficients(fit).estimate.tail(3) ** 2
-    sd = np.sqrt(litter + (animal + noise / 2) * n_litters / 48)
+    litter, animal, litter_by_sex, noise = coefficients(fit).estimate.tail(4) ** 2
+    sd = np.sqrt(litter + litter_by_sex / 2 + (animal + noise / 2) * n_litters / 48)
     found = power(fit, "treatment", [48], litter_size=litter_size, difference=2, n_simulations=300)
     assert (found.litters[0], found.failed[0]) == (n_litters, 0)
     assert (
