@@ -1,0 +1,1 @@
+"""The probabilistic reward task (Kangas 2024), and policy compression on it (Bari 2025)."""

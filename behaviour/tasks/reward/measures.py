@@ -1,0 +1,173 @@
+"""Signal detection and policy compression, for many sessions at once.
+
+docs/reward-task.md and docs/policy-compression.md define each measure.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from behaviour.tasks.reward import information
+from behaviour.tasks.reward.options import LABELS, RewardOptions
+from behaviour.tasks.reward.responses import (
+    LEAN,
+    RICH,
+    Floats,
+    Integers,
+    Responses,
+    numbers,
+    share,
+)
+
+MEASURES = {
+    "trials": "Trials, omitted ones included",
+    "choices": "Trials with a response",
+    "omissions": "Trials with no response",
+    "proportion_omitted": "Omissions / trials",
+    "log_b": "Response bias toward the rich stimulus (log b)",
+    "log_d": "Discriminability (log d)",
+    "proportion_correct": "Correct responses / responses",
+    "proportion_correct_rich": "Accuracy when the rich stimulus is shown",
+    "proportion_correct_lean": "Accuracy when the lean stimulus is shown",
+    "proportion_rich": "Rich responses / responses",
+    "rewards": "Rewarded trials",
+    "rewards_rich": "Rewards on rich trials",
+    "rewards_lean": "Rewards on lean trials",
+    "reward_ratio": "Rich rewards / lean rewards",
+    "response_time": "Median time to respond (s)",
+    "response_time_rich": "Median time to respond to the rich stimulus (s)",
+    "response_time_lean": "Median time to respond to the lean stimulus (s)",
+    "response_time_correct": "Median time to make a correct response (s)",
+    "response_time_incorrect": "Median time to make an incorrect response (s)",
+    "policy_complexity": "Mutual information of stimulus and response, posterior mean (bits)",
+    "policy_complexity_plug_in": "Mutual information of the observed frequencies (bits)",
+    "reward_rate": "Rewards / responses",
+    "frontier_reward": "The highest reward rate possible at that policy complexity",
+    "inefficiency": "Frontier reward less the reward rate",
+    "expected_inefficiency": "Inefficiency without the luck of the reward draws",
+}
+
+
+def log_b(counts: ArrayLike) -> Floats:
+    """Response bias of tables shaped (..., stimulus, response), with 0.5 added to each count."""
+    odds = _log_odds_of_rich(counts)
+    return (odds[..., RICH] + odds[..., LEAN]) / 2
+
+
+def log_d(counts: ArrayLike) -> Floats:
+    """Discriminability of such tables."""
+    odds = _log_odds_of_rich(counts)
+    return (odds[..., RICH] - odds[..., LEAN]) / 2
+
+
+def _log_odds_of_rich(counts: ArrayLike) -> Floats:
+    """NaN for a stimulus that was never answered, where the added counts alone would say 0."""
+    counts = np.asarray(counts, dtype=float)
+    odds = np.log10((counts[..., RICH] + 0.5) / (counts[..., LEAN] + 0.5))
+    return np.where(counts.sum(axis=-1) > 0, odds, np.nan)
+
+
+def block_numbers(trials: pd.DataFrame, responses: Responses, block_trials: int) -> Integers:
+    """The file's own blocks in a session that marks them all, and else blocks of equal length."""
+    session, marked = responses.session, numbers(trials, "block")
+    counted = np.cumsum(~responses.correction)
+    before = (counted - ~responses.correction)[np.searchsorted(session, session)]
+    by_length = np.maximum(counted - before - 1, 0) // block_trials + 1
+    unmarked = np.bincount(session, np.isnan(marked))[session] > 0
+    return np.where(unmarked, by_length, marked).astype(np.int64)
+
+
+def session_measures(trials: pd.DataFrame, options: RewardOptions | None = None) -> pd.DataFrame:
+    """The whole-session measures as a wide table, indexed by `session_id`."""
+    responses = Responses.of(trials)
+    first = np.unique(responses.session, return_index=True)[1]
+    values = _compute(responses, responses.session, len(first), options or RewardOptions())
+    names = trials["session_id"].array.take(first)
+    return pd.DataFrame(values, index=pd.Index(names, name="session_id"))
+
+
+def measures(trials: pd.DataFrame, options: RewardOptions | None = None) -> pd.DataFrame:
+    """A row per session, block and measure; `block` is missing for the whole session.
+
+    A measure that is undefined (a reward ratio with no lean reward) has no row.
+    """
+    options, responses = options or RewardOptions(), Responses.of(trials)
+    block = block_numbers(trials, responses, options.block_trials)
+    parts = []
+    for number in (None, block):
+        key = responses.session if number is None else responses.session << 32 | number
+        _, first, group = np.unique(key, return_index=True, return_inverse=True)
+        computed = _compute(responses, group, len(first), options)
+        values = np.column_stack([computed[name] for name in MEASURES])
+        row, column = np.nonzero(~np.isnan(values))
+        whole = np.full(len(row), number is None)
+        parts.append((first[row], whole, column, values[row, column]))
+    trial, whole, column, value = (np.concatenate(each) for each in zip(*parts, strict=True))
+    order = np.argsort(responses.session[trial], kind="stable")
+    return pd.DataFrame(
+        {
+            "session_id": trials["session_id"].array.take(trial[order]),
+            "block": pd.arrays.IntegerArray(block[trial[order]].astype(np.int16), whole[order]),
+            "measure": pd.array(list(MEASURES), dtype="str").take(column[order]),
+            "value": value[order],
+        }
+    )
+
+
+def _compute(
+    responses: Responses, group: Integers, size: int, options: RewardOptions
+) -> dict[str, Floats]:
+    counts = responses.table(group, size)
+    rewards = responses.table(group, size, responses.reward).sum(axis=2)
+    shown, n = counts.sum(axis=2), counts.sum(axis=(1, 2))
+    trials = np.bincount(group, minlength=size).astype(float)
+    choices = np.bincount(group, responses.choice >= 0, size)
+    values = {
+        "trials": trials,
+        "choices": choices,
+        "omissions": trials - choices,
+        "proportion_omitted": share(trials - choices, trials),
+        "log_b": log_b(counts),
+        "log_d": log_d(counts),
+        "proportion_correct": share(np.trace(counts, axis1=1, axis2=2), n),
+        "proportion_rich": share(counts[:, :, RICH].sum(axis=1), n),
+        "rewards": rewards.sum(axis=1),
+        "reward_ratio": share(rewards[:, RICH], rewards[:, LEAN]),
+    }
+    for code, label in enumerate(LABELS):
+        values[f"proportion_correct_{label}"] = share(counts[:, code, code], shown[:, code])
+        values[f"rewards_{label}"] = rewards[:, code]
+    compression = _compression(counts, share(values["rewards"], n), options.pays)
+    return values | _response_times(responses, group) | compression
+
+
+def _response_times(responses: Responses, group: Integers) -> dict[str, Floats]:
+    correct = responses.choice == responses.stimulus
+    among = {
+        "": True,
+        "_rich": responses.stimulus == RICH,
+        "_lean": responses.stimulus == LEAN,
+        "_correct": correct,
+        "_incorrect": ~correct,
+    }
+    time = np.where(responses.scored, responses.response_time, np.nan)
+    times = {f"response_time{end}": np.where(rows, time, np.nan) for end, rows in among.items()}
+    medians = pd.DataFrame(times).groupby(group).median()
+    return {name: medians[name].to_numpy() for name in times}
+
+
+def _compression(counts: Floats, rate: Floats, pays: tuple[float, float]) -> dict[str, Floats]:
+    """Each frontier is that of the session's own mix of stimuli, which omissions can shift."""
+    shown = counts.sum(axis=2)
+    both = (shown > 0).all(axis=1)
+    estimators = (information.hutter_complexity, information.plug_in_complexity)
+    bits = np.where(both, [estimate(counts) for estimate in estimators], np.nan)
+    best = information.frontier_reward(bits, pays, share(shown[:, RICH], shown.sum(axis=1)))
+    return {
+        "policy_complexity": bits[0],
+        "policy_complexity_plug_in": bits[1],
+        "reward_rate": rate,
+        "frontier_reward": best[0],
+        "inefficiency": best[0] - rate,
+        "expected_inefficiency": np.maximum(best[1] - information.expected_reward(counts, pays), 0),
+    }

@@ -1,0 +1,32 @@
+"""How a response depends on the trial before it (Kangas et al. 2024)."""
+
+import numpy as np
+import pandas as pd
+
+from behaviour.tasks.reward.options import LABELS
+from behaviour.tasks.reward.responses import RICH, Responses, share
+
+# What a correct response on the preceding trial earned.
+OUTCOMES = ("rewarded", "unrewarded")
+CELLS = ("preceding_outcome", "preceding_stimulus", "stimulus")
+
+
+def preceding_trial_table(trials: pd.DataFrame) -> pd.DataFrame:
+    """The share of rich and of lean responses in each of the eight CELLS, over all of `trials`.
+
+    Only a trial that comes straight after a correct response in the same session counts. `arcsine`
+    is arcsin √p of the rich share, in radians; that of the lean share is π/2 less it.
+    """
+    responses = Responses.of(trials)
+    now, before = slice(1, None), slice(None, -1)
+    correct = (responses.choice == responses.stimulus) & (responses.choice >= 0)
+    counted = responses.scored[now] & (np.diff(responses.session) == 0)
+    counted &= correct[before] & ~np.isnan(responses.reward[before])
+    cell = 4 * (responses.reward[before] == 0) + 2 * responses.stimulus[before]
+    cell = (cell + responses.stimulus[now])[counted]
+    n = np.bincount(cell, minlength=8)
+    rich = share(np.bincount(cell, responses.choice[now][counted] == RICH, 8), n.astype(float))
+    cells = pd.MultiIndex.from_product([OUTCOMES, LABELS, LABELS], names=CELLS)
+    return cells.to_frame(index=False).assign(
+        n=n, proportion_rich=rich, proportion_lean=1 - rich, arcsine=np.arcsin(np.sqrt(rich))
+    )
