@@ -17,7 +17,7 @@ from behaviour.fitting.em import fit_em
 from behaviour.fitting.grid import best_cell, fit_grid
 from behaviour.fitting.map import fit_map
 from behaviour.models.catalogue import get_model
-from behaviour.models.parameters import scale_of, to_scale
+from behaviour.models.parameters import to_scale
 from benchmarks.model_animals import draw_rat, play
 from benchmarks.models_real import MAIN, WIDE
 
@@ -47,7 +47,7 @@ NULL_SCENARIOS = {
 
 
 def on_scales(estimates):
-    return {name: float(to_scale(estimates[name], scale_of(name))) for name in QL4.names}
+    return {name: float(to_scale(estimates[name], QL4.parameter(name).scale)) for name in QL4.names}
 
 
 def mean_of(fits):

@@ -21,7 +21,7 @@ from behaviour.fitting.choices import model_for
 from behaviour.fitting.em import fit_em
 from behaviour.fitting.grid import fit_grid
 from behaviour.fitting.map import fit_map, to_unbounded, weak_prior
-from behaviour.models.catalogue import MODELS, get_model
+from behaviour.models.catalogue import SIDE_MODELS, get_model
 from benchmarks import model_baselines as baselines
 from benchmarks.model_animals import draw_rat, play, real_units
 
@@ -129,7 +129,7 @@ def main():
     print(f"{'':61}{'ours':>12}{'baseline':>14}{'ratio':>9}   (times are for one unit)")
     if wanted("grid"):
         for name, units in data_sets(1 if quick else 3, quick).items():
-            for model in MODELS.values():
+            for model in SIDE_MODELS.values():
                 time_grid(name, model, units)
     rng = np.random.default_rng(2)
     rats = [np.concatenate(play(draw_rat(rng), rng)) for _ in range(8 if quick else 46)]

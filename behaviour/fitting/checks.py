@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.fitting.cases import REPEATS, Case, Part
-from behaviour.fitting.choices import from_trials
+from behaviour.fitting.choices import from_trials, used_rows
 from behaviour.fitting.prediction import trial_values
 from behaviour.models.model import Model
 from behaviour.tasks.record import get_task
@@ -20,8 +20,10 @@ def values_table(model: Model, case: Case) -> pd.DataFrame:
     tables = []
     for part in case.parts:
         trials = case.analysed(case.trials_of(part))
-        choices = from_trials(trials, get_task(case.keys["task"]).choices)
-        made = trials.loc[trials["choice"].notna(), ["session_id", "trial"]].reset_index(drop=True)
+        choices = from_trials(trials, model.layout)
+        made = trials.loc[used_rows(trials, model.layout), ["session_id", "trial"]].reset_index(
+            drop=True
+        )
         values = trial_values(as_fitted(model, part.estimates), choices, part.estimates)
         tables.append(made.assign(fit_id=part.fit_id).join(values))
     return pd.concat(tables, ignore_index=True)

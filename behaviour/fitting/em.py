@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from behaviour.errors import InputError
-from behaviour.fitting.choices import Choices, model_for
+from behaviour.fitting.choices import Choices, count_choices, model_for
 from behaviour.fitting.kernels.learner import Floats, bind
 from behaviour.fitting.kernels.posterior import OBSERVED, Prior, find_mode, log_likelihoods
 from behaviour.fitting.map import (
@@ -82,7 +82,7 @@ def fit_em(
             break
     spread = dict(zip(variants[0].names, np.sqrt(covariance.diagonal()).tolist(), strict=True))
     fits = [
-        replace(fit_from_modes(model, "em", len(choices), each), prior_sd=spread)
+        replace(fit_from_modes(model, "em", count_choices(choices), each), prior_sd=spread)
         for choices, each in zip(units, modes, strict=True)
     ]
     return Population(fits, mean, covariance, iterations, settled)
@@ -136,4 +136,4 @@ def integrated_bic(population: Population, units: Sequence[Choices], seed: int =
         each = [log_likelihoods(bind(v, choices), d) for v, d in zip(variants, draws, strict=True)]
         evidence += np.logaddexp.reduce(np.concatenate(each)) - math.log(PRIOR_DRAWS)
     n = len(population.mean)
-    return float(-2 * evidence + (n + n * (n + 1) / 2) * math.log(sum(map(len, units))))
+    return float(-2 * evidence + (n + n * (n + 1) / 2) * math.log(sum(map(count_choices, units))))

@@ -9,8 +9,9 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.cells import earlier_neighbours, multipliers, product
-from behaviour.fitting.choices import Choices, model_for
+from behaviour.fitting.choices import Choices, count_choices, model_for
 from behaviour.fitting.kernels.learner import Floats, Integers, bind
+from behaviour.fitting.kernels.logistic import UNSCORED
 from behaviour.fitting.kernels.search import settle, survey
 from behaviour.fitting.map import spread_at
 from behaviour.fitting.result import Fit, check_finite
@@ -30,6 +31,8 @@ class Grid(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _grid(model: Model) -> Grid:
+    if model.response:
+        raise InputError(f"{model.name} is a diffusion model, and has no grid. Use map or em.")
     axes = [each.grid for each in model.parameters]
     learning, weights = axes[: model.n_learning], axes[model.n_learning :]
     if (size := max(math.prod(map(len, part)) for part in (learning, weights))) > MAX_CELLS:
@@ -55,14 +58,18 @@ def best_cell(model: Model, choices: Choices) -> tuple[Floats, float]:
     _, bound, weights = survey(learner, grid.cells, grid.neighbour, grid.box, _TIGHT)
     check_finite(model, bound.sum())
     best, cell, point = settle(learner, grid.cells, grid.points, bound, weights, (-bound).argsort())
-    return np.concatenate([grid.cells[cell], grid.natural[point]]), best
+    return np.concatenate(
+        [grid.cells[cell], grid.natural[point]]
+    ), best + learner.unscored * UNSCORED
 
 
 def fit_grid(model: Model, choices: Choices) -> Fit:
     """The best cell, with the spread that tells whether each parameter is identified."""
     model = model_for(model, choices)
     values, best = best_cell(model, choices)
-    return Fit(model, "grid", len(choices), values, spread_at(model, choices, values), best)
+    return Fit(
+        model, "grid", count_choices(choices), values, spread_at(model, choices, values), best
+    )
 
 
 def likelihood_profile(model: Model, choices: Choices) -> pd.DataFrame:

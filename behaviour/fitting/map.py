@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from behaviour.fitting.choices import Choices, model_for
+from behaviour.fitting.choices import Choices, count_choices, model_for
 from behaviour.fitting.kernels.learner import Floats, bind
 from behaviour.fitting.kernels.posterior import (
     EXPECTED,
@@ -90,7 +90,7 @@ def fit_map(model: Model, choices: Choices) -> Fit:
     """The maximum a posteriori, with Laplace's standard errors. It uses no other animal's data."""
     model = model_for(model, choices)
     modes = [highest_mode(each, choices, weak_prior(each)) for each in continuous_variants(model)]
-    return fit_from_modes(model, "map", len(choices), modes)
+    return fit_from_modes(model, "map", count_choices(choices), modes)
 
 
 def fit_from_modes(model: Model, method: str, n_trials: int, modes: list[Mode]) -> Fit:

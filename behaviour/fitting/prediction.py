@@ -11,9 +11,10 @@ from behaviour.fitting.map import (
     highest_mode,
     weak_prior,
 )
-from behaviour.models.model import LEFT, RIGHT, Model
+from behaviour.models.model import Model
 from behaviour.models.parameters import from_scale
 from behaviour.models.q_learning import SENSITIVITIES
+from behaviour.models.trial import LEFT, RIGHT
 
 MAX_FOLDS = 5
 

@@ -16,7 +16,6 @@ from behaviour.fitting.map import maximum_log_likelihood
 from behaviour.fitting.methods import bic, fit_all
 from behaviour.models.model import Model
 from behaviour.models.parameters import to_scale
-from behaviour.tasks.record import get_task
 
 MAX_SIMULATIONS = 100_000
 
@@ -71,7 +70,9 @@ def _simulate(
     real = [(case, part) for case in map(Case.with_rules, cases) for part in case.parts]
     order = random.permutation(len(real))[:count]
     real = [real[index] for index in order]
-    fits = fit_all(model, method, [_choices(case, case.trials_of(part)) for case, part in real])
+    fits = fit_all(
+        model, method, [_choices(model, case, case.trials_of(part)) for case, part in real]
+    )
     turns = [
         (c, replace(part, estimates=fit.estimates))
         for (c, part), fit in zip(real, fits, strict=True)
@@ -82,7 +83,7 @@ def _simulate(
         case, part = turns.pop(0)
         if (trials := simulate_part(model, case, part, random)) is not None:
             truths.append(part.estimates)
-            units.append(_choices(case, trials.rename(columns={"session": "session_id"})))
+            units.append(_choices(model, case, trials.rename(columns={"session": "session_id"})))
             turns.append((case, part))
     if not units:
         raise InputError(
@@ -92,8 +93,8 @@ def _simulate(
     return truths, units
 
 
-def _choices(case: Case, trials: pd.DataFrame) -> Choices:
-    return from_trials(case.analysed(trials), get_task(case.keys["task"]).choices)
+def _choices(model: Model, case: Case, trials: pd.DataFrame) -> Choices:
+    return from_trials(case.analysed(trials), model.layout)
 
 
 def _agreement(draws: pd.DataFrame) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.choices import Choices
+from behaviour.fitting.choices import Choices, lacks_reward
+from behaviour.models.trial import TWO_SIDES, Layout
 
 KEYS = ("animal", "task", "timepoint")
 
@@ -22,9 +23,11 @@ class Unit:
     choices: Choices
 
 
-def split_fittable(trials: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
+def split_fittable(
+    trials: pd.DataFrame, layout: Layout = TWO_SIDES
+) -> tuple[pd.DataFrame, str | None]:
     """The trials of the sessions that record every choice's reward, and a message on the rest."""
-    lacking = trials.loc[trials["choice"].notna() & trials["reward"].isna(), "session_id"].unique()
+    lacking = trials.loc[lacks_reward(trials, layout), "session_id"].unique()
     if not len(lacking):
         return trials, None
     more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""

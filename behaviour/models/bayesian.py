@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from behaviour.models.model import LEFT, RIGHT, Model, Record, Rule, State
+from behaviour.models.model import Model, Record, Rule, State
 from behaviour.models.parameters import HAZARD, MEMORY, PRIOR_A, PRIOR_B
+from behaviour.models.trial import LEFT, RIGHT
 
 POINTS = 50
 Q = (np.arange(POINTS) + 0.5) / POINTS

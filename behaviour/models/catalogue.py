@@ -7,7 +7,16 @@ from functools import cache
 from pathlib import Path
 
 from behaviour.errors import InputError
-from behaviour.models import bayesian, q_learning
+from behaviour.models import (
+    bayesian,
+    choice_value,
+    compression,
+    diffusion,
+    pavlovian,
+    q_learning,
+    reward,
+    stimulus,
+)
 from behaviour.models.model import Model
 from behaviour.models.parameters import CARRY_OVER, SIDE_BIAS
 
@@ -22,7 +31,10 @@ THESIS_MODELS = (
     bayesian.BL_PRIOR,
 )
 BASELINE = q_learning.NO_LEARNING
-MODELS = {model.name: model for model in (*THESIS_MODELS, BASELINE)}
+# Those that need nothing but a side and its reward.
+SIDE_MODELS = {model.name: model for model in (*THESIS_MODELS, BASELINE)}
+_FAMILIES = (stimulus, diffusion, reward, compression, pavlovian, choice_value)
+MODELS = SIDE_MODELS | {model.name: model for family in _FAMILIES for model in family.MODELS}
 
 _NAME = re.compile(
     r"(?:(?P<file>.+\.py):)?(?P<base>[\w-]+)(?P<added>(?:\+\w+)*)(?:\((?P<fixed>.*)\))?"
@@ -79,7 +91,8 @@ def _with_term(model: Model, term: str) -> Model:
     if term == "bias" and SIDE_BIAS.name not in model.names:
         return replace(model, terms=(*model.terms, SIDE_BIAS))
     if term == "carry" and model.learning and CARRY_OVER.name not in model.names:
-        return replace(model, learning=(*model.learning, CARRY_OVER))
+        fixed = {name: value for name, value in model.fixed.items() if name != CARRY_OVER.name}
+        return replace(model, learning=(*model.learning, CARRY_OVER), fixed=fixed)
     raise InputError(
         f"Cannot add +{term} in {model.name!r}. A model takes +bias if it has no side bias yet, "
         "and +carry if it learns, each once."

@@ -3,6 +3,7 @@
     log-odds(left) = Σ weight · (value_left − value_right) + kappa · previous + side_bias
 
 For fixed learning parameters this is a logistic regression, which the fitting methods rely on.
+In a diffusion model the same sum is the drift.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,23 +14,16 @@ from typing import Any
 import numpy as np
 
 from behaviour.errors import InputError
-from behaviour.models.parameters import BETA, CARRY_OVER, KAPPA, SIDE_BIAS, Parameter
-
-LEFT, RIGHT = 0, 1
-SIDES = ("left", "right")
-
-# What a rule sees of a trial. `sign` is +1 for left and −1 for right, or 0 for a trial that the
-# animal learns from but that is held out of the fit. `previous` is +1 after a left choice, −1
-# after a right one, and 0 at the start of a session.
-TRIAL = np.dtype(
-    [
-        ("choice", "i8"),
-        ("reward", "f8"),
-        ("sign", "f8"),
-        ("previous", "f8"),
-        ("starts_session", "i8"),
-    ]
+from behaviour.models.parameters import (
+    BETA,
+    CARRY_OVER,
+    DIFFUSION,
+    KAPPA,
+    SIDE_BIAS,
+    WHOLE,
+    Parameter,
 )
+from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, TWO_SIDES, Layout  # noqa: F401
 
 # A rule's functions are compiled, so they take records whose fields are known only then.
 Record = Any
@@ -39,6 +33,10 @@ State = Any
 def start_level(p: Record, state: State) -> None:
     """Both sides start at the start value."""
     state[LEFT] = state[RIGHT] = p.start_value
+
+
+def look_at_nothing(p: Record, state: State, trial: Record) -> None:
+    """The values do not depend on what the trial shows."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,11 @@ class Rule:
     `state` holds `size` numbers. It opens with the values of left and right, one such pair for
     each of the model's weights. `carried` is how many of the leading numbers `carry_over` applies
     to (all by default); the rest start afresh in each session.
+
+    `look(p, state, trial)` runs before each choice, and writes those pairs from the rest of the
+    state and from what the trial shows, but never from its choice or reward. `learn` finds them as
+    it left them. `needs` names the optional fields of TRIAL that the rule reads, and `stimuli` is
+    how many stimuli its state has room for.
     """
 
     learn: Callable[[Record, State, Record], None]
@@ -59,6 +62,9 @@ class Rule:
     start: Callable[[Record, State], None] = start_level
     size: int = 2
     carried: int | None = None
+    look: Callable[[Record, State, Record], None] = look_at_nothing
+    needs: tuple[str, ...] = ()
+    stimuli: int = 2
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -71,7 +77,9 @@ class Model:
     """A rule with its `learning` parameters, a weight for each pair of values, and `terms`.
 
     `terms` may hold KAPPA and SIDE_BIAS. `fixed` holds parameters, or other inputs of the rule,
-    at a value. `shared` makes one parameter serve for an input of another name.
+    at a value. `shared` makes one parameter serve for an input of another name. With
+    `weights=(WHOLE,)`, the rule's own `state[LEFT] − state[RIGHT]` is the log-odds.
+    `response=DIFFUSION` makes it a diffusion model of choices and their times.
     """
 
     name: str
@@ -81,8 +89,14 @@ class Model:
     terms: tuple[Parameter, ...] = (KAPPA,)
     fixed: Mapping[str, float] = field(default_factory=dict)
     shared: Mapping[str, str] = field(default_factory=dict)
+    response: tuple[Parameter, ...] = ()
+    layout: Layout = TWO_SIDES
 
     def __post_init__(self) -> None:
+        if any(each.name == WHOLE.name for each in self.weights):
+            object.__setattr__(self, "fixed", {**self.fixed, WHOLE.name: 1.0})
+        if [each.name for each in self.response] not in ([], [each.name for each in DIFFUSION]):
+            raise InputError(f"The response of {self.name} can only be DIFFUSION.")
         learning = {each.name for each in self.learning}
         for name in self.rule.reads:
             if self.shared.get(name, name) not in {*learning, *self.fixed}:
@@ -94,8 +108,8 @@ class Model:
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        """The free parameters: those of learning, then the weights, then the terms."""
-        every = (*self.learning, *self.weights, *self.terms)
+        """The free parameters: those of learning, the weights, the terms, and the response's."""
+        every = (*self.learning, *self.weights, *self.terms, *self.response)
         return tuple(each for each in every if each.name not in self.fixed)
 
     @cached_property
@@ -109,9 +123,10 @@ class Model:
 
     @cached_property
     def sources(self) -> dict[str, str | float]:
-        """For each input of the rule, then each weight and term: a free parameter or a constant."""
+        """For each input of the rule, then each other parameter: a free parameter or a constant."""
         constants = {CARRY_OVER.name: 0.0, "start_value": 0.0, **self.fixed}
-        inputs = (*self.rule.inputs, *(each.name for each in (*self.weights, *self.terms)))
+        others = (*self.weights, *self.terms, *self.response)
+        inputs = (*self.rule.inputs, *(each.name for each in others))
         names = {each: self.shared.get(each, each) for each in inputs}
         return {
             each: name if name in self.names else float(constants[name])
@@ -126,7 +141,7 @@ class Model:
     def fix(self, **values: float) -> "Model":
         """The same model with some parameters held at a value."""
         for name, value in values.items():
-            self.parameter(name).check(value)
+            (CARRY_OVER if name == CARRY_OVER.name else self.parameter(name)).check(value)
         return replace(self, fixed={**self.fixed, **values})
 
     def parameter(self, name: str) -> Parameter:
@@ -165,5 +180,6 @@ class Model:
             learning=tuple(map(changed, self.learning)),
             weights=tuple(map(changed, self.weights)),
             terms=tuple(map(changed, self.terms)),
+            response=tuple(map(changed, self.response)),
             fixed=self.fixed if start_value is None else {**self.fixed, "start_value": start_value},
         )

@@ -10,7 +10,7 @@ def extra_parameters(smaller: Model, larger: Model) -> int | None:
     It applies if fixing or tying continuous parameters of `larger` gives `smaller`. It does not
     where a rate is fixed at 0, as in the baseline, since other parameters then lose their meaning.
     """
-    if smaller.rule != larger.rule or smaller.weights != larger.weights:
+    if any(getattr(smaller, a) != getattr(larger, a) for a in ("rule", "weights", "response")):
         return None
     no_terms = {KAPPA.name: 0.0, SIDE_BIAS.name: 0.0}
     inner, outer = no_terms | smaller.sources, no_terms | larger.sources

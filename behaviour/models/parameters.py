@@ -143,16 +143,45 @@ SIDE_BIAS = Parameter(
     "side_bias", "identity", (0.0, 1.0), steps(-2, 2, 0.2), "Log-odds added to the left side"
 )
 
-PARAMETERS = {
-    parameter.name: parameter
-    for parameter in (
-        *(ALPHA, ALPHA_REWARD, ALPHA_NONREWARD, ALPHA_FORGET),
-        *(HAZARD, MEMORY, PRIOR_A, PRIOR_B, CARRY_OVER),
-        *(BETA, REWARD_SENSITIVITY, AVERSION_SENSITIVITY, KAPPA, SIDE_BIAS),
-    )
-}
+INVERSE_TEMPERATURE = Parameter(
+    "inverse_temperature",
+    "log",
+    (-math.log(0.3), 1.0),
+    steps(0.25, 20, 0.25),
+    "Inverse temperature: it multiplies the values, so a high one means less random choices",
+)
+STIMULUS_STICKINESS = Parameter(
+    "kappa_stimulus",
+    "identity",
+    KAPPA.prior,
+    steps(-2, 2, 0.2),
+    "Stickiness: log-odds added to the stimulus chosen last",
+)
+EXPERIENCE_DECAY = rate("experience_decay", "Share of a stimulus's experience that is kept")
+PAYOFF_DECAY = rate("payoff_decay", "Share of a stimulus's past payoffs that is kept")
+# The weight of a rule that works out the log-odds itself. It is never free.
+WHOLE = Parameter("whole", "identity", (1.0, 1.0), (1.0,))
 
+# Diffusion models are not fitted on a grid, so theirs hold one typical value.
+DRIFT = Parameter(
+    "drift", "identity", (0.0, 2.0), (1.0,), "Evidence a second toward the correct choice"
+)
+DRIFT_SCALE = Parameter(
+    "drift_scale", "log", (math.log(2), 1.0), (2.0,), "Drift for a difference in value of 1"
+)
+BOUNDARY = Parameter(
+    "boundary", "log", (math.log(2), 1.0), (2.0,), "Distance between the two boundaries"
+)
+START_POINT = Parameter(
+    "start_point", "logit", (0.0, 1.0), (0.5,), "Where evidence starts: above 0.5 is nearer left"
+)
+NON_DECISION_TIME = Parameter(
+    "non_decision_time", "log", (math.log(0.4), 1.0), (0.4,), "Seconds to perceive and to move"
+)
+CONTAMINANT = Parameter(
+    "contaminant", "logit", (-3.5, 1.5), (0.03,), "Share of responses that are not decisions"
+)
+DIFFUSION = (BOUNDARY, START_POINT, NON_DECISION_TIME, CONTAMINANT)
 
-def scale_of(name: str) -> Scale:
-    """The scale on which a built-in parameter is tested; "identity" for any other name."""
-    return PARAMETERS[name].scale if name in PARAMETERS else "identity"
+PARAMETERS = {each.name: each for each in list(globals().values()) if isinstance(each, Parameter)}
+del PARAMETERS[WHOLE.name]

@@ -37,11 +37,11 @@ def learn_and_forget(p: Record, state: State, trial: Record) -> None:
 Q_LEARNING = Rule(learn, reads=("alpha_reward", "alpha_nonreward"))
 FORGETTING = Rule(learn_and_forget, reads=("alpha", "alpha_forget"), size=4)
 
-_ONE_RATE = {"alpha_reward": "alpha", "alpha_nonreward": "alpha"}
+ONE_RATE = {"alpha_reward": "alpha", "alpha_nonreward": "alpha"}
 SENSITIVITIES = (REWARD_SENSITIVITY, AVERSION_SENSITIVITY)
 
-QL2 = Model("ql2", Q_LEARNING, (ALPHA,), terms=(), shared=_ONE_RATE)
-QL3 = Model("ql3", Q_LEARNING, (ALPHA,), shared=_ONE_RATE)
+QL2 = Model("ql2", Q_LEARNING, (ALPHA,), terms=(), shared=ONE_RATE)
+QL3 = Model("ql3", Q_LEARNING, (ALPHA,), shared=ONE_RATE)
 QL4 = Model("ql4", Q_LEARNING, (ALPHA_REWARD, ALPHA_NONREWARD))
 QL_FORGETTING = Model(
     "ql-forgetting", FORGETTING, (ALPHA,), SENSITIVITIES, (), shared={"alpha_forget": "alpha"}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numba
 
-from behaviour.models import model
+from behaviour.models import diffusion, trial
 
 # Sums may be reordered, which lets loops use vector instructions. NaN and infinity keep their
 # meaning.
@@ -31,7 +31,10 @@ def digest(contents: Iterable[bytes]) -> str:
 
 SOURCES = digest(
     path.read_bytes()
-    for path in (*sorted(Path(__file__).parent.glob("*.py")), Path(model.__file__))
+    for path in (
+        *sorted(Path(__file__).parent.glob("*.py")),
+        *(Path(str(module.__file__)) for module in (trial, diffusion)),
+    )
 )
 
 

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from behaviour.errors import InputError
 from behaviour.fitting.kernels.jit import inner, kernel
 from behaviour.fitting.kernels.rules import advance, compile_rule
+from behaviour.fitting.kernels.wiener import compile_passages
 from behaviour.models.model import Model
 from behaviour.models.parameters import KAPPA
+from behaviour.models.trial import NUMBER_FIELDS, STIMULUS_FIELDS
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -17,7 +20,7 @@ Integers = NDArray[np.int64]
 LANES = 8
 IDENTITY, LOG, LOGIT = range(3)
 _SCALES = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
-# The columns of `Learner.wiring`, which has a row for each input of the rule and each weight.
+# The columns of `Learner.wiring`, which has a row for each of `Model.sources`.
 SOURCE, CONSTANT, DIVIDES, SCALE = range(4)
 
 
@@ -32,11 +35,16 @@ class Learner(NamedTuple):
     p: Floats  # (lanes, inputs)
     state: Floats  # (lanes, 2, size)
     design: Floats  # (lanes, weights, trials), signed so that positive favours the choice made
+    unscored: int  # trials whose sign is 0
+    passages: int  # the address of the diffusion likelihood, or 0 for a model of choices alone
+    scores: Floats  # what that fills
 
 
 def bind(model: Model, trials: NDArray[np.void]) -> Learner:
     """`trials` is a contiguous array of TRIAL records."""
     address, wiring = _wire(model)
+    if model.rule.needs:
+        trials = _with_needs(model, trials)
     lanes, n_values = max(LANES, model.n_learning + 1), len(model.weights)
     design = np.empty((lanes, n_values + len(model.terms), len(trials)))
     for row, term in enumerate(model.terms, start=n_values):
@@ -45,7 +53,39 @@ def bind(model: Model, trials: NDArray[np.void]) -> Learner:
         )
     p = np.empty((lanes, len(model.rule.inputs)))
     state = np.empty((lanes, 2, model.rule.size))
-    return Learner(address, model.n_learning, n_values, wiring, trials, p, state, design)
+    unscored = len(trials) - int(np.count_nonzero(trials["sign"]))
+    passages = compile_passages().address if model.response else 0
+    scores = np.empty(5 * len(trials) if passages else 0)
+    return Learner(
+        address, model.n_learning, n_values, wiring, trials, p, state, design,
+        unscored, passages, scores,
+    )  # fmt: skip
+
+
+def _with_needs(model: Model, trials: NDArray[np.void]) -> NDArray[np.void]:
+    """Check that the trials hold what the rule reads, and number their stimuli from 0."""
+    for name in model.rule.needs:
+        lacking = ~np.isfinite(trials[name]) if name in NUMBER_FIELDS else trials[name] < 0
+        if name not in STIMULUS_FIELDS:  # these index the state, so even watched trials need them
+            lacking &= trials["watched"] == 0
+        if lacking.any():
+            raise InputError(
+                f"{model.name} needs the column {getattr(model.layout, name) or name} in every "
+                f"trial, and it is missing in {lacking.sum()} of {len(trials)}."
+            )
+    shown = [name for name in STIMULUS_FIELDS if name in model.rule.needs]
+    if not any((trials[name] >= model.rule.stimuli).any() for name in shown):
+        return trials
+    found, codes = np.unique([trials[name] for name in shown], return_inverse=True)
+    if len(found) > model.rule.stimuli or model.layout.stimuli:
+        raise InputError(
+            f"{model.name} has room for {model.rule.stimuli} stimuli in one fit, and these trials "
+            f"show {len(found)}, or others than its own. Fit fewer sessions together."
+        )
+    trials = trials.copy()
+    for name, numbered in zip(shown, codes, strict=True):
+        trials[name] = numbered
+    return trials
 
 
 @lru_cache(maxsize=256)
@@ -78,6 +118,18 @@ def load(learner: Learner, natural: Floats, weights: Floats) -> None:
         learner.p[0, i] = wired(learner.wiring, i, natural)
     for k in range(len(weights)):
         weights[k] = wired(learner.wiring, n_inputs + k, natural)
+
+
+@inner
+def response(learner: Learner, natural: Floats) -> tuple[float, float, float, float]:
+    """A diffusion model's boundary, start point, non-decision time and contaminant share."""
+    wiring, row = learner.wiring, len(learner.wiring) - 4
+    return (
+        wired(wiring, row, natural),
+        wired(wiring, row + 1, natural),
+        wired(wiring, row + 2, natural),
+        wired(wiring, row + 3, natural),
+    )
 
 
 @inner

@@ -11,6 +11,7 @@ from behaviour.fitting.kernels.learner import Floats
 
 # A product of this many factors between 1 and 2 cannot overflow.
 _BLOCK = 1000
+UNSCORED = math.log(2)
 
 
 @inner
@@ -26,15 +27,24 @@ def _exp_of_minus(size: float) -> float:
 
 
 @inner
-def log_likelihood(design: Floats, weights: Floats, surprise: Floats) -> float:
-    """Also fills `surprise` with the probability of the side that was not chosen."""
-    n_trials = len(surprise)
-    for t in range(n_trials):
-        surprise[t] = 0.0
+def weigh(design: Floats, weights: Floats, result: Floats) -> None:
+    """Each trial's log-odds of the choice made, or its drift toward it."""
+    for t in range(len(result)):
+        result[t] = 0.0
     for k in range(len(weights)):
         weight = weights[k]
-        for t in range(n_trials):
-            surprise[t] += weight * design[k, t]
+        for t in range(len(result)):
+            result[t] += weight * design[k, t]
+
+
+@inner
+def log_likelihood(design: Floats, weights: Floats, surprise: Floats) -> float:
+    """Also fills `surprise` with the probability of the side that was not chosen.
+
+    A trial whose sign is 0 counts as a coin toss: UNSCORED for each takes that out again.
+    """
+    n_trials = len(surprise)
+    weigh(design, weights, surprise)
     total = 0.0
     for start in range(0, n_trials, _BLOCK):
         block = surprise[start : start + _BLOCK]

@@ -15,11 +15,13 @@ from behaviour.fitting.kernels.learner import (
     Floats,
     Learner,
     load,
+    response,
     run_lanes,
     wired,
 )
-from behaviour.fitting.kernels.logistic import information, log_likelihood, score
+from behaviour.fitting.kernels.logistic import UNSCORED, information, log_likelihood, score, weigh
 from behaviour.fitting.kernels.rules import advance
+from behaviour.fitting.kernels.wiener import passages
 
 # Rates and positive parameters stop changing beyond this on their scale: within 3e-7 of 0 or 1.
 LIMIT = 15.0
@@ -67,6 +69,50 @@ def _set_parameters(learner: Learner, x: Floats, natural: Floats, weights: Float
 
 
 @inner
+def _slope(value: float, scale: float) -> float:
+    """Of a natural value, along its unbounded scale."""
+    return 1.0 if scale == IDENTITY else value if scale == LOG else value * (1 - value)
+
+
+@inner
+def _evaluate(
+    learner: Learner, design: Floats, natural: Floats, weights: Floats, surprise: Floats
+) -> float:
+    """The log-likelihood. Fills `surprise` with its derivative in each log-odds or drift."""
+    if not learner.passages:
+        return log_likelihood(design, weights, surprise) + learner.unscored * UNSCORED
+    weigh(design, weights, surprise)
+    a, start, delay, share = response(learner, natural)
+    return passages(
+        learner.passages, learner.trials, surprise, learner.scores, a, start, delay, share
+    )
+
+
+@inner
+def _as_scores(learner: Learner, work: Work) -> None:
+    """Make the slopes of a diffusion model twice each trial's gradient, and every surprise ½.
+
+    `score` then gives the gradient, and `information` the sum of the trials' outer products.
+    """
+    wiring, slopes, surprise = learner.wiring, work.slopes, work.surprise
+    n_trials = len(surprise)
+    for j in range(len(slopes)):
+        factors, factor = slopes[j], 2.0
+        for k in range(4):
+            if wiring[len(wiring) - 4 + k, SOURCE] == j:
+                factor *= _slope(work.natural[j], wiring[len(wiring) - 4 + k, SCALE])
+                scores = learner.scores[k * n_trials :]
+                for t in range(n_trials):
+                    factors[t] = factor * scores[t]
+                break
+        else:
+            for t in range(n_trials):
+                factors[t] *= 2 * surprise[t]
+    for t in range(n_trials):
+        surprise[t] = 0.5
+
+
+@inner
 def differentiate(learner: Learner, x: Floats, work: Work) -> float:
     """The log-likelihood. Fills the slopes, surprise, natural values and weights of `work`."""
     wiring, p, design = learner.wiring, learner.p, learner.design
@@ -91,12 +137,15 @@ def differentiate(learner: Learner, x: Floats, work: Work) -> float:
         if j < 0:
             continue
         value = natural[j]
-        factor = 1.0 if scale == IDENTITY else value if scale == LOG else value * (1 - value)
+        factor = _slope(value, scale)
         if wiring[n_inputs + k, DIVIDES]:
             factor /= -value * value
         for t in range(n_trials):
             slopes[j, t] = factor * design[0, k, t]
-    return log_likelihood(design[0], weights, work.surprise)
+    total = _evaluate(learner, design[0], natural, weights, work.surprise)
+    if learner.passages:
+        _as_scores(learner, work)
+    return total
 
 
 @inner
@@ -287,5 +336,7 @@ def log_likelihoods(learner: Learner, points: Floats) -> Floats:
         for lane in range(count):
             for k in range(n_weights):
                 weights[k] = wired(learner.wiring, n_inputs + k, points[first + lane])
-            result[first + lane] = log_likelihood(learner.design[lane], weights, surprise)
+            result[first + lane] = _evaluate(
+                learner, learner.design[lane], points[first + lane], weights, surprise
+            )
     return result

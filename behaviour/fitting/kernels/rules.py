@@ -14,7 +14,8 @@ from numba.extending import intrinsic, register_jitable
 
 from behaviour.errors import InputError
 from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, digest
-from behaviour.models.model import LEFT, RIGHT, TRIAL, Rule
+from behaviour.models.model import Rule
+from behaviour.models.trial import LEFT, RIGHT, TRIAL
 
 _SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 6)
 
@@ -23,7 +24,7 @@ _SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 6)
 def compile_rule(rule: Rule, n_values: int) -> Any:
     """The compiled loop over trials for a rule whose state opens with `n_values` pairs."""
     _rehearse(rule)
-    learn, start = _jitable(rule.learn), _jitable(rule.start)
+    learn, start, look = _jitable(rule.learn), _jitable(rule.start), _jitable(rule.look)
     inputs = np.dtype([(name, "f8") for name in rule.inputs])
     carried = rule.size if rule.carried is None else rule.carried
 
@@ -49,14 +50,16 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
                         now[i] = fresh[i] + p[lane].carry_over * gained
             sign = trials[t].sign
             for lane in range(lanes):
+                look(p[lane], state[lane, 0], trials[t])
                 for k in range(n_values):
                     design[lane, k, t] = sign * (state[lane, 0, 2 * k] - state[lane, 0, 2 * k + 1])
 
-    files = [Path(inspect.getfile(function)) for function in (learn, start)]
+    files = [Path(inspect.getfile(function)) for function in (learn, start, look)]
     on_disk = all(file.is_file() for file in files)  # a rule typed at a prompt is not cached
     if on_disk:
         # A cache file for each rule, or two processes that compile at once could swap their code.
-        identity = repr((learn.__qualname__, start.__qualname__, inputs, carried, n_values))
+        names = [function.__qualname__ for function in (learn, start, look)]
+        identity = repr((names, inputs, carried, n_values))
         contents = [identity.encode(), *(file.read_bytes() for file in files)]
         run.__qualname__ += f"_{SOURCES}_{digest(contents)}"
     try:
@@ -70,11 +73,13 @@ def _rehearse(rule: Rule) -> None:
     p = np.ones(1, [(name, "f8") for name in rule.inputs]).view(np.recarray)[0]
     trials = np.zeros(4, TRIAL).view(np.recarray)
     trials.choice, trials.reward = [LEFT, LEFT, RIGHT, RIGHT], [0, 1, 0, 1]
+    trials.stimulus[::2] = trials.other_stimulus[1::2] = rule.stimuli - 1
     state = np.zeros(rule.size)
     try:
         with np.errstate(all="ignore"):
             rule.start(p, state)
             for trial in trials:
+                rule.look(p, state, trial)
                 rule.learn(p, state, trial)
     except Exception as error:
         raise InputError(

@@ -163,11 +163,11 @@ def _play(
     model: Model, parameters: Mapping[str, float], plan: Plan, random: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
     from behaviour.fitting.kernels.learner import bind
+    from behaviour.fitting.simulation import habits_of
     from behaviour.tasks.reversal.agent import play
 
     natural = model.vector(parameters)
-    values = {**model.fixed, **parameters}
-    habits = np.array([values.get("kappa", 0), values.get("side_bias", 0)], dtype=float)
+    habits = habits_of(model, parameters)
     total = len(plan.better)
     learner = bind(model, np.zeros(total, TRIAL))
     needed, window = (plan.rule.correct, plan.rule.window) if plan.rule else (0, 0)

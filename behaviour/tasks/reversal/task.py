@@ -1,7 +1,7 @@
 """The record of the reversal task."""
 
-from behaviour.models.catalogue import MODELS
-from behaviour.models.model import SIDES
+from behaviour.models.catalogue import SIDE_MODELS
+from behaviour.models.trial import SIDES
 from behaviour.tasks.record import Task
 from behaviour.tasks.reversal.curves import plot_curves, reversal_curve
 from behaviour.tasks.reversal.detection import find_rule
@@ -26,7 +26,7 @@ REVERSAL = Task(
     measures=measures,
     quality_flags=flags,
     truncate=up_to_reversal,
-    models=tuple(MODELS),
+    models=tuple(SIDE_MODELS),
     main_model="ql4+bias+carry",
     thesis_model="ql4",
     simulate=simulate_sessions,

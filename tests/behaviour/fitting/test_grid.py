@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from behaviour.errors import InputError
 from behaviour.fitting.choices import from_arrays, model_for
 from behaviour.fitting.grid import fit_grid, likelihood_profile
-from behaviour.models.catalogue import MODELS, get_model
+from behaviour.models.catalogue import SIDE_MODELS, get_model
 from behaviour.models.parameters import steps
 from benchmarks import model_baselines as brute
 from benchmarks.model_animals import draw_rat, play
 
-NAMES = [*MODELS, "ql4+bias+carry", "ql-forgetting+bias+carry", "bl-memory+carry"]
+NAMES = [*SIDE_MODELS, "ql4+bias+carry", "ql-forgetting+bias+carry", "bl-memory+carry"]
 
 
 def thinned(name, most):
@@ -51,7 +51,7 @@ def test_any_choices_give_the_cell_that_brute_force_finds(name, rows):
     assert_exact(thinned(name, 20_000), from_arrays(choice, reward, np.cumsum(chance == 15)))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", SIDE_MODELS)
 def test_the_whole_default_grid_agrees(name):
     assert_exact(get_model(name), rat(1, n_sessions=1, n_trials=40 if name == "bl-prior" else 120))
 

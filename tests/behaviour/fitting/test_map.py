@@ -20,13 +20,13 @@ from behaviour.fitting.map import (
 )
 from behaviour.fitting.methods import summarise_one
 from behaviour.fitting.prediction import held_out_log_likelihood, trial_values
-from behaviour.models.catalogue import MODELS, get_model
+from behaviour.models.catalogue import SIDE_MODELS, get_model
 from benchmarks import model_baselines as plain
 from benchmarks.model_animals import draw_rat, play
 from benchmarks.models_real import missed_peaks
 from benchmarks.models_recovery import NULL_SCENARIOS, false_positives, recovery
 
-CONTINUOUS = [*(name for name in MODELS if name != "bl-memory"), "ql4+bias+carry", "bl+carry"]
+CONTINUOUS = [*(name for name in SIDE_MODELS if name != "bl-memory"), "ql4+bias+carry", "bl+carry"]
 
 
 def rats(count, seed=0, **task):
@@ -84,7 +84,7 @@ def test_a_memory_is_the_best_of_the_ten():
     assert fit.estimates == fixed[best].estimates | {"memory": best + 1}
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", SIDE_MODELS)
 def test_the_maximum_likelihood_is_at_least_the_best_cell(name):
     for choices in rats(4, seed=2):
         maximum = maximum_log_likelihood(fit_map(get_model(name), choices), choices)
@@ -104,7 +104,7 @@ def test_criteria_use_the_maximum_likelihood():
 
 @given(
     st.lists(st.tuples(st.integers(0, 1), st.integers(0, 1)), min_size=1, max_size=50),
-    st.sampled_from(sorted(MODELS)),
+    st.sampled_from(sorted(SIDE_MODELS)),
 )
 def test_any_choices_give_finite_estimates(rows, name):
     summary = summarise_one(get_model(name), "map", from_arrays(*np.array(rows).T))

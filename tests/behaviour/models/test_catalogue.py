@@ -12,7 +12,7 @@ from behaviour.fitting.map import log_likelihood
 from behaviour.fitting.methods import fit_all, fit_one
 from behaviour.models.catalogue import get_model
 from behaviour.models.nesting import extra_parameters
-from behaviour.models.parameters import from_scale, scale_of, to_scale
+from behaviour.models.parameters import from_scale, to_scale
 from behaviour.tasks.reversal.simulation import simulate_sessions
 
 DOCS = Path(__file__).parents[3] / "docs/models.md"
@@ -74,7 +74,6 @@ def test_which_models_are_nested(smaller, larger, df):
 
 
 def test_scales():
-    assert [scale_of(name) for name in ("alpha", "beta", "kappa")] == ["logit", "log", "identity"]
     assert to_scale(0.75, "logit") == pytest.approx(np.log(3))
     assert from_scale(np.log(3), "logit") == pytest.approx(0.75)
 
