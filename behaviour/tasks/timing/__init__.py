@@ -1,0 +1,1 @@
+"""Interval timing: TD learners on microstimuli, raised with unpredictably timed rewards."""
