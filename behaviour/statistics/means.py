@@ -44,7 +44,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class _Functions:
+class LinearFunctions:
     """Linear functions of the coefficients. `families` has (rows, means compared) for each run."""
 
     labels: dict[str, pd.api.extensions.ExtensionArray]
@@ -83,7 +83,7 @@ def marginal_means(fit: Fit, comparisons: Sequence[Comparison] | None = None) ->
     """
     if comparisons is None:
         comparisons = [Comparison(factors) for factors in factor_terms(fit.design)]
-    functions = _functions(fit.design, tuple(comparisons), pairs=False)
+    functions = linear_functions(fit.design, tuple(comparisons), pairs=False)
     estimate, error, df, reasons = estimates(fit, functions.rows, functions.reasons)
     margin, scale = t_critical(df) * error, SCALES[fit.scale]
     return pd.DataFrame(
@@ -113,7 +113,7 @@ def contrasts(
     """
     if comparisons is None:
         comparisons = simple_comparisons(factor_terms(fit.design))
-    functions = _functions(fit.design, tuple(comparisons), pairs=True)
+    functions = linear_functions(fit.design, tuple(comparisons), pairs=True)
     estimate, error, df, reasons = estimates(fit, functions.rows, functions.reasons)
     t = estimate / error
     p = t_p_value(t, df)
@@ -146,7 +146,9 @@ def contrasts(
     )
 
 
-def _functions(design: Design, comparisons: tuple[Comparison, ...], *, pairs: bool) -> _Functions:
+def linear_functions(
+    design: Design, comparisons: tuple[Comparison, ...], *, pairs: bool
+) -> LinearFunctions:
     """The means or their differences, worked out once for a design."""
     if (comparisons, pairs) in design.memo:
         return design.memo[comparisons, pairs]
@@ -171,7 +173,7 @@ def _functions(design: Design, comparisons: tuple[Comparison, ...], *, pairs: bo
     rows = np.vstack(blocks)
     rows[np.abs(rows) < 1e-14 * np.abs(design.fixed.matrix).max(axis=0)] = 0
     columns = {n: pd.array([row[i] for row in labels], "str") for i, n in enumerate(names)}
-    design.memo[comparisons, pairs] = _Functions(columns, rows, design.reasons(rows), families)
+    design.memo[comparisons, pairs] = LinearFunctions(columns, rows, design.reasons(rows), families)
     return design.memo[comparisons, pairs]
 
 
