@@ -50,9 +50,16 @@ def swap_folder(new: Path, target: Path) -> None:
 
 def visible_files(folder: Path) -> list[Path]:
     """The files below `folder`, sorted, without hidden ones and spreadsheets' lock files."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
-    )
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    files = []
+    for entry in entries:
+        if entry.name.startswith((".", "~$")):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            files += visible_files(folder / entry.name)
+        elif entry.is_file():
+            files.append(folder / entry.name)
+    return files

@@ -168,5 +168,7 @@ def _sessions_of(file: str, standing: Standing) -> tuple[list[int], int]:
     counted = sessions[sessions["file"] == file]
     elsewhere = own[~own["record"].isin(counted["record"])]
     originals = sessions.reset_index().merge(elsewhere, on=SAME_SESSION)["index"]
-    others = found.loc[found["file"] != file, SAME_SESSION].drop_duplicates()
+    # Sessions that could not be decoded have no content by which to be alike.
+    is_other = (found["file"] != file) & (standing.found["status"] == "ok")
+    others = found.loc[is_other, SAME_SESSION].drop_duplicates()
     return sorted({*counted.index, *originals}), len(own.merge(others, on=SAME_SESSION))

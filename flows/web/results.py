@@ -1,7 +1,6 @@
 """Reading a study's results while a run may be swapping them, and bundling them."""
 
 import json
-import os
 import shutil
 import tempfile
 import time
@@ -12,10 +11,11 @@ from typing import IO, Any, TypeVar
 
 import pandas as pd
 import pyarrow.parquet as pq
+from filelock import FileLock
 
 from flows.stages.publish import published_folder
 from flows.stages.record import RECORD_FILE, RunRecord
-from flows.study.files import visible_files
+from flows.study.files import atomic_path, sha256_of, visible_files
 from flows.study.folder import Study
 
 Result = TypeVar("Result")
@@ -64,20 +64,26 @@ def describe_tables(folder: Path) -> list[dict[str, Any]]:
 
 
 def bundle(study: Study, write: Callable[[Path, IO[bytes]], None]) -> tuple[IO[bytes], RunRecord]:
-    """A temporary file, which `write` fills from a copy of one run's results."""
-    with tempfile.TemporaryDirectory() as aside:
+    """The file that `write` makes of one run's results. It is kept until the next run's is made."""
+    kept = study.state / "downloads"
+    kept.mkdir(parents=True, exist_ok=True)
+    with FileLock(kept / f".{write.__name__}.lock"), tempfile.TemporaryDirectory() as aside:
         copy = Path(aside) / "results"
 
-        def read(folder: Path, record: RunRecord) -> RunRecord:
-            shutil.rmtree(copy, ignore_errors=True)
-            shutil.copytree(folder, copy)
-            return record
+        def read(folder: Path, record: RunRecord) -> tuple[Path, RunRecord]:
+            path = kept / f"{write.__name__}-{sha256_of(folder / RECORD_FILE)}"
+            if not path.exists():
+                shutil.rmtree(copy, ignore_errors=True)
+                shutil.copytree(folder, copy)
+            return path, record
 
-        record = from_one_run(study, read)
-        file = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
-        write(copy, file)
-    file.seek(0, os.SEEK_SET)
-    return file, record
+        path, record = from_one_run(study, read)
+        if not path.exists():
+            for earlier in kept.glob(f"{write.__name__}-*"):
+                earlier.unlink()
+            with atomic_path(path) as partial, partial.open("wb") as file:
+                write(copy, file)
+        return path.open("rb"), record
 
 
 def write_zip(folder: Path, file: IO[bytes]) -> None:
