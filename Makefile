@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint docs constraints
+.PHONY: setup demo test lint wheel docs constraints
 
 setup: $(INSTALLED)
 
@@ -24,6 +24,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: setup
+	$(BIN)/python -m tests.wheel
 
 docs: setup
 	$(BIN)/python docs/make_reference.py
