@@ -44,7 +44,7 @@ def inputs_digest(stage: str, run: Run, published: Study | None) -> str:
     if stage == "behaviour":
         edited = small_sources(run.study)
         del edited[SETTINGS_FILE]
-        fitting = settings.fitting, settings.hierarchical, settings.design
+        fitting = settings.tasks, settings.fitting, settings.hierarchical, settings.design
         return digest_of((edited, settings.timepoints, settings.sessions, fitting))
     scans = published.result_table("scans") if published else run.tables.get("scans")
     if scans is None or scans.empty:

@@ -16,6 +16,7 @@ from flows.study.settings.sessions import THESIS as THESIS_SESSIONS
 from flows.study.settings.sessions import SessionSettings
 from flows.study.settings.statistics import THESIS as THESIS_STATISTICS
 from flows.study.settings.statistics import StatisticsSettings
+from flows.study.settings.tasks import TaskSections
 from flows.study.settings.voxelwise import VoxelAnalysis
 
 FORMAT = 1
@@ -52,6 +53,11 @@ class Settings(Section):
     timepoints: tuple[Timepoint, ...] = ()
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     fitting: FittingSettings = Field(default_factory=FittingSettings)
+    tasks: TaskSections = Field(
+        {},
+        description="A task's own settings, as [tasks.reward]: see the page on tasks.",
+        examples=[{"reward": {"main_model": "prt-action", "surrogates": 100}}],
+    )
     hierarchical: tuple[Hierarchical, ...] = ()
     imaging: ImagingSettings = Field(default_factory=ImagingSettings)
     statistics: StatisticsSettings = Field(default_factory=StatisticsSettings)
