@@ -1,7 +1,8 @@
-"""Writes settings.md and tables.md from the code: `python docs/make_reference.py`."""
+"""Writes commands.md, settings.md and tables.md from the code: `python docs/make_reference.py`."""
 
 from pathlib import Path
 
+from flows.cli.app import app
 from flows.study.settings.file import as_toml, default_of, plain_fields, sections
 from flows.study.settings.study import THESIS
 from flows.study.tables.catalogue import TABLES
@@ -11,6 +12,17 @@ NOTICE = "<!-- Written by docs/make_reference.py. Edit the code, then run `make 
 
 def row(*cells):
     return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+
+
+def commands_page():
+    generated = app.generate_docs(output_format="markdown")
+    listed = generated[generated.index("**Commands for a study**") :].rstrip()
+    opening = (
+        "Tables go to standard output, and messages to standard error. The exit status is 0 when "
+        "all went well,\n1 when something failed or waits for a decision, and 2 for a mistyped "
+        "command."
+    )
+    return f"{NOTICE}\n# Commands\n\n{opening}\n\n{listed}\n"
 
 
 def settings_page():
@@ -71,7 +83,7 @@ def tables_page():
     return "\n".join(lines) + "\n"
 
 
-PAGES = {"settings.md": settings_page, "tables.md": tables_page}
+PAGES = {"commands.md": commands_page, "settings.md": settings_page, "tables.md": tables_page}
 
 if __name__ == "__main__":
     for file, page in PAGES.items():
