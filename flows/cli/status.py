@@ -1,12 +1,13 @@
 """The text of `rodent-pheno status`."""
 
+from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
-from flows.stages.record import read_record
+from flows.stages.record import RunRecord, read_record
+from flows.stages.sources import GONE, NEW, changed_sources
 from flows.stages.stage import Problem
 from flows.study.files import visible_files
 from flows.study.folder import Study, is_running
@@ -20,7 +21,7 @@ def print_status(study: Study) -> bool:
     out.print(f"Study {study.name}", style="bold")
     if is_running(study):
         out.print("A run is in progress.")
-    raw = [path.relative_to(study.root).as_posix() for path in visible_files(study.raw)]
+    raw = visible_files(study.raw)
     out.print(
         f"Session files: {len(raw)} taken in, {len(visible_files(study.inbox))} in the inbox. "
         f"Scanned subjects: {len(list(study.bids.glob('sub-*/')))}."
@@ -30,7 +31,7 @@ def print_status(study: Study) -> bool:
         out.print("There are no results yet. Make them with `rodent-pheno run`.")
         return False
     out.print(f"Last run: {record.finished:%Y-%m-%d %H:%M}. Report: {study.results}/report.html")
-    changes = _changes_since(study, record.finished.timestamp(), raw)
+    changes = _changes_since(study, record)
     if changes or "statistics" not in record.stages:
         out.print(f"The results are out of date: {', '.join(changes) or 'no statistics yet'}.")
     _print_statuses(out, "Sessions", study.result_table("sessions"), "session_id")
@@ -50,17 +51,23 @@ def print_problems(problems: Sequence[Problem], out: Console) -> None:
         _print_lines(out, [f"{problem.subject}: {problem.reason}" for problem in problems])
 
 
-def _changes_since(study: Study, timestamp: float, raw: list[str]) -> list[str]:
-    def is_newer(path: Path) -> bool:
-        return path.stat().st_mtime > timestamp + 1
-
-    edited = [study.root / "study.toml", study.decisions, *study.root.glob("animals.*")]
-    changes = [f"{path.name} was edited" for path in edited if path.exists() and is_newer(path)]
-    for folder in (study.protocols, study.atlas, study.bids):
-        if any(map(is_newer, visible_files(folder))):
+def _changes_since(study: Study, record: RunRecord) -> list[str]:
+    changed = changed_sources(study, record)
+    counts = Counter(changed.values())
+    stages = [stage for stage in record.stages.values() if stage.sources]
+    # A run of one stage keeps only those others that the edits did not touch.
+    latest = max(stages, key=lambda stage: stage.finished).sources
+    edited = [name for name, how in changed.items() if how not in (NEW, GONE, latest.get(name))]
+    changes = [f"{name} was edited" for name in edited]
+    if counts[NEW]:
+        changes.append(f"session files not yet read: {counts[NEW]}")
+    if counts[GONE]:
+        changes.append(f"files removed: {counts[GONE]}")
+    # Scans are too large to read again here.
+    for folder in (study.atlas, study.bids):
+        since = record.finished.timestamp() + 1
+        if any(path.stat().st_mtime > since for path in visible_files(folder)):
             changes.append(f"{folder.name}/ has changed")
-    if new := set(raw) - set(study.result_table("files").get("file", ())):
-        changes.append(f"session files not yet read: {len(new)}")
     return changes
 
 

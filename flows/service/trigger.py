@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flows.stages.record import RunRecord, read_record
-from flows.stages.sources import small_sources, source_name
-from flows.study.files import visible_files
+from flows.stages.sources import GONE, changed_sources
 from flows.study.folder import SETTINGS_FILE, Study
 from flows.study.intake import whole_inbox_files
 from flows.study.steps.workers import DIED
@@ -27,15 +26,11 @@ PASSING_FAULTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is
 def unpublished(study: Study) -> frozenset[str]:
     """The session files, decisions and edits that the results do not yet reflect."""
     record = read_record(study)
-    stage = record.stages.get("behaviour") if record else None
-    used = stage.sources if stage else {}
+    changed = changed_sources(study, record)
     # New settings may be half thought through: they wait for a run that someone asks for.
-    edited = small_sources(study)
-    edited.pop(SETTINGS_FILE, None)
-    changes = {f"{name} {digest}" for name, digest in edited.items() if used.get(name) != digest}
-    raw = {source_name(study, path) for path in visible_files(study.raw)}
-    changes = (changes if raw else set()) | (raw - used.keys())
-    changes |= {f"{name} is gone" for name in used if not (study.root / name).exists()}
+    changed.pop(SETTINGS_FILE, None)
+    has_sessions = any(study.raw.glob("*/*"))
+    changes = {f"{name} {how}" for name, how in changed.items() if has_sessions or how == GONE}
     changes |= _passing_faults(record) if record else set()
     refused = {problem.subject for problem in record.problems} if record else set()
     since = record.finished.timestamp() if record else 0.0

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from flows.stages.record import digest_of
+from flows.stages.record import RunRecord, digest_of
 from flows.stages.stage import Run
 from flows.study.animals import FILE_NAMES
 from flows.study.files import sha256_of, visible_files
 from flows.study.folder import SETTINGS_FILE, Study
 from flows.study.targets import known_targets
+
+NEW, GONE = "new", "gone"
 
 
 def small_sources(study: Study) -> dict[str, str]:
@@ -28,8 +30,25 @@ def data_sources(stage: str, run: Run) -> dict[str, str]:
     return {source_name(study, path): run.runner.file_digest(path) for path in paths}
 
 
+def changed_sources(study: Study, record: RunRecord | None) -> dict[str, str]:
+    """The edited files and session files that the results do not reflect.
+
+    Each maps to NEW, GONE, or its present digest if it was edited.
+    """
+    stage = record.stages.get("behaviour") if record else None
+    used = stage.sources if stage else {}
+    edited = small_sources(study)
+    raw = {source_name(study, path) for path in visible_files(study.raw)}
+    return {
+        **{name: digest for name, digest in edited.items() if used.get(name) != digest},
+        **dict.fromkeys(raw - used.keys(), NEW),
+        **dict.fromkeys(used.keys() - raw - edited.keys(), GONE),
+    }
+
+
 def source_name(study: Study, path: Path) -> str:
-    return (path.relative_to(study.root) if path.is_relative_to(study.root) else path).as_posix()
+    # Several times faster than relative_to, over thousands of files.
+    return path.as_posix().removeprefix(f"{study.root.as_posix()}/")
 
 
 def inputs_digest(stage: str, run: Run, published: Study | None) -> str:
