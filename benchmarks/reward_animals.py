@@ -67,7 +67,9 @@ class BoundedLearner:
 
     def __init__(self, p, score=0.0):
         self.alpha = p["alpha"]
-        self.beta = p["inverse_temperature"] * 10 ** (p.get("scaling_temperature", 0) * score)
+        self.beta = p["inverse_temperature"] * 10 ** (
+            p.get("scaling_inverse_temperature", 0) * score
+        )
         rate = p["alpha_perseveration"] * 10 ** (p.get("scaling_perseveration", 0) * score)
         self.rate, self.q, self.marginal = min(rate, 1), [[0.0, 0.0], [0.0, 0.0]], [0.5, 0.5]
 

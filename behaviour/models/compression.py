@@ -1,5 +1,93 @@
-"""The resource-bounded learner (Bari 2025)."""
+"""The resource-bounded learner (Bari et al. 2025, equations 1 to 3).
 
-from behaviour.models.model import Model
+π(a | s) ∝ P(a) · exp(β Q(s, a)), where P(a) follows the learner's own policy.
+"""
 
-MODELS: tuple[Model, ...] = ()
+import math
+from dataclasses import replace
+
+from behaviour.models.model import Model, Record, Rule, State
+from behaviour.models.parameters import INVERSE_TEMPERATURE, WHOLE, Parameter, steps
+from behaviour.models.reward import LAYOUT, LEAN, RICH, SLOW_ALPHA
+
+# Where things lie in the state, after the log-odds. The last three are not carried over.
+VALUE = 2
+MARGINAL = VALUE + 4
+SCORE = MARGINAL + 2
+BETA, RATE = SCORE + 1, SCORE + 2
+
+# Perseveration feeds on itself. These keep the log-odds finite when it runs away.
+_RAREST, _MOST_LOG_ODDS = 1e-100, 300.0
+_LN_10 = math.log(10)
+
+
+def start(p: Record, state: State) -> None:
+    state[MARGINAL + RICH] = state[MARGINAL + LEAN] = 0.5
+    state[BETA], state[RATE] = p.inverse_temperature, p.alpha_perseveration
+
+
+def look(p: Record, state: State, trial: Record) -> None:
+    """The trial's score x multiplies two parameters by 10^(s·x). A rate stops at 1."""
+    if p.scaled and trial.x != state[SCORE]:
+        state[SCORE], power = trial.x, _LN_10 * trial.x
+        gain = math.exp(min(p.scaling_inverse_temperature * power, _MOST_LOG_ODDS))
+        state[BETA] = p.inverse_temperature * gain
+        gain = math.exp(min(p.scaling_perseveration * power, _MOST_LOG_ODDS))
+        state[RATE] = min(p.alpha_perseveration * gain, 1.0)
+    shown = VALUE + 2 * trial.stimulus
+    habit = math.log(state[MARGINAL + RICH] / state[MARGINAL + LEAN])
+    state[RICH] = state[BETA] * (state[shown + RICH] - state[shown + LEAN]) + habit
+
+
+def learn(p: Record, state: State, trial: Record) -> None:
+    """The value moves toward the outcome, and the marginal toward the policy just followed."""
+    cell = VALUE + 2 * trial.stimulus + trial.choice
+    state[cell] += p.alpha * (trial.reward - state[cell])
+    odds = math.exp(min(state[RICH], _MOST_LOG_ODDS))
+    kept, gained = 1 - state[RATE], state[RATE] / (1 + odds)
+    state[MARGINAL + RICH] = kept * state[MARGINAL + RICH] + gained * odds + _RAREST
+    state[MARGINAL + LEAN] = kept * state[MARGINAL + LEAN] + gained + _RAREST
+
+
+def _scaling(name: str, of: str, sd: float) -> Parameter:
+    description = f"Change in log₁₀ {of} for each unit of the score"
+    return Parameter(name, "identity", (0.0, sd), steps(-2 * sd, 2 * sd, sd), description)
+
+
+ALPHA_PERSEVERATION = Parameter(
+    "alpha_perseveration",
+    "logit",
+    (-4.5, 1.5),
+    (0.0001, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5),
+    "Rate at which the habit P(response) follows the policy",
+)
+_PLAIN = (
+    replace(SLOW_ALPHA, prior=(-2.0, 1.5)),
+    ALPHA_PERSEVERATION,
+    replace(INVERSE_TEMPERATURE, prior=(math.log(5), 1.0)),
+)
+_SCALINGS = (
+    _scaling("scaling_perseveration", ALPHA_PERSEVERATION.name, 1.0),
+    _scaling("scaling_inverse_temperature", INVERSE_TEMPERATURE.name, 0.25),
+)
+_READS = (*(each.name for each in (*_PLAIN, *_SCALINGS)), "scaled")
+RESOURCE_BOUNDED = Rule(learn, _READS, start, RATE + 1, SCORE, look, needs=("stimulus",))
+
+COMPRESSION = Model(
+    "compression",
+    RESOURCE_BOUNDED,
+    _PLAIN,
+    weights=(WHOLE,),
+    terms=(),
+    fixed={"scaled": 0.0} | {each.name: 0.0 for each in _SCALINGS},
+    layout=LAYOUT,
+)
+COMPRESSION_SCALED = replace(
+    COMPRESSION,
+    name="compression-scaled",
+    rule=replace(RESOURCE_BOUNDED, needs=("stimulus", "x")),
+    learning=(*_PLAIN, *_SCALINGS),
+    fixed={"scaled": 1.0},
+)
+
+MODELS = (COMPRESSION, COMPRESSION_SCALED)

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import digamma, xlogy
 
-from behaviour.tasks.reward.options import LEAN_PAYS, RICH_PAYS
-from behaviour.tasks.reward.responses import LEAN, RICH, Floats, share
+from behaviour.models.reward import LEAN, RICH
+from behaviour.tasks.reward.responses import Floats, share
+from behaviour.tasks.reward.settings import LEAN_PAYS, RICH_PAYS
 
 PRIOR_COUNT = 0.1
 # At this β times the lean value, errors are too rare for a float to hold.

@@ -7,45 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from behaviour.models.reward import LABELS, LEAN, RICH
 from behaviour.tasks.reward import information
-from behaviour.tasks.reward.options import LABELS, RewardOptions
+from behaviour.tasks.reward.descriptions import COMPRESSION, MEASURES
 from behaviour.tasks.reward.responses import (
-    LEAN,
-    RICH,
     Floats,
     Integers,
     Responses,
     numbers,
     share,
 )
-
-MEASURES = {
-    "trials": "Trials, omitted ones included",
-    "choices": "Trials with a response",
-    "omissions": "Trials with no response",
-    "proportion_omitted": "Omissions / trials",
-    "log_b": "Response bias toward the rich stimulus (log b)",
-    "log_d": "Discriminability (log d)",
-    "proportion_correct": "Correct responses / responses",
-    "proportion_correct_rich": "Accuracy when the rich stimulus is shown",
-    "proportion_correct_lean": "Accuracy when the lean stimulus is shown",
-    "proportion_rich": "Rich responses / responses",
-    "rewards": "Rewarded trials",
-    "rewards_rich": "Rewards on rich trials",
-    "rewards_lean": "Rewards on lean trials",
-    "reward_ratio": "Rich rewards / lean rewards",
-    "response_time": "Median time to respond (s)",
-    "response_time_rich": "Median time to respond to the rich stimulus (s)",
-    "response_time_lean": "Median time to respond to the lean stimulus (s)",
-    "response_time_correct": "Median time to make a correct response (s)",
-    "response_time_incorrect": "Median time to make an incorrect response (s)",
-    "policy_complexity": "Mutual information of stimulus and response, posterior mean (bits)",
-    "policy_complexity_plug_in": "Mutual information of the observed frequencies (bits)",
-    "reward_rate": "Rewards / responses",
-    "frontier_reward": "The highest reward rate possible at that policy complexity",
-    "inefficiency": "Frontier reward less the reward rate",
-    "expected_inefficiency": "Inefficiency without the luck of the reward draws",
-}
+from behaviour.tasks.reward.settings import RewardSettings
 
 
 def log_b(counts: ArrayLike) -> Floats:
@@ -70,34 +42,33 @@ def _log_odds_of_rich(counts: ArrayLike) -> Floats:
 def block_numbers(trials: pd.DataFrame, responses: Responses, block_trials: int) -> Integers:
     """The file's own blocks in a session that marks them all, and else blocks of equal length."""
     session, marked = responses.session, numbers(trials, "block")
-    counted = np.cumsum(~responses.correction)
-    before = (counted - ~responses.correction)[np.searchsorted(session, session)]
-    by_length = np.maximum(counted - before - 1, 0) // block_trials + 1
+    repeats = pd.Series(responses.correction).groupby(session).cumsum().to_numpy()
+    by_length = np.maximum(responses.trial - repeats - 1, 0) // block_trials + 1
     unmarked = np.bincount(session, np.isnan(marked))[session] > 0
     return np.where(unmarked, by_length, marked).astype(np.int64)
 
 
-def session_measures(trials: pd.DataFrame, options: RewardOptions | None = None) -> pd.DataFrame:
+def session_measures(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.DataFrame:
     """The whole-session measures as a wide table, indexed by `session_id`."""
     responses = Responses.of(trials)
     first = np.unique(responses.session, return_index=True)[1]
-    values = _compute(responses, responses.session, len(first), options or RewardOptions())
+    values = _compute(responses, responses.session, len(first), settings or RewardSettings())
     names = trials["session_id"].array.take(first)
     return pd.DataFrame(values, index=pd.Index(names, name="session_id"))
 
 
-def measures(trials: pd.DataFrame, options: RewardOptions | None = None) -> pd.DataFrame:
+def measures(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.DataFrame:
     """A row per session, block and measure; `block` is missing for the whole session.
 
     A measure that is undefined (a reward ratio with no lean reward) has no row.
     """
-    options, responses = options or RewardOptions(), Responses.of(trials)
-    block = block_numbers(trials, responses, options.block_trials)
+    settings, responses = settings or RewardSettings(), Responses.of(trials)
+    block = block_numbers(trials, responses, settings.block_trials)
     parts = []
     for number in (None, block):
         key = responses.session if number is None else responses.session << 32 | number
         _, first, group = np.unique(key, return_index=True, return_inverse=True)
-        computed = _compute(responses, group, len(first), options)
+        computed = _compute(responses, group, len(first), settings)
         values = np.column_stack([computed[name] for name in MEASURES])
         row, column = np.nonzero(~np.isnan(values))
         whole = np.full(len(row), number is None)
@@ -114,8 +85,15 @@ def measures(trials: pd.DataFrame, options: RewardOptions | None = None) -> pd.D
     )
 
 
+def compression_table(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.DataFrame:
+    """A row per session, with the COMPRESSION measures side by side for a regression."""
+    settings = settings or RewardSettings()
+    table = session_measures(trials, settings)[list(COMPRESSION)].reset_index()
+    return table.assign(rich_probability=settings.pays[RICH], lean_probability=settings.pays[LEAN])
+
+
 def _compute(
-    responses: Responses, group: Integers, size: int, options: RewardOptions
+    responses: Responses, group: Integers, size: int, settings: RewardSettings
 ) -> dict[str, Floats]:
     counts = responses.table(group, size)
     rewards = responses.table(group, size, responses.reward).sum(axis=2)
@@ -137,7 +115,7 @@ def _compute(
     for code, label in enumerate(LABELS):
         values[f"proportion_correct_{label}"] = share(counts[:, code, code], shown[:, code])
         values[f"rewards_{label}"] = rewards[:, code]
-    compression = _compression(counts, share(values["rewards"], n), options.pays)
+    compression = _compression(counts, share(values["rewards"], n), settings.pays)
     return values | _response_times(responses, group) | compression
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from behaviour.models.reward import LABELS
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.reward.information import frontier_reward
-from behaviour.tasks.reward.options import LABELS, LEAN_PAYS, RICH_PAYS
 from behaviour.tasks.reward.preceding import OUTCOMES
+from behaviour.tasks.reward.settings import LEAN_PAYS, RICH_PAYS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

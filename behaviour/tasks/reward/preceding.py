@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from behaviour.tasks.reward.options import LABELS
-from behaviour.tasks.reward.responses import RICH, Responses, share
+from behaviour.models.reward import LABELS, RICH
+from behaviour.tasks.reward.responses import Responses, share
 
 # What a correct response on the preceding trial earned.
 OUTCOMES = ("rewarded", "unrewarded")
@@ -21,6 +21,7 @@ def preceding_trial_table(trials: pd.DataFrame) -> pd.DataFrame:
     now, before = slice(1, None), slice(None, -1)
     correct = (responses.choice == responses.stimulus) & (responses.choice >= 0)
     counted = responses.scored[now] & (np.diff(responses.session) == 0)
+    counted &= np.diff(responses.trial) == 1
     counted &= correct[before] & ~np.isnan(responses.reward[before])
     cell = 4 * (responses.reward[before] == 0) + 2 * responses.stimulus[before]
     cell = (cell + responses.stimulus[now])[counted]

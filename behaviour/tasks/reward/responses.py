@@ -7,13 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
-from behaviour.tasks.reward.options import LABELS
+from behaviour.models.reward import LABELS
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-
-RICH, LEAN = 0, 1
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,7 @@ class Responses:
     """One entry a trial. `stimulus` and `choice` are RICH, LEAN or −1 for none."""
 
     session: Integers
+    trial: Integers  # its number in the session, with gaps where trials were left out
     stimulus: Integers
     choice: Integers
     reward: Floats
@@ -35,8 +34,11 @@ class Responses:
         starts = np.arange(len(trials)) == 0
         for name in trials.columns.intersection(names):
             starts[1:] |= np.diff(pd.factorize(trials[name])[0]) != 0
+        session = np.cumsum(starts) - 1
+        in_order = np.arange(len(trials)) - np.searchsorted(session, session) + 1
         return cls(
-            np.cumsum(starts) - 1,
+            session,
+            trials["trial"].to_numpy(dtype=np.int64) if "trial" in trials else in_order,
             _codes(trials, "stimulus"),
             _codes(trials, "choice"),
             numbers(trials, "reward"),

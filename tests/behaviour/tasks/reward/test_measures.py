@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from behaviour.errors import InputError
 from behaviour.tasks.reward.measures import log_b, log_d, measures, session_measures
-from behaviour.tasks.reward.options import RewardOptions
+from behaviour.tasks.reward.settings import RewardSettings
 
 SESSION = "RR+ RR+ RR RL LL+ LL LR LR L-"
 
@@ -41,7 +41,7 @@ def test_swapping_the_stimuli_negates_the_bias_and_keeps_the_discriminability(ce
 def test_unmarked_blocks_restart_in_each_session_and_marked_ones_are_kept(written):
     trials = written("RR LL " * 12, "RR LL " * 6, "RR LL " * 6)
     trials["block"] = [None] * 36 + [1] * 4 + [2] * 8
-    table = measures(trials, RewardOptions(block_trials=10)).query("measure == 'trials'")
+    table = measures(trials, RewardSettings(block_trials=10)).query("measure == 'trials'")
     assert table.fillna({"block": 0})[["session_id", "block", "value"]].to_numpy().tolist() == [
         *(["s1", 0, 24], ["s1", 1, 10], ["s1", 2, 10], ["s1", 3, 4]),
         *(["s2", 0, 12], ["s2", 1, 10], ["s2", 2, 2]),
@@ -67,7 +67,7 @@ def test_a_perfect_animal_is_inefficient_only_by_its_luck(written):
     found = session_measures(trials).iloc[0]
     assert found["expected_inefficiency"] == pytest.approx(0, abs=1e-9)
     assert found["inefficiency"] == pytest.approx(0.4 - 0.35, abs=1e-3)
-    richer = session_measures(trials, RewardOptions(rich_probability=0.8)).iloc[0]
+    richer = session_measures(trials, RewardSettings(rich_probability=0.8)).iloc[0]
     assert richer["frontier_reward"] == pytest.approx(0.5, abs=1e-3)
 
 

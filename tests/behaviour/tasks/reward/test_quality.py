@@ -1,10 +1,10 @@
 import pytest
 from pydantic import ValidationError
 
-from behaviour.tasks.reward.options import RewardOptions
 from behaviour.tasks.reward.quality import flags
+from behaviour.tasks.reward.settings import RewardSettings
 
-PEOPLE = RewardOptions(subjects="people")
+PEOPLE = RewardSettings(subjects="people")
 
 
 def session(rich_paid=27, rich=45, lean_paid=8, lean=40):
@@ -49,4 +49,4 @@ def test_rewards_that_were_owed_are_expected_of_people_only(written):
 
 def test_the_lean_stimulus_cannot_pay_more():
     with pytest.raises(ValidationError, match="lean_probability cannot be above"):
-        RewardOptions(rich_probability=0.2, lean_probability=0.6)
+        RewardSettings(rich_probability=0.2, lean_probability=0.6)

@@ -4,17 +4,15 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-# Both stimuli and responses. Their order gives the codes 0 and 1.
-LABELS = ("rich", "lean")
 RICH_PAYS, LEAN_PAYS = 0.6, 0.2
 
-# People answer a flashed face at once, and are paid from a list that holds the ratio near 3. Rodents
-# walk to a screen, and each reward is drawn afresh, so their ratio wanders much further by chance.
+# People answer a flashed face at once, and are paid from a list that holds the ratio near 3.
+# Rodents walk to a screen, and each reward is drawn afresh, so their ratio wanders by chance.
 _SLOWEST_S = {"rodents": 60.0, "people": 2.5}
 _LOWEST_RATIO = {"rodents": 1.5, "people": 2.0}
 
 
-class RewardOptions(BaseModel):
+class RewardSettings(BaseModel):
     """The task as it was run, and when a session is flagged."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -34,7 +32,9 @@ class RewardOptions(BaseModel):
     surrogates: int = Field(
         500, ge=40, le=10_000, description="Data sets simulated from each animal's fit."
     )
-    min_choices: int = Field(50, ge=0, description="Flag a session with fewer responses than this.")
+    min_responses: int = Field(
+        50, ge=0, description="Flag a session with fewer responses than this."
+    )
     max_omitted: float = Field(
         0.2, ge=0, le=1, description="Flag a session in which a larger share of trials is omitted."
     )
@@ -53,6 +53,9 @@ class RewardOptions(BaseModel):
     )
     max_outliers: float = Field(
         0.2, ge=0, le=1, description="Flag a session with a larger share of such outliers."
+    )
+    drop_outliers: bool = Field(
+        False, description="Leave the outliers out of the measures and the fits."
     )
     min_reward_ratio: float | None = Field(
         None,
