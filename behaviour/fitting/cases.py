@@ -39,9 +39,10 @@ class Case:
 
     def with_rules(self) -> "Case":
         """Where no protocol states a rule, the one that the trials follow, if there is one."""
-        if all(part.rule for part in self.parts):
+        find_rule = get_task(self.keys["task"]).find_rule
+        if find_rule is None or all(part.rule for part in self.parts):
             return self
-        found = get_task(self.keys["task"]).find_rule(self.trials)
+        found = find_rule(self.trials)
         return replace(self, parts=tuple(replace(p, rule=p.rule or found) for p in self.parts))
 
     def trials_of(self, part: Part) -> pd.DataFrame:
@@ -52,7 +53,8 @@ class Case:
 
     def analysed(self, trials: pd.DataFrame) -> pd.DataFrame:
         """Real or simulated trials, cut as the real ones were."""
-        return get_task(self.keys["task"]).truncate(trials, self.cut) if self.cut else trials
+        truncate = get_task(self.keys["task"]).truncate
+        return truncate(trials, self.cut) if truncate and self.cut else trials
 
 
 def make_cases(

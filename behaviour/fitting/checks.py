@@ -6,6 +6,7 @@ import pandas as pd
 from behaviour.fitting.cases import REPEATS, Case, Part
 from behaviour.fitting.choices import from_trials, used_rows
 from behaviour.fitting.prediction import trial_values
+from behaviour.fitting.response_times import time_histogram
 from behaviour.models.model import Model
 from behaviour.tasks.record import get_task
 
@@ -29,11 +30,24 @@ def values_table(model: Model, case: Case) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+def response_times_table(model: Model, case: Case) -> pd.DataFrame:
+    """A diffusion model's `time_histogram` for every fit."""
+    tables = []
+    for part in case.parts:
+        choices = from_trials(case.analysed(case.trials_of(part)), model.layout)
+        table = time_histogram(as_fitted(model, part.estimates), choices, part.estimates)
+        table.insert(0, "fit_id", part.fit_id)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
 def simulate_part(
     model: Model, case: Case, part: Part, random: np.random.Generator, repeats: int = 1
 ) -> pd.DataFrame | None:
     """The part's whole sessions, played by the model at the part's estimates."""
-    return get_task(case.keys["task"]).simulate_like(
+    if (simulate_like := get_task(case.keys["task"]).simulate_like) is None:
+        return None
+    return simulate_like(
         as_fitted(model, part.estimates),
         part.estimates,
         case.trials_of(part),
@@ -56,10 +70,6 @@ def predictive_checks(model: Model, case: Case, seed: int = 0) -> dict[str, pd.D
     observed = case.trials.assign(session_id=ids.get_indexer(case.trials["session_id"]))
     # Run 0 is the animal itself.
     sources = {"observed": case.analysed(observed), "simulated": case.analysed(simulated)}
-    curves = [
-        task.choice_curve(trials, trials["session_id"] // len(ids)).assign(source=source)
-        for source, trials in sources.items()
-    ]
     real, played = (_session_measures(case, trials, ids) for trials in sources.values())
     spread = played.groupby(["session_id", "measure"])["value"].agg(
         simulated="mean", simulated_sd="std"
@@ -69,11 +79,17 @@ def predictive_checks(model: Model, case: Case, seed: int = 0) -> dict[str, pd.D
     measures["fit_id"] = measures["session_id"].map(fit_of)
     replayed = measures["fit_id"].isin([part.fit_id for part in case.parts if part.rule is None])
     measures = measures[~(replayed & measures["measure"].isin(task.rule_measures))]
-    curve = pd.concat(curves, ignore_index=True).assign(**case.keys)
-    return {
-        "predicted_measures": measures[["session_id", "fit_id", "measure", "observed", *spread]],
-        "choice_curves": curve[[*case.keys, "source", "offset", "n", "value"]],
+    tables = {
+        "predicted_measures": measures[["session_id", "fit_id", "measure", "observed", *spread]]
     }
+    if task.choice_curve:
+        curves = [
+            task.choice_curve(trials, trials["session_id"] // len(ids)).assign(source=source)
+            for source, trials in sources.items()
+        ]
+        curve = pd.concat(curves, ignore_index=True).assign(**case.keys)
+        tables["choice_curves"] = curve[[*case.keys, "source", "offset", "n", "value"]]
+    return tables
 
 
 def _simulate_case(model: Model, case: Case, ids: pd.Index, seed: int) -> pd.DataFrame | None:

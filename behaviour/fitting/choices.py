@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from behaviour.errors import InputError
-from behaviour.models.diffusion import FASTEST_S, SLOWEST_S, is_timed
+from behaviour.models.diffusion import FASTEST_S
 from behaviour.models.model import Model
 from behaviour.models.trial import (
     LEFT,
@@ -19,6 +19,8 @@ from behaviour.models.trial import (
     Layout,
     blank_trials,
 )
+
+LONGEST_MEDIAN_S = 100.0  # beyond it, the times are surely milliseconds
 
 Choices = NDArray[np.void]  # TRIAL records, with no omissions
 
@@ -143,11 +145,18 @@ def model_for(model: Model, choices: Choices) -> Model:
     """The model as it is fitted to these choices: one session has no carry-over."""
     if not count_choices(choices):
         raise InputError("There are no choices to fit: every trial is an omission.")
-    if model.response and not is_timed(choices["response_time"]).any():
-        raise InputError(
-            f"{model.name} needs the column {model.layout.response_time}, in seconds, and no "
-            f"choice has one between {FASTEST_S:g} and {SLOWEST_S:g}."
-        )
+    if model.response:
+        _check_times(model, choices["response_time"])
     if model.within_session is model or count_sessions(choices) > 1:
         return model
     return model.within_session
+
+
+def _check_times(model: Model, times: NDArray[np.float64]) -> None:
+    needs = f"{model.name} needs the column {model.layout.response_time}, in seconds"
+    recorded = times[times > 0]
+    if not len(recorded):
+        raise InputError(f"{needs}, and no choice has a time above 0.")
+    median = np.sort(recorded)[len(recorded) // 2]
+    if not FASTEST_S <= median <= LONGEST_MEDIAN_S:
+        raise InputError(f"{needs}, but its median is {median:g}. Check the protocol's unit.")

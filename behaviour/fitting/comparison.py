@@ -12,12 +12,13 @@ from behaviour.fitting.selection import select_models
 from behaviour.models.model import Model
 from behaviour.models.nesting import extra_parameters
 
-SETS = ["task", "method", "unit"]
+# A likelihood of choices is never set against one of choices and times.
+SETS = ["task", "method", "unit", "explains"]
 _EQUAL = 1e-6
 
 
 def comparable_sets(fits: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """The fits of each task, method and kind of unit, for the units that every model has."""
+    """The fits of each of the SETS, for the units that every model has."""
     for key, of_set in fits.groupby(SETS, sort=False):
         n_models = of_set.groupby("unit_id")["model"].transform("size")
         complete = of_set[n_models == of_set["model"].nunique()]

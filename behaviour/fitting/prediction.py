@@ -1,18 +1,21 @@
 """What a model with given parameters expects of each trial, and of sessions it has not seen."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
-from behaviour.fitting.choices import Choices, count_sessions, model_for
+from behaviour.fitting.choices import Choices, count_sessions, from_arrays, model_for
 from behaviour.fitting.kernels.learner import Floats, bind, replay
-from behaviour.fitting.kernels.posterior import NO_COVARIANCE
+from behaviour.fitting.kernels.posterior import NO_COVARIANCE, log_likelihoods
+from behaviour.fitting.kernels.wiener import compile_passages, log_densities
 from behaviour.fitting.map import (
     continuous_variants,
     highest_mode,
     weak_prior,
 )
 from behaviour.models.model import Model
-from behaviour.models.parameters import from_scale
+from behaviour.models.parameters import DRIFT, STIMULUS_STICKINESS, WHOLE, from_scale
 from behaviour.models.q_learning import SENSITIVITIES
 from behaviour.models.trial import LEFT, RIGHT
 
@@ -20,40 +23,59 @@ MAX_FOLDS = 5
 
 
 def _replay(model: Model, choices: Choices, natural: Floats) -> tuple[Floats, Floats, Floats]:
-    """The values (trials, pairs, 2), the weights, and the log-odds of each choice made."""
-    learner = bind(model, choices)
+    """The values (trials, pairs, 2), the weights, and the log-odds of left or the drift to it."""
+    as_left = choices.copy()
+    as_left["sign"] = 1
+    learner = bind(model, as_left)
     values = np.empty((len(choices), learner.n_values, 2))
     weights = np.empty(learner.design.shape[1])
     replay(learner, natural, weights, values)
     return values, weights, weights @ learner.design[0]
 
 
+def leanings(model: Model, choices: Choices, parameters: Mapping[str, float]) -> Floats:
+    """Each trial's log-odds of left; for a diffusion model, its drift toward left."""
+    return _replay(model, choices, model.vector(parameters))[2]
+
+
 def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -> pd.DataFrame:
     """For each choice: the values before it, the probability of left, and the prediction error.
 
     The prediction error is the outcome less the chosen side's value. In a model with a reward
-    and an aversion sensitivity, both are in log-odds: a reward is worth μ₁ and none −μ₂.
+    and an aversion sensitivity, both are in log-odds: a reward is worth μ₁ and none −μ₂. A model
+    whose values are in no such unit has no prediction error.
     """
-    pairs, weights, log_odds = _replay(model, choices, model.vector(parameters))
+    pairs, weights, lean = _replay(model, choices, model.vector(parameters))
+    names = [each.name for each in model.weights if each.name != STIMULUS_STICKINESS.name]
     values, outcome = pairs[:, 0], choices["reward"]
-    if len(model.weights) > 1:
+    if len(names) > 1:
         values = np.einsum("k,tks->ts", weights[: len(model.weights)], pairs)
-        has_sensitivities = [each.name for each in model.weights] == [
-            each.name for each in SENSITIVITIES
-        ]
-        outcome = (
-            np.where(outcome > 0, weights[0], -weights[1])
-            if has_sensitivities
-            else outcome * np.nan
-        )
+    if names == [each.name for each in SENSITIVITIES]:
+        outcome = np.where(outcome > 0, weights[0], -weights[1])
+    elif len(names) > 1 or names[0] in (WHOLE.name, DRIFT.name):
+        outcome = outcome * np.nan
     return pd.DataFrame(
         {
             "value_left": values[:, LEFT],
             "value_right": values[:, RIGHT],
-            "p_left": from_scale(log_odds * choices["sign"], "logit"),
+            "p_left": _p_left(model, parameters, lean),
             "prediction_error": outcome - values[np.arange(len(values)), choices["choice"]],
         }
     )
+
+
+def _p_left(model: Model, parameters: Mapping[str, float], lean: Floats) -> Floats:
+    if not model.response:
+        return from_scale(lean, "logit")
+    untimed = from_arrays(np.full(len(lean), LEFT), np.zeros(len(lean)))
+    response = response_of(model, parameters)
+    return np.exp(log_densities(compile_passages().address, untimed, lean, *response))
+
+
+def response_of(model: Model, parameters: Mapping[str, float]) -> list[float]:
+    """A diffusion model's boundary, start point, non-decision time and contaminant share."""
+    values = {**model.fixed, **parameters}
+    return [float(values[each.name]) for each in model.response]
 
 
 def held_out_log_likelihood(model: Model, choices: Choices) -> float | None:
@@ -69,10 +91,9 @@ def held_out_log_likelihood(model: Model, choices: Choices) -> float | None:
     fold_of = np.cumsum(choices["starts_session"]) % folds
     total = 0.0
     for fold in range(folds):
-        seen = choices.copy()
-        seen["sign"][fold_of == fold] = 0
+        seen, unseen = choices.copy(), choices.copy()
+        seen["sign"][fold_of == fold] = unseen["sign"][fold_of != fold] = 0
         modes = {v: highest_mode(v, seen, weak_prior(v), NO_COVARIANCE) for v in variants}
         variant, mode = max(modes.items(), key=lambda pair: pair[1].log_posterior)
-        *_, log_odds = _replay(variant, choices, mode.natural)
-        total -= np.logaddexp(0, -log_odds[fold_of == fold]).sum()
-    return float(total)
+        total += log_likelihoods(bind(variant, unseen), mode.natural[None])[0]
+    return float(total) if np.isfinite(total) else None

@@ -40,6 +40,7 @@ def recover(
         raise InputError(f"Ask for 2 to {MAX_SIMULATIONS:,} simulations, not {simulations}.")
     truths, units = _simulate(model, method, cases, simulations, np.random.default_rng(seed))
     fits, scores = {}, {}
+    rivals = [each for each in rivals if each.explains == model.explains]
     for name, each in {each.name: each for each in (*rivals, model)}.items():
         fits[name] = fit_all(each, method, units)
         fitted = zip(fits[name], units, strict=True)

@@ -19,6 +19,11 @@ _RATE_MARGIN = 0.001
 
 
 def check_finite(model: Model, log_likelihood: float) -> None:
+    if model.response and log_likelihood == -math.inf:
+        raise InputError(
+            f"{model.name} cannot explain a response that is faster than its non_decision_time. "
+            "Leave that parameter or contaminant free."
+        )
     if not math.isfinite(log_likelihood):
         raise InputError(
             f"{model.name} has no finite likelihood for these choices. "

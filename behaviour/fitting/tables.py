@@ -44,12 +44,15 @@ def fit_tables(
             "unit": each.unit.kind,
             "unit_id": each.unit.id,
             "n_sessions": len(each.unit.session_ids),
+            "explains": "choices",
             **dict.fromkeys(_NUMBERS),
             **each.summary,
         }
         for each in fitted
     ).drop(columns="parameters")
-    own = own.astype({"beats_baseline": "boolean", "held_out_log_likelihood": float})
+    own = own.astype(
+        {"beats_baseline": "boolean", "pseudo_r2": float, "held_out_log_likelihood": float}
+    )
     described = pd.DataFrame(each.unit.columns for each in fitted).astype({"session": "Int64"})
     factors = described.drop(columns=[*KEYS, "session"]).astype("str")
     own = pd.concat([own, described[[*KEYS, "session"]]], axis="columns")

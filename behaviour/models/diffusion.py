@@ -13,8 +13,7 @@ from behaviour.models.q_learning import ONE_RATE, Q_LEARNING
 from behaviour.models.stimulus import STIMULUS_LEARNING, STIMULUS_STICKINESS
 from behaviour.models.trial import LEFT, RIGHT
 
-# A time outside these limits is a fault of the recording, and counts as missing. Contaminants are
-# spread evenly between them on the log scale.
+# A time outside these limits is a fault of the recording, and counts as missing.
 FASTEST_S, SLOWEST_S = 0.05, 1000.0
 
 

@@ -116,6 +116,11 @@ class Model:
     def names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.parameters)
 
+    @property
+    def explains(self) -> str:
+        """Likelihoods can be compared only between models that explain the same data."""
+        return "choices and times" if self.response else "choices"
+
     @cached_property
     def n_learning(self) -> int:
         """How many of the free parameters belong to the rule."""

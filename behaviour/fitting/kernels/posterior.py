@@ -310,7 +310,9 @@ def find_mode(
     )  # fmt: skip
     x, best = starts[0], -math.inf
     for index in range(len(starts)):
-        f = _climb(learner, prior, starts[index], tolerance, x[: n if index else 0], work)
+        # A diffusion model's peaks can lie too close together to be told apart on the way.
+        known = x[: n if index and not learner.passages else 0]
+        f = _climb(learner, prior, starts[index], tolerance, known, work)
         if f > best:
             x, best = starts[index], f
     observed = False

@@ -14,15 +14,14 @@ import numpy as np
 from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, inner
+from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, inner, kernel
 from behaviour.models.diffusion import FASTEST_S, SLOWEST_S
 from behaviour.models.trial import TRIAL
 
 # Of time / a². Either series, cut as it is below, is good to 1e-11 on its own side of this.
 _SWITCH = 0.25
-# A contaminant goes to either side, and its density is this over its time.
-CONTAMINANT_HEIGHT = 0.5 / math.log(SLOWEST_S / FASTEST_S)
 
 Series = tuple[float, float, float, float]
 
@@ -64,7 +63,8 @@ def reach(pull: float, w: float) -> Series:
         return 1 - w, pull * w / 2, w / 2, pull / 2 - 1 / (1 - w)
     factor = math.expm1(-abs(pull) * (1 - w)) / math.expm1(-abs(pull))
     near = 1 / math.expm1(pull * (1 - w))
-    return factor, (pull * w if pull < 0 else 0.0), (1 - w) * near - 1 / math.expm1(pull), -pull * near  # fmt: skip
+    exponent = pull * w if pull < 0 else 0.0
+    return factor, exponent, (1 - w) * near - 1 / math.expm1(pull), -pull * near
 
 
 def _passages(trials_at, drift_at, scores_at, n_trials, a, start, delay, share):  # type: ignore[no-untyped-def]
@@ -82,7 +82,8 @@ def _passages(trials_at, drift_at, scores_at, n_trials, a, start, delay, share):
             factor, exponent, by_pull, by_w = reach(2 * v * a, w)
             by_v, by_a = 2 * a * by_pull, 2 * v * by_pull
         else:
-            stray, time = CONTAMINANT_HEIGHT / time, time - delay
+            # A contaminant goes to either side, at a log-logistic time whose median is 1 s.
+            stray, time = 0.5 / (1 + time) ** 2, time - delay
             if time > 1e-9:
                 u = time / (a * a)
                 factor, exponent, by_u, by_w = (
@@ -94,7 +95,8 @@ def _passages(trials_at, drift_at, scores_at, n_trials, a, start, delay, share):
         if share > 0:
             density = factor * math.exp(exponent)
             mixed = (1 - share) * density + share * stray
-            own, by_share, height = (1 - share) * density / mixed, (stray - density) / mixed, math.log(mixed)  # fmt: skip
+            own, by_share = (1 - share) * density / mixed, (stray - density) / mixed
+            height = math.log(mixed)
         else:
             own, by_share, height = 1.0, 0.0, math.log(factor) + exponent
         if sign == 0 or not factor > 0:
@@ -137,3 +139,14 @@ def _call(_, address, trials, drift, scores, a, start, delay, share):  # type: i
 
 
 passages: Any = intrinsic(_call)
+
+
+@kernel
+def log_densities(
+    address: int, trials: NDArray[np.void], drift: NDArray[np.float64],
+    a: float, start: float, delay: float, share: float,
+) -> NDArray[np.float64]:  # fmt: skip
+    """Each trial's log-likelihood. `drift` is as for `passages`, and is overwritten."""
+    scores = np.empty((5, len(trials)))
+    passages(address, trials, drift, scores, a, start, delay, share)
+    return scores[4]

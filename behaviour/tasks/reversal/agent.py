@@ -5,7 +5,7 @@ from behaviour.fitting.kernels.learner import Floats, Integers, Learner
 from behaviour.fitting.kernels.player import choose
 
 # The columns of `played`.
-SESSION, BLOCK, BETTER, REVERSAL = range(4)
+SESSION, BLOCK, REVERSAL = range(3)
 
 
 @kernel
@@ -16,16 +16,17 @@ def play(
     lengths: Integers,
     pays: Floats,
     planned: Integers,
+    shown: Integers,
     rule: tuple[int, int, int],
     chance: Floats,
     played: Integers,
 ) -> int:
     """Write choices and rewards into `learner.trials` and the rest into `played`; count them.
 
-    `habits` is kappa and the side bias. Session s has up to `lengths[s]` trials, and pays a
-    correct choice with probability `pays[s, 0]` and another with `pays[s, 1]`. `planned` is the
-    better side of every trial. `rule` is (correct, window, reversals that end a session); with a
-    window above 0 only each session's first planned side is used. `chance` is (trials, 2) uniforms.
+    `habits` is as for `choose`. Session s has up to `lengths[s]` trials, and pays a correct choice
+    with probability `pays[s, 0]` and another with `pays[s, 1]`. `shown`, `planned` and `lengths`
+    are a Plan's. `rule` is (correct, window, reversals that end a session); with a window above 0
+    only each session's first `planned` option is used. `chance` is (trials, 2) uniforms.
     """
     needed, window, last_reversal = rule
     trials = learner.trials
@@ -35,16 +36,20 @@ def play(
         for i in range(lengths[session]):
             if window == 0 and planned[offset + i] != better:
                 better, block = 1 - better, block + 1
-            trials[t].starts_session, trials[t].instructed = i == 0, better
-            choice = choose(learner, natural, habits, t, chance[offset + i, 0])
-            trials[t].reward = chance[offset + i, 1] < pays[session, int(choice != better)]
-            played[t, SESSION], played[t, BLOCK], played[t, BETTER] = session, block, better
+            left, right = shown[offset + i, 0], shown[offset + i, 1]
+            trials[t].stimulus, trials[t].other_stimulus = left, right
+            trials[t].starts_session, trials[t].instructed = i == 0, better ^ (left > right)
+            wrong = (
+                choose(learner, natural, habits, t, chance[offset + i, 0]) != trials[t].instructed
+            )
+            trials[t].reward = chance[offset + i, 1] < pays[session, int(wrong)]
+            played[t, SESSION], played[t, BLOCK] = session, block
             t += 1
             if window == 0:
                 continue
-            hits += choice == better
+            hits += not wrong
             if t - block_start > window:
-                hits -= trials[t - 1 - window].choice == better
+                hits -= trials[t - 1 - window].choice == trials[t - 1 - window].instructed
             if hits >= needed and t - block_start >= window:
                 played[t - 1, REVERSAL] = 1
                 if block == last_reversal:

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from behaviour.plots.style import BLUE, GREY, RED, panels
+from behaviour.tasks.reversal.options import option_at
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,26 +16,23 @@ OFFSETS = np.arange(-5, 25)
 
 
 def reversal_curve(trials: pd.DataFrame, runs: ArrayLike) -> pd.DataFrame:
-    """The share (`value`) of `n` choices that go to the newly better side, by `offset`.
+    """The share (`value`) of `n` choices that go to the newly better option, by `offset`.
 
     Offset 0 is the first choice after the swap, and only the two blocks around it count. `runs`
     labels the stretches of trials that are one history. If any of their sessions holds a reversal,
     sessions are taken one by one; otherwise the reversals are those between days.
     """
     known = (trials["choice"].notna() & trials["correct_side"].notna()).to_numpy()
-    left, better = (
-        (trials[column] == "left").to_numpy(dtype=bool)[known]
-        for column in ("choice", "correct_side")
-    )
+    chosen, better = (option_at(trials, column)[known] for column in ("choice", "correct_side"))
     new_session = np.diff(pd.factorize(trials["session_id"])[0][known], prepend=-1) != 0
-    swaps = np.diff(better, prepend=better[:1])
+    swaps = np.diff(better, prepend=better[:1]) != 0
     new_run = np.diff(pd.factorize(np.asarray(runs))[0][known], prepend=-1) != 0
     breaks = new_session if (swaps & ~new_session).any() else new_run
     block = np.cumsum(swaps | breaks)
     reversals = np.flatnonzero(swaps & ~breaks)[:, None]
-    places = np.clip(reversals + OFFSETS, 0, max(len(left) - 1, 0))
+    places = np.clip(reversals + OFFSETS, 0, max(len(chosen) - 1, 0))
     counted = (places == reversals + OFFSETS) & (block[places] == block[reversals] - (OFFSETS < 0))
-    n, hits = counted.sum(axis=0), (counted & (left[places] == better[reversals])).sum(axis=0)
+    n, hits = counted.sum(axis=0), (counted & (chosen[places] == better[reversals])).sum(axis=0)
     return pd.DataFrame({"offset": OFFSETS[n > 0], "n": n[n > 0], "value": hits[n > 0] / n[n > 0]})
 
 
@@ -51,6 +49,8 @@ def plot_curves(curves: pd.DataFrame) -> "Figure":
                 mean.index, mean, style, color=colour, markersize=3, label=source.capitalize()
             )
     axis.axvline(-0.5, color=GREY, linewidth=0.8)
-    axis.set(xlabel="Choices since the reversal", ylabel="P(newly better side)", ylim=(-0.02, 1.02))
+    axis.set(
+        xlabel="Choices since the reversal", ylabel="P(newly better option)", ylim=(-0.02, 1.02)
+    )
     axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return figure

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from behaviour.tasks.reversal.options import option_at
 from behaviour.tasks.reversal.rule import ReversalRule
 
 # Fewer could fit a rule by chance.
@@ -22,7 +23,7 @@ def find_rule(trials: pd.DataFrame) -> ReversalRule | None:
     made = trials[trials["choice"].notna()]
     if made["correct_side"].isna().any():
         return None
-    better = pd.factorize(made["correct_side"])[0]
+    better = option_at(made, "correct_side")
     hits = (made["choice"] == made["correct_side"]).to_numpy(dtype=bool)
     # A reversal earned on a session's last choice cannot be seen, so that choice is left out.
     sessions = [

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
+from behaviour.tasks.reversal.options import option_at
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -110,7 +111,7 @@ def session_measures(trials: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def measures(trials: pd.DataFrame) -> pd.DataFrame:
+def measures(trials: pd.DataFrame, settings: object = None) -> pd.DataFrame:
     """A row per session, block and measure; `block` is missing for the whole session.
 
     A measure that is undefined (win-stay with no wins) has no row.
@@ -179,7 +180,8 @@ def _rates(
     before[rows[1:]] = rows[:-1]
     follows = np.zeros(len(trials), bool)
     follows[rows[1:]] = np.diff(sessions.index[rows]) == 0
-    stay = left == left[before]
+    option = option_at(trials, "choice")
+    stay = option == option[before]
     won, lost = follows & (reward[before] == 1), follows & (reward[before] == 0)
 
     shares = {

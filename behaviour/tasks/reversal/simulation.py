@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from behaviour.errors import InputError
 from behaviour.models.catalogue import get_model
-from behaviour.models.model import SIDES, TRIAL, Model
+from behaviour.models.model import Model
+from behaviour.models.trial import LEFT, RIGHT, SIDES, blank_trials
+from behaviour.tasks.reversal.options import shown
 from behaviour.tasks.reversal.rule import ReversalRule
 
 MAX_TRIALS, MAX_ANIMALS = 5_000_000, 10_000
@@ -25,6 +27,8 @@ class Schedule:
     `reward_probabilities` are for the better and the worse side; (1, 0) is deterministic. With a
     `rule`, the better side is drawn afresh for each session, which ends early at reversal number
     `stop_at_reversal`. With `rule=None` the sides swap between days, every `sessions_per_reversal`.
+    For a model that learns about stimuli, all of that holds for the stimuli A and B, whose sides
+    are drawn afresh for each trial.
     """
 
     reward_probabilities: tuple[float, float] = (0.8, 0.2)
@@ -53,7 +57,10 @@ class Plan:
 
     lengths: NDArray[np.int64]  # (sessions,)
     pays: NDArray[np.float64]  # (sessions, 2): a correct choice, an incorrect one
-    better: NDArray[np.int64]  # the better side of every trial; a rule overrides all but the first
+    shown: NDArray[np.int64]  # (trials, 2): the codes of the options on the left and the right
+    stimuli: tuple[str, ...]  # their names; none if the options are the sides
+    # Whether each trial's better option has the higher code. A rule overrides all but the first.
+    better: NDArray[np.int64]
     rule: ReversalRule | None
     stop_at_reversal: int | None = None
 
@@ -71,19 +78,23 @@ def simulate_sessions(
 ) -> pd.DataFrame:
     """One animal's consecutive sessions, as a trials table with a `session` column from 1."""
     _check_size(n_sessions, schedule)
-    random = np.random.default_rng(seed)
+    model, random = get_model(model), np.random.default_rng(seed)
     if schedule.rule is None:
         better = (random.integers(2) + np.arange(n_sessions) // schedule.sessions_per_reversal) % 2
     else:
         better = random.integers(2, size=n_sessions)
+    sides = np.tile([LEFT, RIGHT], (n_sessions * schedule.n_trials, 1))
+    stimuli = ("A", "B") if "stimulus" in model.rule.needs else ()
     plan = Plan(
         lengths=np.full(n_sessions, schedule.n_trials),
         pays=np.tile(np.array(schedule.reward_probabilities, dtype=float), (n_sessions, 1)),
+        shown=random.permuted(sides, axis=1) if stimuli else sides,
+        stimuli=stimuli,
         better=np.repeat(better, schedule.n_trials),
         rule=schedule.rule,
         stop_at_reversal=schedule.stop_at_reversal,
     )
-    return _table(*_play(get_model(model), parameters, plan, random), plan.rule)
+    return _table(*_play(model, parameters, plan, random), plan)
 
 
 def simulate_animals(
@@ -142,13 +153,14 @@ def simulate_like(
     better = (made["correct_side"] == SIDES[1]).to_numpy(dtype=np.int64)
     wrong = (made["choice"] == SIDES[1]).to_numpy(dtype=np.int64) != better
     pays = _observed_pay(session, wrong, made["reward"].to_numpy(dtype=float))
-    plan = Plan(np.bincount(session), pays, better, rule)
+    codes, stimuli = shown(made)
+    plan = Plan(np.bincount(session), pays, codes, stimuli, better ^ np.greater(*codes.T), rule)
     random = np.random.default_rng(seed)
     runs = [_play(model, parameters, plan, random) for _ in range(repeats)]
     for repeat, (_, played) in enumerate(runs):
         played[:, 0] += repeat * len(plan.lengths)
     choices, played = (np.concatenate(parts) for parts in zip(*runs, strict=True))
-    return _table(choices, played, rule)
+    return _table(choices, played, plan)
 
 
 def _observed_pay(session: NDArray, wrong: NDArray, reward: NDArray) -> NDArray[np.float64]:
@@ -163,37 +175,49 @@ def _play(
     model: Model, parameters: Mapping[str, float], plan: Plan, random: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
     from behaviour.fitting.kernels.learner import bind
+    from behaviour.fitting.response_times import draw_times
     from behaviour.fitting.simulation import habits_of
     from behaviour.tasks.reversal.agent import play
 
-    natural = model.vector(parameters)
-    habits = habits_of(model, parameters)
-    total = len(plan.better)
-    learner = bind(model, np.zeros(total, TRIAL))
+    if model.layout.choices != SIDES:
+        raise InputError(f"{model.name} is a model of another task, and cannot play reversal.")
+    natural, habits = model.vector(parameters), habits_of(model, parameters)
+    trials = blank_trials(len(plan.better))
+    # So that `bind` can check them against the model. The game writes them again.
+    trials["stimulus"], trials["other_stimulus"] = plan.shown.T
+    trials["instructed"] = LEFT
+    learner = bind(model, trials)
     needed, window = (plan.rule.correct, plan.rule.window) if plan.rule else (0, 0)
     rule = (needed, window, plan.stop_at_reversal or 0)
-    played = np.zeros((total, 4), dtype=np.int64)
-    chance = random.random((total, 2))
-    n = play(learner, natural, habits, plan.lengths, plan.pays, plan.better, rule, chance, played)
-    return learner.trials[:n], played[:n]
+    played = np.zeros((len(trials), 3), dtype=np.int64)
+    chance = random.random((len(trials), 2))
+    game = (plan.lengths, plan.pays, plan.better, plan.shown, rule)
+    trials = learner.trials[: play(learner, natural, habits, *game, chance, played)]
+    if model.response:
+        trials["response_time"] = draw_times(model, parameters, trials, random)
+    return trials, played[: len(trials)]
 
 
-def _table(trials: NDArray, played: NDArray, rule: ReversalRule | None) -> pd.DataFrame:
-    session, block, better, reversal = played.T
-    choice = trials["choice"].astype(np.int64)
+def _table(trials: NDArray, played: NDArray, plan: Plan) -> pd.DataFrame:
+    session, block, reversal = played.T
+    choice, better = trials["choice"].astype(np.int64), trials["instructed"].astype(np.int64)
     sides = pd.array(SIDES, dtype="str")
-    return pd.DataFrame(
-        {
-            "session": session + 1,
-            "trial": np.arange(len(session)) - np.searchsorted(session, session) + 1,
-            "choice": sides.take(choice),
-            "reward": pd.array(trials["reward"].astype(np.int8), dtype="Int8"),
-            "correct": pd.array((choice == better).astype(np.int8), dtype="Int8"),
-            "correct_side": sides.take(better),
-            "block": pd.array(block.astype(np.int16), dtype="Int16"),
-            "reversal": pd.arrays.IntegerArray(
-                reversal.astype(np.int8), np.full(len(choice), rule is None)
-            ),
-            "response_time": np.nan,
-        }
-    )
+    columns = {
+        "session": session + 1,
+        "trial": np.arange(len(session)) - np.searchsorted(session, session) + 1,
+        "choice": sides.take(choice),
+        "reward": pd.array(trials["reward"].astype(np.int8), dtype="Int8"),
+        "correct": pd.array((choice == better).astype(np.int8), dtype="Int8"),
+        "correct_side": sides.take(better),
+        "block": pd.array(block.astype(np.int16), dtype="Int16"),
+        "reversal": pd.arrays.IntegerArray(
+            reversal.astype(np.int8), np.full(len(choice), plan.rule is None)
+        ),
+        "response_time": trials["response_time"],
+    }
+    if plan.stimuli:
+        names = pd.array([*plan.stimuli, None, None], dtype="str")
+        left, right = trials["stimulus"], trials["other_stimulus"]
+        codes = {"left": left, "right": right, "chosen": np.where(choice == LEFT, left, right)}
+        columns |= {f"{name}_stimulus": names.take(each) for name, each in codes.items()}
+    return pd.DataFrame(columns)

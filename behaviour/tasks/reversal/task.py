@@ -1,12 +1,14 @@
 """The record of the reversal task."""
 
+from typing import get_args
+
 from behaviour.models.catalogue import SIDE_MODELS
 from behaviour.models.trial import SIDES
 from behaviour.tasks.record import Task
 from behaviour.tasks.reversal.curves import plot_curves, reversal_curve
 from behaviour.tasks.reversal.detection import find_rule
 from behaviour.tasks.reversal.measures import measures, up_to_reversal
-from behaviour.tasks.reversal.quality import flags
+from behaviour.tasks.reversal.quality import Flag, QualityLimits, flags
 from behaviour.tasks.reversal.simulation import simulate_like, simulate_sessions
 
 REVERSAL = Task(
@@ -21,10 +23,15 @@ REVERSAL = Task(
         "reversal",
         "correction",
         "response_time",
+        "left_stimulus",
+        "right_stimulus",
+        "chosen_stimulus",
     ),
     choices=SIDES,
     measures=measures,
     quality_flags=flags,
+    settings=QualityLimits,
+    flags=get_args(Flag),
     truncate=up_to_reversal,
     models=tuple(SIDE_MODELS),
     main_model="ql4+bias+carry",
