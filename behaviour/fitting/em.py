@@ -55,7 +55,7 @@ def fit_em(
             f"em learns its prior from the data, and needs at least {MIN_UNITS} animals or "
             f"sessions; there are {len(units)}. Use the map method."
         )
-    model = _common_model(model, units)
+    model = common_model(model, units)
     variants = continuous_variants(model)
     prior = weak_prior(variants[0])
     mean, covariance = prior.mean, np.linalg.inv(prior.precision).astype(float)
@@ -88,7 +88,7 @@ def fit_em(
     return Population(fits, mean, covariance, iterations, settled)
 
 
-def _common_model(model: Model, units: Sequence[Choices]) -> Model:
+def common_model(model: Model, units: Sequence[Choices]) -> Model:
     """With carry-over if any unit has sessions to carry between."""
     return max((model_for(model, choices) for choices in units), key=lambda each: len(each.names))
 
