@@ -1,11 +1,13 @@
 """Protocols from TOML files, a lab's own or the shipped ones."""
 
+import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from behaviour.errors import InputError
@@ -13,6 +15,7 @@ from behaviour.protocols import schema
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.source import read_content
 from behaviour.readers.values import suggestion
+from behaviour.tasks.record import TASK_NAMES, Task, get_task
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -51,6 +54,27 @@ def _shipped(name: str) -> Protocol:
     return load_protocol(SHIPPED / f"{name}.toml")
 
 
+def task_settings(
+    task: Task,
+    used: Iterable[str],
+    protocols: Sequence[Protocol] = (),
+    stated: Mapping[str, Any] | None = None,
+) -> BaseModel:
+    """A task's settings: those `stated`, then those of the protocols `used`, then its defaults.
+
+    `used` holds names, of `protocols` or of shipped ones.
+    """
+    given, values = {protocol.name: protocol for protocol in protocols}, dict[str, Any]()
+    for name in sorted(set(used) & {*given, *shipped_names()}):
+        for key, value in (given.get(name) or _shipped(name)).settings.items():
+            if values.setdefault(key, value) != value and key not in (stated or {}):
+                raise InputError(
+                    f"The protocols of the {task.name} task disagree on `{key}` ({values[key]} and "
+                    f"{value}). Analyse their sessions apart, or set it under [tasks.{task.name}]."
+                )
+    return task.settings.model_validate(values | dict(stated or {}))
+
+
 def parse_protocol(text: str, file_name: str = "protocol.toml") -> Protocol:
     """The protocol in a TOML text. It is named after its file unless it has a `name`."""
     try:
@@ -73,15 +97,22 @@ def _blanks(value: object, path: tuple[str, ...] = ()) -> Iterator[str]:
         yield ".".join(path)
 
 
+def _tasks_with(key: str) -> list[str]:
+    return [name for name in TASK_NAMES if key in schema.own_keys(get_task(name))]
+
+
 def _explain(fault: ErrorDetails) -> tuple[str, str]:
     """The key at fault and a sentence on it, without the type names that pydantic adds."""
     sections = [v for v in vars(schema).values() if isinstance(v, type)]
     known = {key for s in sections if issubclass(s, schema.Section) for key in s.model_fields}
     parts = [str(part) for part in fault["loc"] if str(part).isidentifier()]
     key = ".".join(part for part in parts if part not in ("str", "int", "float"))
+    key = re.sub(r"^trials\.own\.\w+", "trials", key)
     if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         typed = str(fault["loc"][-1])
         hint = " It belongs in another section." if typed in known else suggestion(typed, known)
+        if key == f"trials.{typed}" and (tasks := _tasks_with(typed)):
+            hint = f' It needs `task = "{tasks[0]}"` at the top.'
         return key, f"`{key}` is not a key of a protocol.{hint}"
     if fault["type"] == "missing":
         return key, f"`{key}` is missing."

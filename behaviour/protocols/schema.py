@@ -3,11 +3,20 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 
-Format = Literal["table", "klimbic", "medpc", "abet-events", "abet-report"]
+Format = Literal["table", "klimbic", "medpc", "abet-events", "abet-report", "prt-text"]
 TotalKind = Literal[
     "trials",
     "choices",
@@ -23,6 +32,10 @@ SESSION_COLUMNS = (
     "record", "animal", "started", "label", "order", "timepoint",
     "program", "format", "protocol", "task", "status", "reason",
 )  # fmt: skip
+RICH = "rich"
+STIMULI = ("left_stimulus", "right_stimulus", "chosen_stimulus")
+# The keys of [trials] that speak of sides and reversals.
+_SIDE_KEYS = ("correct_side", "first_side", "reversal", "correct_stimulus", *STIMULI)
 BLANK = "?"  # what a starter protocol leaves to be filled in
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
 
@@ -71,8 +84,9 @@ class Coding(Section):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if self.column is None and not next(iter(self.cases.values())):
-            raise ValueError(f"give `column`, or `{next(iter(self.cases))}`")
+        first = next(iter(self.cases), None)
+        if self.column is None and not (first and self.cases[first]):
+            raise ValueError("give `column`" + f", or `{first}`" * bool(first))
         return self
 
 
@@ -90,6 +104,18 @@ class Sides(Coding):
 class YesNo(Coding):
     yes: Tests = ()
     no: Tests = ()
+
+
+class Labels(Coding):
+    """Cases under any names. With none, a cell's own text is its label."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Tests]
+
+
+class Number(Section):
+    column: Name
+    scale: float = Field(1, gt=0)
 
 
 class Latency(Section):
@@ -113,6 +139,20 @@ class Latency(Section):
 SidesKey = Annotated[Sides, _bare("column")]
 YesNoKey = Annotated[YesNo, _bare("column")]
 LatencyKey = Annotated[Latency, _bare("column")]
+LabelsKey = Annotated[Labels, _bare("column")]
+
+
+class OwnKeys(Section):
+    """The keys of [trials] whose names and cases depend on the task, sorted by kind."""
+
+    text: dict[str, LabelsKey] = {}
+    flag: dict[str, YesNoKey] = {}
+    number: dict[str, Annotated[Number, _bare("column")]] = {}
+
+    def columns(self) -> list[Name]:
+        codings = (*self.text.values(), *self.flag.values())
+        names = [name for coding in codings for name in coding.columns()]
+        return names + [number.column for number in self.number.values()]
 
 
 class Trials(Section):
@@ -124,15 +164,27 @@ class Trials(Section):
     omitted: YesNoKey | None = None
     correction: YesNoKey | None = None
     skip: YesNoKey | None = None
+    included: YesNoKey | None = None
+    reversal: YesNoKey | None = None
+    left_stimulus: LabelsKey | None = None
+    right_stimulus: LabelsKey | None = None
+    chosen_stimulus: LabelsKey | None = None
+    correct_stimulus: LabelsKey | None = None
     trial: Name | None = None
     block: Name | None = None
+    block_trials: int | None = Field(None, ge=1)
     response_time: LatencyKey | None = None
     initiation_time: LatencyKey | None = None
     collection_time: LatencyKey | None = None
+    own: OwnKeys = OwnKeys()
+
+    @property
+    def has_stimuli(self) -> bool:
+        return any(getattr(self, key) for key in (*STIMULI, "correct_stimulus"))
 
     def columns(self) -> list[Name]:
         names = [name for name in (self.trial, self.block) if name is not None]
-        parts = [part for _, part in self if isinstance(part, Coding | Latency)]
+        parts = [part for _, part in self if isinstance(part, Coding | Latency | OwnKeys)]
         return names + [name for part in parts for name in part.columns()]
 
 
@@ -213,7 +265,7 @@ class Protocol(Section):
 
     name: str
     description: str = ""
-    task: str = "reversal"
+    task: str = DEFAULT_TASK
     format: Format = "table"
     programs: Texts = ()
     columns: Texts = ()
@@ -227,6 +279,7 @@ class Protocol(Section):
     trials: Trials
     reversal: ReversalRule | None = None
     reversals_between_sessions: bool = False
+    settings: dict[str, Any] = {}
     totals: dict[TotalKind, Annotated[Total, _bare("field")]] = {}
 
     @property
@@ -239,6 +292,18 @@ class Protocol(Section):
         names += [factor.column for factor in self.factors.values()]
         names += [total.field for total in self.totals.values()]
         return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sort_own_keys(cls, keys: Any) -> Any:
+        if not (isinstance(keys, dict) and isinstance(keys.get("trials"), dict)):
+            return keys
+        task, trials = get_task(str(keys.get("task", DEFAULT_TASK))), dict(keys["trials"])
+        own: dict[str, dict[str, Any]] = {}
+        for name, kind in own_keys(task).items():
+            if name in trials:
+                own.setdefault(kind, {})[name] = trials.pop(name)
+        return keys | {"trials": trials | {"own": own}} if own else keys
 
     @field_validator("reversal", mode="before")
     @classmethod
@@ -266,11 +331,67 @@ class Protocol(Section):
                 raise ValueError(f"[{section}] does not apply to the format {self.format!r}")
         if self.medpc and self.events and not {"time", "code"} <= set(self.medpc.columns()):
             raise ValueError("[events] needs fields or arrays named `time` and `code` in [medpc]")
-        trials = self.trials
-        if trials.first_side and self.reversal is None and trials.block is None:
-            raise ValueError("`first_side` needs a [reversal] rule or a `block` column")
-        if not (trials.choice or (trials.correct and (trials.correct_side or trials.first_side))):
-            raise ValueError("[trials] needs `choice`, or `correct` with `correct_side`")
         if self.format == "table" and self.programs and self.session.program is None:
             raise ValueError("`programs` needs `program` in [session]: the column that names it")
+        task = get_task(self.task)
+        try:
+            task.settings.model_validate(self.settings)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise ValueError(
+                f"[settings] {' '.join(map(str, fault['loc']))}: {fault['msg']}"
+            ) from None
+        if task.has_reversals:
+            _check_sides(self)
+        else:
+            _check_own_keys(self, task)
         return self
+
+
+def own_keys(task: Task) -> dict[str, str]:
+    """The keys that a task adds to [trials], or reads in its own way, with their kinds."""
+    if task.has_reversals:
+        return {}
+    named = ["choice", *[RICH] * (RICH in task.choices)]
+    return dict.fromkeys(named, "text") | {each.name: each.kind for each in task.own_columns}
+
+
+def _check_sides(protocol: Protocol) -> None:
+    trials = protocol.trials
+    if trials.block_trials:
+        raise ValueError("`block_trials` does not apply here: blocks end at reversals")
+    if trials.first_side and protocol.reversal is None and trials.block is None:
+        raise ValueError("`first_side` needs a [reversal] rule or a `block` column")
+    placed = trials.left_stimulus or trials.right_stimulus
+    if trials.has_stimuli and not (placed or (trials.choice and trials.chosen_stimulus)):
+        raise ValueError("[trials] needs `left_stimulus`, or `chosen_stimulus` with `choice`")
+    if trials.has_stimuli and trials.first_side:
+        raise ValueError("stimuli change sides, so give `correct_stimulus` and not `first_side`")
+    better = trials.correct_side or trials.first_side or trials.correct_stimulus
+    if not (trials.choice or trials.chosen_stimulus or (trials.correct and better)):
+        raise ValueError("[trials] needs `choice`, or `correct` with `correct_side`")
+
+
+def _check_own_keys(protocol: Protocol, task: Task) -> None:
+    trials, own = protocol.trials, protocol.trials.own
+    foreign = [key for key in _SIDE_KEYS if getattr(trials, key)]
+    foreign += [key for key in ("reversal", "reversals_between_sessions") if getattr(protocol, key)]
+    if foreign or "reversals" in protocol.totals:
+        raise ValueError(f"`{[*foreign, 'reversals'][0]}` does not apply to the {task.name} task")
+    for column in task.own_columns:
+        if column.required and column.name not in getattr(own, column.kind):
+            raise ValueError(f"the {task.name} task needs `{column.name}` in [trials]")
+    if not ("choice" in own.text or (trials.correct and task.instructed_by)):
+        raise ValueError("[trials] needs `choice`" + " or `correct`" * bool(task.instructed_by))
+    if not trials.reward:
+        raise ValueError(f"the {task.name} task needs `reward` in [trials]")
+    if trials.block and trials.block_trials:
+        raise ValueError("give `block` or `block_trials`, not both")
+    # With `rich`, the two alternatives go by the lab's own names, the same in every key.
+    named = {key: set(own.text[key].cases) for key in (RICH, "choice", task.instructed_by or "")
+             if key in own.text and own.text[key].cases}  # fmt: skip
+    wanted = next(iter(named.values()), set()) if RICH in own.text else set(task.choices)
+    for key, cases in named.items():
+        if cases != wanted or len(cases) != 2:
+            names = " and ".join(sorted(wanted)) if len(wanted) == 2 else "two names"
+            raise ValueError(f"`{key}` needs codes for {names}, but has {', '.join(sorted(cases))}")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from behaviour.protocols.plain import plain_columns
-from behaviour.protocols.schema import BLANK
+from behaviour.protocols.schema import BLANK, RICH
+from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
 
 _LAYOUTS = {
     "medpc": f"""[medpc]
@@ -43,12 +44,20 @@ _BY_EVENT = {
 }
 
 
-def starter_protocol(container: str, program: str, has_animal: bool, details: pd.DataFrame) -> str:
+def starter_protocol(
+    container: str,
+    program: str,
+    has_animal: bool,
+    details: pd.DataFrame,
+    task_name: str = DEFAULT_TASK,
+) -> str:
     """TOML with "?" wherever a name must be filled in. `details` is from `list_details`."""
+    task = get_task(task_name)
     names = details.loc[details["kind"] == "column", "name"].tolist()
     found = plain_columns(names) if container == "table" else {}
     lines = [
         f'# Replace each "{BLANK}" with a name from the list below, and check the codes.',
+        f"task = {_quoted(task.name)}",
         f"format = {_quoted(container)}",
     ]
     if program:
@@ -59,8 +68,17 @@ def starter_protocol(container: str, program: str, has_animal: bool, details: pd
     lines += ["", *_session(container, has_animal, headless, found)]
     if container in _LAYOUTS:
         lines.append(_LAYOUTS[container])
-    lines += _trials(container, found)
-    lines += ["", "# [reversal]", "# correct = 8", "# window = 8", ""]
+    if task.has_reversals:
+        lines += [
+            *_trials(container, found),
+            "",
+            "# [reversal]",
+            "# correct = 8",
+            "# window = 8",
+            "",
+        ]
+    else:
+        lines += [*_own_trials(container, task), ""]
     total = "Pellet Count" if container == "klimbic" else BLANK
     lines += ["# [totals] # the file's own counts, to check the trials against"]
     lines += [f"# rewards = {_quoted(total)}", "", "# What the file holds:"]
@@ -98,6 +116,32 @@ def _trials(container: str, found: dict[str, str]) -> Iterator[str]:
         yield line if key in ("choice", "reward") or key in found else f"# {line}"
     if "trial" in found:
         yield f"trial = {_quoted(found['trial'])}"
+
+
+def _own_trials(container: str, task: Task) -> Iterator[str]:
+    by_event = container in ("medpc", "abet-events")
+    usual = _BY_EVENT if by_event else _BY_COLUMN
+
+    def coded(first: str, second: str) -> str:
+        if by_event:
+            return f'{{ {first} = "{BLANK}", {second} = "{BLANK}" }}'
+        return f'{{ column = "{BLANK}", {first} = 1, {second} = 2 }}'
+
+    yield "[trials]"
+    # Which of the two is rich usually differs between animals, so they go by names of their own.
+    names = ("a", "b") if RICH in task.choices else task.choices
+    for column in task.own_columns:
+        how = usual["omitted"].replace("2", "1") if column.kind == "flag" else _quoted(BLANK)
+        how = coded(*names) if column.name == task.instructed_by else how
+        yield f"{'' if column.required else '# '}{column.name} = {how} # {column.description}"
+    if RICH in task.choices:
+        how = f'{{ column = "{BLANK}", a = ["R01", "R03"], b = ["R02"] }}'
+        yield f"{RICH} = {how} # which is rich: by the animal's ID, the program or any other field"
+    if task.instructed_by:
+        yield f"correct = {usual['correct']}"
+    yield f"{'# ' if task.instructed_by else ''}choice = {coded(*names)}"
+    yield f"reward = {usual['reward']}"
+    yield from (f"# {key} = {usual[key]}" for key in ("omitted", "response_time"))
 
 
 def _quoted(text: str) -> str:

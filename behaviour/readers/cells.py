@@ -221,6 +221,7 @@ class Contents:
     problems: dict[int, str] = field(default_factory=dict)
     notes: dict[int, str] = field(default_factory=dict)  # worth telling, but no fault yet
     date_order: DateOrder | None = None  # if the format fixes it
+    protocol: str | None = None  # the shipped one that reads it, if the format fixes the task
 
 
 def position_of(name: Name, names: Sequence[str]) -> int:

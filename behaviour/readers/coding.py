@@ -3,13 +3,25 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from behaviour.protocols.schema import SECONDS_PER_UNIT, Code, Coding, Latency, Name, Sides, Tests
+from behaviour.protocols.schema import (
+    SECONDS_PER_UNIT,
+    Code,
+    Coding,
+    Labels,
+    Latency,
+    Name,
+    Sides,
+    Tests,
+)
 from behaviour.readers.cells import Cells, Column, Floats
 from behaviour.readers.grid import Mask
+from behaviour.readers.identity import canonical
 
 # 1 for left or yes, 0 for right or no, and UNKNOWN.
 Cases = NDArray[np.int8]
 UNKNOWN = -1
+# Texts, with "" where there is none.
+Texts = NDArray[np.object_]
 
 _YES_NO: dict[str, Tests] = {
     "yes": (1, "yes", "y", "true", "t"),
@@ -51,6 +63,43 @@ def decode_cases(
         )
     result[first], result[second] = 1, 0
     return result
+
+
+def decode_labels(
+    cells: Cells, coding: Labels | None, key: str, needed: Mask | None = None
+) -> Texts:
+    """Each row's label: the name of the case that holds, or else the cell's text in lower case."""
+    labels = np.full(len(cells.record), "", object)
+    if coding is None:
+        return labels
+    needed = np.ones(len(labels), bool) if needed is None else needed
+    column = None if coding.column is None else cells.column(coding.column)
+    holds = {name: _passes(cells, column, tests) for name, tests in coding.cases.items()}
+    for name, rows in holds.items():
+        labels[rows] = canonical(name)
+    cells.fail(
+        (sum(holds.values()) > 1) & needed,
+        lambda row: (
+            f"`{key}` is both {' and '.join(name for name in holds if holds[name][row])}. "
+            f"Correct `{key}` in the protocol's [trials]."
+        ),
+    )
+    if column is None:
+        return labels
+    blank = column.missing | (
+        key in ("choice", "chosen_stimulus") and column.matches(_OMISSION_WORDS)
+    )
+    if not holds:
+        texts = np.array([canonical(text) for text in column.levels.to_pylist()], object)
+        return np.where(blank, labels, texts[column.index])
+    cells.fail(
+        (labels == "") & ~blank & needed,
+        lambda row: (
+            f"{coding.column!r} is {column.text(row)!r}, which is not a code of "
+            f"{' or '.join(holds)}. Correct the cell, or add it to `{key}` in the protocol."
+        ),
+    )
+    return labels
 
 
 def _usual_sides(column: Column) -> dict[str, Tests]:

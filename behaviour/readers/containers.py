@@ -13,6 +13,7 @@ from behaviour.readers.abet_report import grid_of_report_xml, read_abet_report, 
 from behaviour.readers.cells import Contents
 from behaviour.readers.klimbic import is_klimbic, read_klimbic
 from behaviour.readers.medpc import is_medpc, read_medpc
+from behaviour.readers.prt_text import is_prt_text, read_prt_text
 from behaviour.readers.source import read_content
 from behaviour.readers.table import Table, read_grid
 from behaviour.readers.trial_table import expected_headings, fitting_protocols, locate_table
@@ -37,6 +38,8 @@ def _open(content: str | bytes, name: str, protocols: Sequence[Protocol]) -> Con
                 return _read_xml(content, name)
         if is_medpc(content):
             return read_medpc(content)
+        if is_prt_text(content):
+            return read_prt_text(content)
     grid = read_grid(content, name, expected_headings(protocols))
     if is_klimbic(grid):
         return read_klimbic(grid)

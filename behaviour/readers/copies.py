@@ -13,7 +13,7 @@ def content_columns(
 ) -> pd.DataFrame:
     """For each session, what `copy_numbers` compares. `trials` are joined by `record`.
 
-    `played` is a digest of the choices and rewards, `content` adds the better side and the
+    `played` is a digest of the choices and rewards, `content` adds which were correct and the
     session's labels, and `latency_s` is the mean response time.
     """
     records = sessions["record"]
@@ -24,7 +24,7 @@ def content_columns(
 
     labels = sessions[["status", "timepoint", *sorted(factors)]].astype("str")
     of_labels = pd.util.hash_pandas_object(labels, index=False).to_numpy()
-    content = digest(["choice", "reward", "correct_side"]).to_numpy() + of_labels
+    content = digest(["choice", "reward", "correct"]).to_numpy() + of_labels
     latency_s = trials["response_time"].groupby(trials["record"]).mean().reindex(records)
     columns = {
         "played": [f"{value:016x}" for value in digest(["choice", "reward"])],

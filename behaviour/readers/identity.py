@@ -7,6 +7,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from behaviour.readers.values import name_key
+from behaviour.tasks.record import DEFAULT_TASK
 
 
 def file_stem(file_name: str) -> str:
@@ -42,14 +43,16 @@ def session_order(values: Sequence[str]) -> str:
 def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
     """IDs such as R07_2024-03-01T1015 or CA10_phase-0_day-1; failing both, the file's name.
 
-    Two sessions that claim the same slot get the same ID.
+    Other tasks than reversal learning are named too: R07_reward_day-1. Two sessions that claim
+    the same slot get the same ID.
     """
     stem = _safe(file_stem(file_name))
     stamps = sessions["started"].dt.strftime("%Y-%m-%dT%H%M").fillna("").str.removesuffix("T0000")
     ids = []
-    for animal, stamp, label in zip(
-        sessions["animal"].fillna(""), stamps, sessions["label"], strict=True
+    tasks = sessions["task"].fillna("").replace(DEFAULT_TASK, "")
+    for animal, task, stamp, label in zip(
+        sessions["animal"].fillna(""), tasks, stamps, sessions["label"], strict=True
     ):
-        parts = [_safe(animal), *([stamp, label] if stamp or label else [stem])]
+        parts = [_safe(animal), task, *([stamp, label] if stamp or label else [stem])]
         ids.append("_".join(dict.fromkeys(filter(None, parts))))
     return pd.Series(ids, index=sessions.index, dtype="str", name="session_id")

@@ -15,9 +15,9 @@ from behaviour.readers.sessions import naming
 from behaviour.readers.table import Table
 from behaviour.readers.trial_table import (
     NO_MACHINE_FILE,
-    fitting_protocols,
     session_keys,
     table_contents,
+    table_protocols,
 )
 
 _SHOWN_VALUES = 6
@@ -30,7 +30,7 @@ def open_contents(path: str | Path) -> Contents:
         opened = open_file(Path(path), name)
         if not isinstance(opened, Table):
             return opened
-        if fitting := fitting_protocols(opened.names, ()):
+        if fitting := table_protocols(opened, ()):
             return table_contents(opened, session_keys(opened, fitting[0]))
         if len(opened.names) < 2:
             raise InputError(

@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.protocols.load import load_protocol
 from behaviour.protocols.schema import SESSION_COLUMNS, Protocol
 from behaviour.readers.cells import Contents, matches_pattern
 from behaviour.readers.coding import UNKNOWN
 from behaviour.readers.containers import open_file
 from behaviour.readers.copies import content_columns, copy_numbers
 from behaviour.readers.dates import DateOrder, parse_dates
-from behaviour.readers.decode import decode_trials, no_trials
+from behaviour.readers.decode import decode_reversal
+from behaviour.readers.decode_task import decode_task
+from behaviour.readers.decoded import no_trials
 from behaviour.readers.grid import Indices
 from behaviour.readers.identity import session_ids
 from behaviour.readers.session_fields import Fields, read_fields
@@ -23,11 +26,12 @@ from behaviour.readers.table import Table
 from behaviour.readers.totals import check_totals
 from behaviour.readers.trial_table import (
     explain_misfit,
-    fitting_protocols,
     session_keys,
     table_contents,
+    table_protocols,
 )
 from behaviour.readers.values import listing
+from behaviour.tasks.record import get_task
 
 NO_CHOICES = "the session holds no choices. If it was not stopped at once, check the protocol."
 
@@ -72,12 +76,14 @@ def read_file(
     with naming(name):
         contents = open_file(Path(path), name, protocols)
         if isinstance(contents, Table):
-            if not (fitting := fitting_protocols(contents.names, protocols)):
+            if not (fitting := table_protocols(contents, protocols)):
                 raise explain_misfit(contents, name, protocols)
             session = session_keys(contents, fitting[0])
             protocols = [fitting[0].model_copy(update={"session": session}), *fitting[1:]]
             contents = table_contents(contents, session)
         protocols = [protocol for protocol in protocols if protocol.format == contents.format]
+        if contents.protocol:
+            protocols.append(load_protocol(contents.protocol))
         return _decode_file(contents, protocols, name, date_order)
 
 
@@ -155,7 +161,8 @@ def _decode(
     cells = contents.cells(protocol, records)
     cells.decimal = protocol.decimal or cells.decimal
     fields = read_fields(contents, cells, records, protocol, name)
-    trials = decode_trials(cells, protocol)
+    decode = decode_reversal if get_task(protocol.task).has_reversals else decode_task
+    trials = decode(cells, protocol)
     for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
         cells.problems.setdefault(record, NO_CHOICES)
     check_totals(cells, records, trials, protocol)

@@ -5,7 +5,7 @@ import numpy as np
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.cells import Cells, Column, Floats
 from behaviour.readers.coding import UNKNOWN
-from behaviour.readers.decode import Decoded
+from behaviour.readers.decoded import Decoded
 from behaviour.readers.grid import Indices
 
 
@@ -46,5 +46,5 @@ def _counts(trials: Decoded, size: int) -> dict[str, Floats]:
         "incorrect": count(regular & (trials.correct == 0)),
         "percent_correct": 100 * correct / np.where(choices > 0, choices, np.nan),
         "rewards": count(trials.reward == 1),
-        "reversals": count(trials.extras["reversal"] == 1),
+        "reversals": count(trials.extras.get("reversal", np.zeros(len(chose))) == 1),
     }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -14,14 +13,7 @@ if TYPE_CHECKING:
 
 Tables = Mapping[str, "DataFrame"]
 
-# Each task's package under behaviour.tasks, and its record's name in that package's task.py.
-_RECORDS = {
-    "reversal": ("reversal", "REVERSAL"),
-    "reward": ("reward", "REWARD"),
-    "pavlovian": ("value", "PAVLOVIAN"),
-    "choice-value": ("value", "CHOICE_VALUE"),
-}
-TASK_NAMES = tuple(_RECORDS)
+TASK_NAMES = ("reversal", "reward", "pavlovian", "choice-value")
 DEFAULT_TASK = "reversal"
 
 
@@ -93,31 +85,33 @@ class Task:
     choices: tuple[str, str]
     trial_columns: tuple[str, ...]
     own_columns: tuple[TrialColumn, ...] = ()
-    # The flag among `own_columns` for trials that ask for no choice and yet have an outcome.
+    # The own column that marks trials with an outcome and no choice: a flag that is 1 on them, or
+    # a number that they lack.
     watched: str | None = None
     # Whether a choice's outcome is shown. If not, its `reward` may be missing.
     choices_rewarded: bool = True
     # The own column that names the correct choice, from which `correct` follows.
     instructed_by: str | None = None
 
-    # (trials) -> session_id, block (missing for the whole session), measure and value
-    measures: Callable[["DataFrame"], "DataFrame"]
+    # Its quality limits and other settings: a record in which every field has a default.
+    settings: type[BaseModel] = NoSettings
+    # (trials, settings=None) -> session_id, block (missing for a whole session), measure, value
+    measures: Callable[..., "DataFrame"]
     # The measures that are tested by default; all of them if empty.
     tested_measures: tuple[str, ...] = ()
-    # (trials, limits) -> session_id, flag and reason, for each flag raised
+    # (trials, settings) -> session_id, flag and reason, for each flag raised
     quality_flags: Callable[["DataFrame", Any], "DataFrame"]
-    limits: type[BaseModel] = NoSettings
     flags: tuple[str, ...] = ()
     # The flags that exclude a session unless the study says otherwise.
     excluding_flags: tuple[str, ...] = ()
-    # (trials, limits) -> True for the trials that are analysed, such as those answered in time
+    # (trials, settings) -> True for the trials that are analysed, such as those answered in time
     usable: Callable[["DataFrame", Any], "Series"] | None = None
 
     # The models that a study fits by default, and the one that goes on to its statistics.
     models: tuple[str, ...]
     main_model: str
     main_method: Literal["grid", "map", "em"] = "map"
-    main_unit: Literal["session", "timepoint"] = "timepoint"
+    main_unit: Literal["session", "timepoint", "animal"] = "timepoint"
     # Further (method, unit) pairs by which every model is fitted.
     also_fitted: tuple[tuple[str, str], ...] = (("grid", "session"), ("map", "session"))
     # The model that learns nothing, which every fit is set against.
@@ -129,11 +123,9 @@ class Task:
     # (model, parameters, *, n_sessions, seed, schedule) -> trials
     simulate: Callable[..., "DataFrame"]
 
-    # The task's own settings, which `tables` and `fit_tables` are given.
-    options: type[BaseModel] = NoSettings
-    # (trials, options) -> tables by name, each with `session_id`
+    # (trials, settings) -> tables by name, each with `session_id`
     tables: Callable[["DataFrame", Any], Tables] | None = None
-    # (model, estimates, trials, options, random) -> tables by name, for one fit of the main model
+    # (model, estimates, trials, settings, random) -> tables by name, for one fit of the main model
     fit_tables: Callable[..., Tables] | None = None
     # (tables) -> sections. The tables hold this task's rows only, with the animals' `group`.
     describe: Callable[[Tables], Sequence[Account]] | None = None
@@ -163,8 +155,17 @@ class Task:
 
 
 def get_task(name: str) -> Task:
-    if name not in _RECORDS:
-        raise InputError(f"There is no task {name!r}. Choose from: {', '.join(TASK_NAMES)}.")
-    package, record = _RECORDS[name]
-    task: Task = getattr(import_module(f"behaviour.tasks.{package}.task"), record)
-    return task
+    # Import statements, since those are how a study's steps learn which code they depend on.
+    if name == "reversal":
+        from behaviour.tasks.reversal.task import REVERSAL
+
+        return REVERSAL
+    if name == "reward":
+        from behaviour.tasks.reward.task import REWARD
+
+        return REWARD
+    if name in ("pavlovian", "choice-value"):
+        from behaviour.tasks.value.task import CHOICE_VALUE, PAVLOVIAN
+
+        return PAVLOVIAN if name == "pavlovian" else CHOICE_VALUE
+    raise InputError(f"There is no task {name!r}. Choose from: {', '.join(TASK_NAMES)}.")

@@ -34,6 +34,7 @@ def inspect(
     *,
     details: Switch = False,
     starter: Switch = False,
+    task: str = "reversal",
     program: str | None = None,
     date_order: DateOrderOption = None,
 ) -> int:
@@ -42,14 +43,17 @@ def inspect(
     Parameters
     ----------
     file
-        A K-Limbic, MED-PC or ABET II file, or a table.
+        A K-Limbic, MED-PC or ABET II file, a human reward task file, or a table.
     details
         List one session's fields and its columns, arrays or events instead.
     starter
         Print a protocol to begin from instead.
+    task
+        The task that --starter is for: reversal, reward, pavlovian or choice-value.
     program
         The program that --details and --starter describe. By default, the commonest.
     """
+    from behaviour.protocols.load import protocol_path
     from behaviour.protocols.starter import starter_protocol
     from behaviour.readers import inspection
     from flows.study.tables.csv import print_csv
@@ -62,10 +66,12 @@ def inspect(
         return int(bool(contents.problems))
     record = inspection.typical_session(contents, program)
     holds = inspection.list_details(contents, record)
-    if starter:
+    if starter and contents.protocol:
+        sys.stdout.write(protocol_path(contents.protocol).read_text(encoding="utf-8"))
+    elif starter:
         name = program or next(filter(None, contents.programs[record]), "")
         named = bool(contents.animals[record])
-        sys.stdout.write(starter_protocol(contents.format, name, named, holds))
+        sys.stdout.write(starter_protocol(contents.format, name, named, holds, task))
     else:
         print_csv(holds)
     return 0
@@ -75,7 +81,7 @@ def trials(
     files: FilesArgument, /, *, protocol: ProtocolOption = None, date_order: DateOrderOption = None
 ) -> int:
     """Print the trials of session files."""
-    found, all_ok = read_sessions(files, protocol, date_order)
+    found, all_ok = read_sessions(files, protocol, date_order, every_trial=True)
     _print_with_sessions(found.trials, found)
     return int(not all_ok)
 
@@ -87,6 +93,7 @@ def measures(
     protocol: ProtocolOption = None,
     date_order: DateOrderOption = None,
     up_to_reversal: int | None = None,
+    every_trial: Switch = False,
 ) -> int:
     """Print the conventional measures of each session and block.
 
@@ -94,21 +101,32 @@ def measures(
     ----------
     up_to_reversal
         Use each session only as far as this reversal.
+    every_trial
+        Also use the trials that a table marks as not `included`, and those outside a task's limits.
     """
     import pandas as pd
 
-    from behaviour.tasks.record import get_task
+    from behaviour.errors import InputError
+    from behaviour.protocols.load import load_protocol, task_settings
+    from behaviour.tasks.split import by_task
 
-    found, all_ok = read_sessions(files, protocol, date_order)
+    found, all_ok = read_sessions(files, protocol, date_order, every_trial=every_trial)
+    protocols = [load_protocol(name) for name in protocol or ()]
+    keys = found.sessions.loc[found.sessions["status"] == "ok", ["session_id", "task", "protocol"]]
+    tasks = list(by_task(found.trials.merge(keys, on="session_id")))
+    if up_to_reversal is not None and not any(task.truncate for task, _ in tasks):
+        raise InputError("These sessions have no reversals. Leave out --up-to-reversal.")
     tables = []
-    for name, sessions in found.sessions.query("status == 'ok'").groupby("task"):
-        task = get_task(name)
-        used = found.trials[found.trials["session_id"].isin(sessions["session_id"])]
-        flags = task.quality_flags(used, None)
+    for task, used in tasks:
+        settings = task_settings(task, used["protocol"].unique(), protocols)
+        flags = task.quality_flags(used, settings)
         _report([f"Flagged {row.session_id}: {row.reason}." for row in flags.itertuples()])
-        if up_to_reversal is not None:
+        if task.usable and not every_trial and not (usable := task.usable(used, settings)).all():
+            _report([f"Left out {(~usable).sum()} trials outside the {task.name} task's limits."])
+            used = used[usable]
+        if task.truncate and up_to_reversal is not None:
             used = task.truncate(used, up_to_reversal)
-        tables.append(task.measures(used))
+        tables.append(task.measures(used, settings))
     _print_with_sessions(pd.concat(tables), found)
     return int(not all_ok)
 
@@ -117,8 +135,13 @@ def read_sessions(
     files: Sequence[Path],
     protocols: Sequence[str] | None,
     date_order: Literal["day-first", "month-first"] | None = None,
+    *,
+    every_trial: bool = False,
 ) -> tuple["SessionFile", bool]:
-    """Read what can be read, say what was left out, and tell whether nothing failed."""
+    """Read what can be read, say what was left out, and tell whether nothing failed.
+
+    Trials that a table marks as not `included` are left out, unless `every_trial` is wanted.
+    """
     from behaviour.errors import InputError
     from behaviour.protocols.load import load_protocol
     from behaviour.readers.sessions import read_files
@@ -147,6 +170,10 @@ def read_sessions(
             f"The protocol {loaded[0].name!r} does not fit these files. Correct it, or leave out "
             f"--protocol to read them as {min(used)!r} tables."
         )
+    if "included" in found.trials and not every_trial:
+        kept = found.trials.pop("included").fillna(1) == 1
+        _report([f"Left out {(~kept).sum():,} trials that are not `included`."] * (not kept.all()))
+        found = found._replace(trials=found.trials[kept].reset_index(drop=True))
     return found, not errors and failed.empty
 
 

@@ -1,9 +1,15 @@
 """The work of checking fits, done in worker processes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
 from behaviour.fitting.cases import Case
+from behaviour.fitting.choices import Choices
+from behaviour.tasks.record import get_task
 from flows.stages.fits.spec import ModelSpec
 
 Columns = dict[str, list]
@@ -12,9 +18,43 @@ Columns = dict[str, list]
 def check_case(spec: ModelSpec, case: Case, out: Path) -> dict[str, Columns]:
     from behaviour.fitting.checks import predictive_checks, values_table
 
-    values_table(spec.model, case).to_parquet(out / "values.parquet", index=False)
+    if get_task(case.keys["task"]).has_reversals:
+        values_table(spec.model, case).to_parquet(out / "values.parquet", index=False)
     tables = predictive_checks(spec.model, case)
     return {name: table.to_dict("list") for name, table in tables.items()}
+
+
+def count_response_times(spec: ModelSpec, case: Case) -> Columns:
+    from behaviour.fitting.checks import response_times_table
+
+    return dict(response_times_table(spec.model, case).assign(**case.keys).to_dict("list"))
+
+
+def tabulate_fit(
+    task: str,
+    spec: ModelSpec,
+    estimates: Mapping[str, float],
+    trials: pd.DataFrame,
+    settings: BaseModel,
+    seed: str,
+    out: Path,
+) -> None:
+    """Each fit has draws of its own, which do not depend on which others there are."""
+    from behaviour.fitting.checks import as_fitted
+
+    model, random = as_fitted(spec.model, dict(estimates)), np.random.default_rng([*seed.encode()])
+    if tabulate := get_task(task).fit_tables:
+        own = trials.reset_index(drop=True)
+        for name, table in tabulate(model, estimates, own, settings, random).items():
+            table.to_parquet(out / f"{name}.parquet", index=False)
+
+
+def compare_group_priors(
+    spec: ModelSpec, units: Sequence[Choices], groups: Sequence[str]
+) -> Columns:
+    from behaviour.fitting.group_priors import compare_priors
+
+    return dict(compare_priors(spec.model, units, groups).to_dict("list"))
 
 
 def recover_model(

@@ -1,31 +1,68 @@
 """Checks of the main fits: per-trial values, simulated behaviour, and recovery."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviour.fitting.cases import Case, make_cases
+from behaviour.fitting.cases import Case
 from behaviour.fitting.tables import Fitted, stack
 from behaviour.fitting.units import KEYS
-from flows.stages.fits.check_steps import check_case, recover_model
-from flows.stages.fits.plan import Plan
+from flows.stages.fits.check_steps import check_case, count_response_times, recover_model
+from flows.stages.fits.inputs import TaskData, study_cases
+from flows.stages.fits.plan import Job, Plan
 from flows.stages.stage import Problem, Run, StageResult
-from flows.study.intake import study_protocols
-from flows.study.steps.step import Step
+from flows.study.steps.step import Step, StepResult
+
+
+def folder_for(run: Run, name: str) -> Path:
+    """An animal's ID need not be safe as a folder's name."""
+    return run.study.derivatives / "fits" / hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def grouped_problems(steps: Sequence[Step], results: Sequence[StepResult]) -> list[Problem]:
+    """A problem for each cause of failure."""
+    failed: dict[str, list[str]] = {}
+    for step, done in zip(steps, results, strict=True):
+        if done.error:
+            failed.setdefault(done.error, []).append(step.name)
+    return [
+        Problem(names[0] + f" and {len(names) - 1} more" * (len(names) > 1), error)
+        for error, names in failed.items()
+    ]
+
+
+def check_response_times(
+    run: Run,
+    result: StageResult,
+    plan: Plan,
+    data: TaskData,
+    fitted: Mapping[Job, Sequence[Fitted]],
+) -> dict[str, pd.DataFrame]:
+    """The times that each diffusion model expects, beside the observed ones."""
+    steps = [
+        Step(
+            f"count the response times of {case.name} by {job[0]}",
+            count_response_times,
+            {"spec": plan.specs[job[0]], "case": case},
+        )
+        for job in plan.diffusion
+        for case in study_cases(run, data, fitted[job])
+    ]
+    done = run.runner.run("check response times", steps)
+    result.problems += grouped_problems(steps, done)
+    return stack({"response_times": pd.DataFrame(each.value)} for each in done if not each.error)
 
 
 def check_fits(
-    run: Run, result: StageResult, plan: Plan, main: Sequence[Fitted]
+    run: Run, result: StageResult, plan: Plan, data: TaskData, main: Sequence[Fitted]
 ) -> dict[str, pd.DataFrame]:
-    sessions, settings = run.tables["sessions"], run.study.settings
-    rule_of = {each.name: each.reversal_rule for each in study_protocols(run.study)}
-    rules = {
-        s: rule_of.get(p) for s, p in zip(sessions["session_id"], sessions["protocol"], strict=True)
-    }
-    cases = make_cases(main, run.tables["trials"], rules, settings.sessions.up_to_reversal)
+    if not plan.task.simulate_like:
+        return {}
+    sessions, settings, cases = data.sessions, run.study.settings, study_cases(run, data, main)
     tables = _simulate(run, result, plan, cases)
     keys = sessions[["session_id", *KEYS, "session"]]
     for name in tables.keys() & {"trial_values", "predicted_measures"}:
@@ -43,23 +80,20 @@ def _simulate(
             f"check the fit of {case.name}",
             check_case,
             {"spec": plan.specs[plan.main[0]], "case": case},
-            # An animal's ID need not be safe as a folder's name.
-            writes_to=run.study.derivatives
-            / "fits"
-            / hashlib.sha256(case.name.encode()).hexdigest()[:16],
+            writes_to=folder_for(run, case.name),
         )
         for case in cases
     ]
     done = list(zip(cases, run.runner.run("check fits", steps), strict=True))
     result.problems += [Problem(f"check of {case.name}", d.error) for case, d in done if d.error]
     checked = [each for _, each in done if not each.error]
-    if not checked:
-        return {}
     values = [
-        pq.ParquetFile(each.files["values.parquet"]).read(use_threads=False) for each in checked
+        pq.ParquetFile(path).read(use_threads=False)
+        for each in checked
+        for path in each.files.values()
     ]
     tables = stack({name: pd.DataFrame(c) for name, c in each.value.items()} for each in checked)
-    return {"trial_values": pa.concat_tables(values).to_pandas(), **tables}
+    return {"trial_values": pa.concat_tables(values).to_pandas(), **tables} if values else tables
 
 
 def _recover(

@@ -1,11 +1,11 @@
 """The figures that a set of fits calls for, in the report and on the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from behaviour.fitting.comparison import by_model, comparable_sets
-from behaviour.plots import comparison, fits
+from behaviour.plots import comparison, fits, response_times
 from behaviour.tasks.record import Task
 from flows.stages.figures import Plot
 from flows.stages.fits.plan import Job
@@ -29,13 +29,27 @@ def estimate_plots(task: Task, tables: Tables, job: Job) -> list[Plot]:
     return [Plot(f"{task.name}-estimates", caption, fits.plot_estimates, {"parameters": rows})]
 
 
+def response_time_plots(task: Task, tables: Tables, jobs: Sequence[Job]) -> list[Plot]:
+    plots = []
+    for number, job in enumerate(jobs, 1):
+        times = tables["response_times"]
+        rows = times[times["fit_id"].isin(rows_of(tables["fits"], job)["fit_id"])]
+        caption = (
+            f"Response times, observed and as {job[0]} expects them. Left: all fits together. "
+            "Right: three quantiles of each fit, with the line on which the two agree."
+        )
+        name, plot = f"{task.name}-response-times-{number}", response_times.plot_response_times
+        plots += [Plot(name, caption, plot, {"histograms": rows})] * bool(len(rows))
+    return plots
+
+
 def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list[Plot]:
     """The set of the `main` fits as bars, and each model against the `paired` fits."""
     plots, table = [], tables["model_comparison"]
     for key, of_set in comparable_sets(tables["fits"]):
         how, models = (key["method"], key["unit"]), set(of_set["model"])
-        if len(models) > 1 and how == main[1:]:
-            rows = table[(table[["method", "unit"]] == list(how)).all(axis="columns")]
+        if len(models) > 1 and how == main[1:] and main[0] in models:
+            rows = table[(table[list(key)] == pd.Series(key)).all(axis="columns")]
             caption = f"The models compared on {in_words(*how)}, with {main[0]} in red."
             arguments = {"comparison": rows, "chosen": main[0]}
             plots.append(
@@ -65,21 +79,23 @@ def typical_session(trials: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     return joined[joined["session_id"] == ranked[len(ranked) // 2]]
 
 
-def check_plots(task: Task, tables: Tables, session: pd.DataFrame) -> list[Plot]:
+def check_plots(task: Task, tables: Tables, session: pd.DataFrame | None) -> list[Plot]:
     """`tables` may hold `predicted_measures`, `choice_curves` and the session's `profile`."""
-    name = session["session_id"].iloc[0]
-    caption = (
-        f"Session {name}, which is predicted with median success. Left choices are marked above "
-        "and right ones below."
-    )
-    plots = [Plot(f"{task.name}-session", caption, fits.plot_session, {"trials": session})]
+    plots = []
+    if session is not None:
+        name = session["session_id"].iloc[0]
+        caption = (
+            f"Session {name}, which is predicted with median success. Left choices are marked "
+            "above and right ones below."
+        )
+        plots.append(Plot(f"{task.name}-session", caption, fits.plot_session, {"trials": session}))
     if len(measures := tables.get("predicted_measures", ())):
         caption = "Each session's measures against the mean of its simulations."
         arguments = {"measures": measures, "labels": task.checked_measures}
         plots.append(
             Plot(f"{task.name}-predicted", caption, fits.plot_predicted_measures, arguments)
         )
-    if len(curves := tables.get("choice_curves", ())):
+    if task.plot_curves and len(curves := tables.get("choice_curves", ())):
         caption = "Choices around reversals: the mean over animals, with its standard error."
         plots.append(Plot(f"{task.name}-curves", caption, task.plot_curves, {"curves": curves}))
     if "profile" in tables:

@@ -1,7 +1,5 @@
 """What the report says about the fits."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 
 from behaviour.fitting.cases import REPEATS
@@ -10,7 +8,10 @@ from behaviour.models.parameters import on_scale
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.fits import figures
+from flows.stages.fits.accounts import titled
+from flows.stages.fits.extras import FEWEST_FOR_A_PRIOR
 from flows.stages.fits.figures import Tables, in_words, rows_of
+from flows.stages.fits.inputs import TaskData
 from flows.stages.fits.plan import Plan
 from flows.stages.fits.steps import profile_session
 from flows.stages.stage import Problem, Run, StageResult
@@ -35,21 +36,29 @@ _METHODS = {
 
 
 def describe_fits(
-    run: Run, result: StageResult, plan: Plan, tables: Tables, choices: Mapping[str, Choices]
+    run: Run, result: StageResult, plan: Plan, tables: Tables, data: TaskData
 ) -> None:
     task = plan.task
     parts = {
-        "Model fits": (_estimates(plan, tables), figures.estimate_plots(task, tables, plan.main)),
+        "Model fits": (
+            _estimates(plan, tables, data),
+            figures.estimate_plots(task, tables, plan.main),
+        ),
         "Model comparison": (
             _comparison(plan, tables),
             figures.comparison_plots(task, tables, plan.main, plan.thesis or plan.main),
         ),
     }
     if "trial_values" in tables:
-        session = figures.typical_session(run.tables["trials"], tables["trial_values"])
-        profile = _profile(run, result, plan, choices[session["session_id"].iloc[0]])
+        session = figures.typical_session(data.trials, tables["trial_values"])
+        profile = _profile(run, result, plan, data.choices[session["session_id"].iloc[0]])
         plots = figures.check_plots(task, {**tables, **profile}, session)
         parts["Model checks"] = (_checks(plan, tables), plots)
+    elif "predicted_measures" in tables:
+        parts["Model checks"] = (_checks(plan, tables), figures.check_plots(task, tables, None))
+    if "response_times" in tables:
+        plots = figures.response_time_plots(task, tables, plan.diffusion)
+        parts["Response times"] = (_diffusion(plan, tables), plots)
     if "recovery" in tables:
         blocks: list[Block] = [
             listing(
@@ -59,14 +68,21 @@ def describe_fits(
         parts["Recovery"] = (blocks, figures.recovery_plots(task, tables, plan.main[0]))
     # All at once, so that they are drawn side by side.
     drawn = iter(
-        draw(run, result, "draw fits", [plot for _, plots in parts.values() for plot in plots])
+        draw(
+            run,
+            result,
+            f"draw {task.name} fits",
+            [plot for _, plots in parts.values() for plot in plots],
+        )
     )
     for title, (blocks, plots) in parts.items():
         if blocks:
             result.sections.append(
-                Section(title=title, blocks=blocks + [next(drawn) for _ in plots])
+                Section(
+                    title=titled(run, task, title), blocks=blocks + [next(drawn) for _ in plots]
+                )
             )
-    result.methods.append(_methods(plan))
+    result.methods.append(titled(run, task, _methods(plan)))
 
 
 def _profile(run: Run, result: StageResult, plan: Plan, choices: Choices) -> Tables:
@@ -82,7 +98,7 @@ def _profile(run: Run, result: StageResult, plan: Plan, choices: Choices) -> Tab
     return {} if done.error else {"profile": pd.DataFrame(done.value).assign(model=job[0])}
 
 
-def _estimates(plan: Plan, tables: Tables) -> list[Block]:
+def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
     model, method, unit = plan.main
     fits = rows_of(tables["fits"], plan.main)
     unlearned = fits[~fits["beats_baseline"].fillna(True)]
@@ -100,8 +116,15 @@ def _estimates(plan: Plan, tables: Tables) -> list[Block]:
             "parameter had no effect on those choices, so its estimate is the prior's alone."
         )
     blocks: list[Block] = [Text(text=text)]
-    if "converged" in tables["fits"] and not tables["fits"]["converged"].dropna().all():
-        text = "An empirical Bayes prior was still moving at the last iteration: see `converged`."
+    if method != (data.own.main_method or plan.task.main_method) and not plan.task.has_reversals:
+        text = f"Empirical Bayes takes over once there are {FEWEST_FOR_A_PRIOR} fits to learn from."
+        blocks.append(Text(text=text, warning=True))
+    every = tables["fits"]
+    if "converged" in every and len(moving := every["model"][every["converged"].eq(False)]):
+        text = (
+            f"The empirical Bayes prior of {', '.join(moving.unique())} was still moving at the "
+            "last iteration: see `converged`."
+        )
         blocks.append(Text(text=text, warning=True))
     for job in filter(None, (plan.main, plan.thesis)):
         summary = _summary(rows_of(tables["parameters"], job).dropna(subset="role"))
@@ -109,7 +132,20 @@ def _estimates(plan: Plan, tables: Tables) -> list[Block]:
     if len(unlearned):
         rows = unlearned[["animal", "timepoint", "unit_id", "n_trials", "pseudo_r2"]]
         rows = rows.set_axis(["Animal", "Time point", "Fitted", "Choices", "Pseudo-r²"], axis=1)
-        blocks.append(listing(rows, "Fits that no-learning matches", folded=True))
+        blocks.append(listing(rows, f"Fits that {plan.task.baseline} matches", folded=True))
+    return blocks
+
+
+def _diffusion(plan: Plan, tables: Tables) -> list[Block]:
+    text = (
+        "A diffusion model explains response times as well as choices, so it is compared only "
+        "with others of its kind. Its parameters are tested with the other statistics."
+    )
+    blocks: list[Block] = [Text(text=text)]
+    for job in plan.diffusion:
+        if job != plan.main and len(rows := rows_of(tables["parameters"], job)):
+            caption = f"{job[0]}, {in_words(*job[1:])}"
+            blocks.append(listing(_summary(rows.dropna(subset="role")), caption))
     return blocks
 
 
@@ -128,16 +164,20 @@ def _summary(parameters: pd.DataFrame) -> pd.DataFrame:
 
 def _comparison(plan: Plan, tables: Tables) -> list[Block]:
     table, blocks = tables["model_comparison"], list[Block]()
-    for (method, unit), rows in table.groupby(["method", "unit"], sort=False):
+    sets = table.groupby(["method", "unit", "explains"], sort=False)
+    for (method, unit, explains), rows in sets:
         if len(rows) < 2:
             continue
-        is_main = (method, unit) == plan.main[1:]
+        is_main = (method, unit, explains) == (
+            *plan.main[1:],
+            plan.specs[plan.main[0]].model.explains,
+        )
         if is_main:
             blocks.insert(0, Text(text=_ranking(plan.main[0], rows)))
         shown = rows.reindex(columns=list(_COMPARISON)).dropna(axis="columns", how="all").round(3)
-        caption = f"{rows['n_fits'].iloc[0]} {in_words(str(method), str(unit))}"
+        caption = f"{rows['n_fits'].iloc[0]} {in_words(str(method), str(unit))} of {explains}"
         blocks.append(listing(shown.rename(columns=_COMPARISON), caption, folded=not is_main))
-    nested = tables["model_pairs"].dropna(subset="df").drop(columns=["task", "n_fits"])
+    nested = tables["model_pairs"].dropna(subset="df").drop(columns=["task", "explains", "n_fits"])
     if len(nested):
         blocks.append(listing(nested, "Likelihood-ratio tests of nested models", folded=True))
     return blocks
@@ -147,6 +187,13 @@ def _ranking(model: str, rows: pd.DataFrame) -> str:
     rows = rows.set_index("model")
     if model not in rows.index:
         return f"{model} could not be compared with the other models."
+    if "ibic" in rows and (ibic := rows["ibic"]).notna().all():
+        best, lead = ibic.idxmin(), ibic.nsmallest(2).diff().iloc[-1]
+        return (
+            f"{model}, which the settings name for the statistics, ranks "
+            f"{ibic.rank(method='min')[model]:.0f} of {len(rows)} by iBIC, which scores each model "
+            f"with its prior over all the fits. The lowest iBIC is that of {best}, by {lead:.1f}."
+        )
     text = (
         f"{model}, which the settings name for the statistics, ranks {rows.at[model, 'rank']} of "
         f"{len(rows)} by summed BIC, and has the lowest BIC in {rows.at[model, 'share_best']:.0%} "
@@ -174,9 +221,13 @@ def _checks(plan: Plan, tables: Tables) -> list[Block]:
     ]
     text = (
         f"{plan.main[0]} played each session again {REPEATS} times at the animal's estimates, with "
-        "as many choices and the same rates of reward. The sides swapped by the rule that the "
-        "protocol states or that the animal's reversals follow, and otherwise when they did for it."
+        "as many choices and the same rates of reward."
     )
+    if plan.task.has_reversals:
+        text += (
+            " The sides swapped by the rule that the protocol states or that the animal's "
+            "reversals follow, and otherwise when they did for it."
+        )
     summary = pd.DataFrame(rows, columns=["Measure", "Sessions", "Observed", "Simulated", "r"])
     return [Text(text=text), listing(summary, "Mean measures, and their correlation over sessions")]
 
@@ -192,6 +243,7 @@ def _methods(plan: Plan) -> str:
     fitted_to = {
         "session": "each session",
         "timepoint": "each animal's sessions within a time point and condition",
+        "animal": "all of each animal's sessions",
     }
     text = (
         f"The model {name} ({', '.join(model.names)}) was fitted to {fitted_to[unit]} "
@@ -206,6 +258,14 @@ def _methods(plan: Plan) -> str:
         text += f" The priors (mean ± SD) were: {'; '.join(priors)}."
     if "beta" in model.names:
         text += " Beta is a temperature: it divides the difference in values."
-    if others := [each for each in plan.specs if each != name]:
-        text += f" It was compared with {', '.join(others)} by BIC at the maximum likelihood."
+    rivals = [each for each, spec in plan.specs.items() if spec.model.explains == model.explains]
+    if others := [each for each in rivals if each != name]:
+        score = "integrated BIC" if method == "em" else "BIC at the maximum likelihood"
+        text += f" It was compared with {', '.join(others)} by {score}."
+    for timed, how, kind in plan.diffusion:
+        if timed != name:
+            text += (
+                f" The diffusion model {timed} was fitted to the choices and response times of "
+                f"{fitted_to[kind]} by {_METHODS[how]}."
+            )
     return text + " Omitted trials added no term to the likelihood and changed no values."

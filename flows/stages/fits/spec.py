@@ -15,6 +15,7 @@ class ModelSpec:
     start_value: float | None = None
     grids: tuple[tuple[str, tuple[float, ...]], ...] = ()
     priors: tuple[tuple[str, tuple[float, float]], ...] = ()
+    baseline_name: str = BASELINE.name
 
     @property
     def model(self) -> Model:
@@ -22,7 +23,7 @@ class ModelSpec:
 
     @property
     def baseline(self) -> Model:
-        """`no-learning`, with the same grids and priors."""
+        """The task's model without learning, with the same grids and priors."""
         return self._load()[1]
 
     def _load(self) -> tuple[Model, Model]:
@@ -36,6 +37,6 @@ def _load(spec: ModelSpec, _source: bytes) -> tuple[Model, Model]:
         each.configured(
             start_value=spec.start_value, grids=dict(spec.grids), priors=dict(spec.priors)
         )
-        for each in (get_model(spec.name, spec.file), BASELINE)
+        for each in (get_model(spec.name, spec.file), get_model(spec.baseline_name))
     )
     return model, baseline

@@ -1,64 +1,69 @@
-"""The fits stage: every model on every unit, then their comparison and checks."""
+"""The fits stage: for each task, every model on every unit, then their comparison and checks."""
 
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from behaviour.fitting.choices import Choices, by_session
 from behaviour.fitting.comparison import compare_models, compare_pairs
 from behaviour.fitting.tables import Fitted, fit_tables, stack
-from behaviour.fitting.units import Unit, make_units, split_fittable
-from behaviour.tasks.record import get_task
-from flows.stages.fits.checks import check_fits
+from behaviour.fitting.units import Unit
+from flows.errors import USER_ERRORS
+from flows.stages.fits.accounts import describe_task
+from flows.stages.fits.checks import check_fits, check_response_times, grouped_problems
+from flows.stages.fits.extras import FEWEST_FOR_A_PRIOR, group_priors, own_fit_tables
+from flows.stages.fits.inputs import TaskData, task_data
 from flows.stages.fits.plan import Job, Plan, make_plan
 from flows.stages.fits.report import describe_fits
 from flows.stages.fits.steps import fit_population, fit_unit
-from flows.stages.sessions.tables import session_factors
 from flows.stages.stage import Problem, Run, StageResult
 from flows.study.steps.step import Step
 
 
 def run_stage(run: Run) -> StageResult:
-    result = StageResult()
+    result, parts = StageResult(), []
     trials = run.tables.get("trials", pd.DataFrame())
-    if trials.empty:
-        return result
-    included = trials[trials["included"].to_numpy(dtype=bool)]
-    result.tables |= stack(
-        _fit_task(run, result, str(name), of_task) for name, of_task in included.groupby("task")
-    )
+    for name in sorted(trials["task"].unique()) if len(trials) else ():
+        try:
+            parts.append(_fit_task(run, result, task_data(run, name)))
+        except USER_ERRORS as error:
+            result.problems.append(Problem(f"model fits of the {name} task", str(error)))
+    result.tables |= stack(parts)
     return result
 
 
-def _fit_task(
-    run: Run, result: StageResult, task: str, trials: pd.DataFrame
-) -> dict[str, pd.DataFrame]:
-    plan = make_plan(get_task(task), run.study.settings.fitting, run.study.root)
-    trials, refusal = split_fittable(trials)
-    if refusal:
-        result.problems.append(Problem("model fits", refusal))
-    choices = by_session(trials, plan.task.choices)
-    fitted = _fit(run, result, plan, _units(run, plan, choices))
-    if not any(fitted.values()):
-        return {}
+def _fit_task(run: Run, result: StageResult, data: TaskData) -> dict[str, pd.DataFrame]:
+    plan = _plan(run, data)
+    if data.refusal:
+        result.problems.append(Problem("model fits", data.refusal))
+    fitted = _fit(run, result, plan, {kind: data.units(kind) for kind in {j[2] for j in plan.jobs}})
+    tables = _tables(plan, fitted) if any(fitted.values()) else {}
+    if main := fitted[plan.main]:
+        tables |= check_fits(run, result, plan, data, main)
+        tables |= check_response_times(run, result, plan, data, fitted)
+        tables |= own_fit_tables(run, result, plan, data, main)
+        tables |= group_priors(run, result, plan, data, main)
+    describe_task(run, result, data, tables)
+    if main:
+        describe_fits(run, result, plan, tables, data)
+    return tables
+
+
+def _plan(run: Run, data: TaskData) -> Plan:
+    """Empirical Bayes learns its prior from the animals, and a study's first days have too few."""
+    own, task = data.own, data.task
+    by_default = own.main_method is None and task.main_method == "em"
+    if by_default and len(data.units(own.main_unit or task.main_unit)) < FEWEST_FOR_A_PRIOR:
+        own = own.model_copy(update={"main_method": "map"})
+    return make_plan(task, run.study.settings.fitting, run.study.root, own)
+
+
+def _tables(plan: Plan, fitted: Mapping[Job, Sequence[Fitted]]) -> dict[str, pd.DataFrame]:
     roles = [plan.role(job) for job, of_job in fitted.items() for _ in of_job]
     tables = fit_tables([each for of_job in fitted.values() for each in of_job], roles)
     models = {name: spec.model for name, spec in plan.specs.items()}
     tables["model_comparison"] = compare_models(tables["fits"])
     tables["model_pairs"] = compare_pairs(tables["fits"], models)
-    if fitted[plan.main]:
-        tables |= check_fits(run, result, plan, fitted[plan.main])
-        describe_fits(run, result, plan, tables, choices)
     return tables
-
-
-def _units(run: Run, plan: Plan, choices: Mapping[str, Choices]) -> dict[str, list[Unit]]:
-    sessions, conditions = run.tables["sessions"], run.study.settings.fitting.conditions
-    factors = session_factors(sessions)
-    return {
-        kind: make_units(sessions, choices, kind, factors=factors, conditions=conditions)
-        for kind in {kind for _, _, kind in plan.jobs}
-    }
 
 
 def _steps(plan: Plan, job: Job, units: Sequence[Unit]) -> list[Step]:
@@ -89,19 +94,16 @@ def _fit(
     ]
     # Unit by unit, so that every batch has its share of the slow models.
     planned.sort(key=lambda each: each[0])
-    results = run.runner.run("fit models", [step for _, _, step in planned])
+    results = run.runner.run(f"fit {plan.task.name} models", [step for _, _, step in planned])
     fitted: dict[Job, list[Fitted]] = {job: [] for job in plan.jobs}
-    failed: dict[str, list[str]] = {}
-    for (index, job, step), done in zip(planned, results, strict=True):
+    result.problems += grouped_problems([step for _, _, step in planned], results)
+    for (index, job, _), done in zip(planned, results, strict=True):
         model, method, kind = job
         if done.error:
-            failed.setdefault(done.error, []).append(step.name)
-        elif method == "em":
+            continue
+        if method == "em":
             summaries = zip(units[kind], done.value, strict=True)
             fitted[job] = [Fitted(unit, model, method, summary) for unit, summary in summaries]
         else:
             fitted[job].append(Fitted(units[kind][index], model, method, done.value))
-    for error, names in failed.items():
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        result.problems.append(Problem(names[0] + more, error))
     return fitted

@@ -1,16 +1,18 @@
 """The report's account of the sessions."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from behaviour.plots.sessions import plot_accuracy_by_session
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
+from flows.stages.sessions.inclusion import Rules
 from flows.stages.stage import Run, StageResult
-from flows.study.settings.sessions import SessionSettings
 from flows.study.tables.schema import ANALYSED
 
 
-def describe_sessions(run: Run, result: StageResult) -> None:
+def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Rules]) -> None:
     """Adds a section, its figure and a methods paragraph to `result`."""
     sessions, trials = result.tables["sessions"], result.tables["trials"]
     analysed = sessions[sessions["status"].isin(ANALYSED)]
@@ -32,13 +34,19 @@ def describe_sessions(run: Run, result: StageResult) -> None:
         caption = f"Sessions that most animals run alongside have, and these lack ({len(missing)})"
         blocks.append(listing(missing, caption, folded=True))
     result.sections.append(Section(title="Sessions", blocks=blocks))
-    result.methods.append(f"{summary} {_rules(run.study.settings.sessions)}")
+    least = run.study.settings.sessions.min_choices
+    sentences = [summary, f"Sessions with fewer than {least} choices were excluded."]
+    for name, own in rules.items():
+        if said := _rules(own, trials.loc[trials["task"] == name, "included"]):
+            sentences += [f"{own.task.title}:"] * (len(rules) > 1) + said
+    result.methods.append(" ".join(sentences))
 
 
 def _counts(sessions: pd.DataFrame) -> pd.DataFrame:
-    timepoint = sessions["timepoint"].fillna("none")
-    counts = pd.crosstab(timepoint, sessions["status"]).reindex(timepoint.unique())
-    return counts.reset_index()
+    by = ["task", "timepoint"] if sessions["task"].nunique() > 1 else ["timepoint"]
+    keys = sessions[by].fillna("none")
+    counts = pd.crosstab([keys[name] for name in by], sessions["status"]).reset_index()
+    return keys.drop_duplicates().merge(counts, on=by)
 
 
 def _plots(trials: pd.DataFrame) -> list[Plot]:
@@ -60,12 +68,16 @@ def _accuracy(trials: pd.DataFrame) -> pd.DataFrame:
     return by_session["correct"].mean().astype(float).rename("accuracy").reset_index()
 
 
-def _rules(settings: SessionSettings) -> str:
-    rules = [f"Sessions with fewer than {settings.min_choices} choices were excluded."]
-    if settings.exclude_flags:
-        rules.append(f"So were those flagged as {' or '.join(settings.exclude_flags)}.")
-    if settings.first_sessions:
-        rules.append(f"Only the first {settings.first_sessions} of each time point were used.")
-    if settings.up_to_reversal:
-        rules.append(f"Each was analysed up to reversal {settings.up_to_reversal}.")
-    return " ".join(rules)
+def _rules(rules: Rules, included: pd.Series) -> list[str]:
+    said = []
+    if rules.exclude_flags:
+        said.append(f"Sessions flagged as {' or '.join(rules.exclude_flags)} were excluded.")
+    if rules.first_sessions:
+        said.append(f"Only the first {rules.first_sessions} of each time point were used.")
+    if rules.up_to_reversal:
+        said.append(f"Each was analysed up to reversal {rules.up_to_reversal}.")
+    elif left_out := int((~included).sum()):
+        said.append(
+            f"{left_out:,} of {len(included):,} trials failed its limits and were left out."
+        )
+    return said

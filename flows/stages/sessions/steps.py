@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 import pandas as pd
+from pydantic import BaseModel
 
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.copies import content_columns
 from behaviour.readers.identity import session_ids
 from behaviour.readers.sessions import read_file
 from behaviour.tasks.record import get_task
-from behaviour.tasks.reversal.quality import QualityLimits
 
 # Marks a factor's column, which could otherwise share its name with one of the stage's own.
 FACTOR = "factor "
@@ -39,12 +39,16 @@ def read_session_file(
     return list(found.factors)
 
 
-def flag_sessions(task: str, trials: pd.DataFrame, limits: QualityLimits, out: Path) -> None:
-    get_task(task).quality_flags(trials, limits).to_parquet(out / "table.parquet", index=False)
+def flag_sessions(task: str, trials: pd.DataFrame, settings: BaseModel, out: Path) -> None:
+    get_task(task).quality_flags(trials, settings).to_parquet(out / "flags.parquet", index=False)
 
 
-def measure_sessions(task: str, trials: pd.DataFrame, out: Path) -> None:
-    get_task(task).measures(trials).to_parquet(out / "table.parquet", index=False)
+def measure_sessions(task: str, trials: pd.DataFrame, settings: BaseModel, out: Path) -> None:
+    """Writes the measures, and the task's own tables."""
+    record = get_task(task)
+    own = record.tables(trials, settings) if record.tables else {}
+    for name, table in {"measures": record.measures(trials, settings), **own}.items():
+        table.to_parquet(out / f"{name}.parquet", index=False)
 
 
 def _switches(trials: pd.DataFrame) -> pd.Series:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from behaviour.statistics.inference import METHOD_NAMES
 from flows.stages.stage import Run
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
-from flows.stages.statistics.report import Frames
+from flows.stages.statistics.report import Frames, source_name
 from flows.wording import count_of
 
 _DEGREES = METHOD_NAMES | {"ols": "residual"}
@@ -59,7 +59,7 @@ def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
             ["formula", "df.method", "scale", "outcome"]
         ].to_numpy():
             if not job.repeats:
-                tables_by_model[formula.split(" ~ ")[-1], method][job.asked.table] += 1
+                tables_by_model[formula.split(" ~ ")[-1], method][source_name(job.asked)] += 1
                 outcomes_by_scale[scale].append(outcome)
     described = "; ".join(
         f"~ {formula} with {_DEGREES[method]} degrees of freedom for "
@@ -92,17 +92,18 @@ def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
 def _correlations(jobs: Sequence[CorrelationJob]) -> str:
     pairs: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for asked in (job.asked for job in jobs):
-        other = f"with {asked.y.table}" if asked.y else "with each other"
-        pairs[asked.method, asked.control].append(f"{asked.x.table} {other}")
+        other = f"with {source_name(asked.y)}" if asked.y else "with each other"
+        pairs[asked.method, asked.control].append(f"{source_name(asked.x)} {other}")
     sentences = [
         f"We correlated {_and(names)}, by {_CORRELATIONS[method]}"
         + (f", controlling for {control}." if control else ".")
         for (method, control), names in pairs.items()
     ]
+    litters = " Degrees of freedom were reduced for the likeness of littermates (Dutilleul, 1993)."
     return (
         f"{' '.join(sentences)} Each animal gave one value of each variable, its mean at one time "
         "point, and p-values were adjusted for the false discovery rate within each analysis."
-    )
+    ) + litters * any("litter" in job.animals for job in jobs)
 
 
 def _and(items: Iterable[str]) -> str:

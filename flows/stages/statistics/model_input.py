@@ -10,6 +10,7 @@ from behaviour.readers.table import read_table
 from behaviour.statistics.formula import Formula, parse_formula
 from behaviour.statistics.model import response_of
 from behaviour.statistics.variables import choices, require_columns, with_levels
+from flows.stages.statistics.sources import without_shrunk
 from flows.stages.statistics.user_table import matching, read_text_table, typed, with_spellings
 from flows.study.tables.csv import MISSING
 
@@ -20,6 +21,8 @@ _LONG_TABLES = {
     ("region", "side", "volume_mm3"): ("region", "side"),
     ("region_a", "region_b", "z"): ("region_a", "region_b", "side_a", "side_b", "kind"),
     ("outcome", "value", "scale"): ("outcome",),
+    ("animal", "task", "session_id"): ("task",),
+    ("animal", "task", "fit_id"): ("task",),
 }
 
 
@@ -35,11 +38,12 @@ def read_model_input(
     filters, orders = _pairs(where), _pairs(levels)
     table = read_table(file, expected=_likely_columns(formula_text))
     if join:
-        table = _with_animals(with_spellings(table, []), join)
+        table = with_animals(with_spellings(table, []), join)
     formula = parse_formula(formula_text, table.columns)
     outcome, split = response_of(formula)[0], [each] if each else []
     table = with_spellings(table, [*filters, *orders, *split, outcome, *formula.columns])
     require_columns(table, [outcome, *formula.columns, *orders, *split])
+    table = without_shrunk(table, filters)
     for column, values in filters.items():
         if values == (MISSING,) and column in table:
             table = table[table[column].fillna(MISSING) == MISSING]
@@ -64,7 +68,7 @@ def _likely_columns(formula_text: str) -> list[str]:
     return [*formula.columns, *([formula.response.column] if formula.response else [])]
 
 
-def _with_animals(table: pd.DataFrame, file: Path) -> pd.DataFrame:
+def with_animals(table: pd.DataFrame, file: Path) -> pd.DataFrame:
     animals = read_text_table(file, ["animal"])
     for part in (table, animals):
         require_columns(part, ["animal"])

@@ -1,5 +1,6 @@
 """Which analyses a study gets, and the exact rows of each."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -22,6 +23,7 @@ from flows.stages.statistics.sources import (
 )
 from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysis, Outcomes
 
+DESIGN = "{design}"
 THESIS_SUFFIX = "-thesis-method"
 _ID_COLUMNS = ("session_id", "fit_id", "scan", "session")
 # What to say of the rows where a column has this value.
@@ -57,52 +59,16 @@ class CorrelationJob:
     timepoints: tuple[str | None, str | None]
 
 
-def default_analyses(run: Run) -> list[ModelAnalysis]:
-    """The design's factors crossed, and compulsivity by time point, for each table there is."""
-    factors = run.study.settings.design.factors
-    analyses = []
-    for table in _filled_sources(run):
-        if factors:
-            analyses.append(ModelAnalysis(name=table, table=table))
-        if "compulsivity" in run.tables and "compulsivity" not in factors:
-            timed = run.tables[table]["timepoint"].nunique() > 1
-            formula = "compulsivity * timepoint" if timed else "compulsivity"
-            analyses.append(
-                ModelAnalysis(name=f"{table}-compulsivity", table=table, formula=formula)
-            )
-    return analyses
-
-
-def default_correlations(run: Run) -> list[Correlation]:
-    """The parameters with each other table, at each time point that both have."""
-    tables, settings = _filled_sources(run), run.study.settings
-    if "parameters" not in tables:
-        return []
-    groups = [factor for factor in settings.design.factors if factor in animal_table(run)]
-    control = _crossed(groups) if settings.statistics.correlate_within_groups else None
-    order = list(run.tables["timepoints"]["timepoint"])
-    timepoints = with_levels(run.tables["parameters"]["timepoint"], order).cat.categories
-    return [
-        # Built without checks, as a time point from the data can have any name.
-        Correlation.model_construct(
-            name=f"parameters-{table}" + f"-{_slug(timepoint, index)}" * (len(timepoints) > 1),
-            control=control or None,
-            x=Outcomes(table="parameters", timepoint=timepoint),
-            y=Outcomes(table=table, timepoint=timepoint),
-        )
-        for table in tables
-        for index, timepoint in enumerate(timepoints, 1)
-        if table != "parameters" and (run.tables[table]["timepoint"] == timepoint).any()
-    ]
-
-
 def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
     """The analysis, and for the main parameters the same again by the thesis's method."""
     job = _model_job(run, asked)
     is_main = asked.table == "parameters" and asked.where.keys().isdisjoint(
         ("role", "model", "method", "unit")
     )
-    if not is_main or not (run.tables["parameters"]["role"] == "thesis").any():
+    if not is_main:
+        return [job]
+    estimates = run.tables["parameters"]
+    if not ((estimates["role"] == "thesis") & (estimates["task"] == job.asked.task)).any():
         return [job]
     changes = {"name": asked.name + THESIS_SUFFIX, "where": asked.where | {"role": "thesis"}}
     changes |= {"outcomes": (), "formula": str(replace(job.analysis.formula, random=()))}
@@ -126,7 +92,10 @@ def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
     if control.response or control.random:
         raise InputError("`control` takes fixed terms only, such as sex + weight.")
     require_columns(animals, control.columns)
-    animals = animals.loc[x.index, control.columns]
+    litters = ["litter"] * (
+        "litter" in animals and run.study.settings.statistics.random != "animal"
+    )
+    animals = animals.loc[x.index, list(dict.fromkeys([*control.columns, *litters]))]
     return CorrelationJob(asked, x, y, control, animals, (x_timepoint, y_timepoint))
 
 
@@ -135,12 +104,15 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     factors = settings.design.factors
     if not (asked.formula or factors):
         raise InputError("Give it a `formula`, or name the factors in `design.factors`.")
-    formula = parse_formula(asked.formula or _crossed(factors, "factor({})"), asked.outcomes)
+    text = asked.formula or DESIGN
+    formula = parse_formula(_with_factors(text, crossed(factors, "factor({})")), asked.outcomes)
     asked = _with_response(asked, formula)
     rows = long_table(run, asked, formula)
-    if not asked.formula:
-        testable, cautions = _testable_factors(rows, factors, asked.table)
-        formula = parse_formula(_crossed(testable) or "1")
+    if "task" in rows and asked.table in run.tables:
+        asked = asked.model_copy(update={"task": rows["task"].iloc[0]})
+    if DESIGN in text:
+        testable, cautions = testable_factors(rows, factors, asked.table)
+        formula = parse_formula(_with_factors(text, crossed(testable)), asked.outcomes)
         rows = rows.assign(**{name: with_levels(rows[name]) for name in testable})
     for covariate in asked.covariates:
         rows = with_covariates(run, rows, covariate)
@@ -149,7 +121,8 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         raise InputError(f"A predictor cannot be named {clash[0]!r}. Rename that column.")
     used = rows.dropna(subset=["value", *formula.columns])
     cautions += confounding_notes(used, formula)
-    notes = _source_notes(used, asked) + _flag_notes(used)
+    notes = [asked.note] if asked.note else []
+    notes += _source_notes(used, asked) + _flag_notes(used)
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
     analysis = Analysis(
         replace(formula, response=None),
@@ -161,6 +134,14 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *_ID_COLUMNS, *formula.columns, *RESERVED])
     rows = rows[[name for name in wanted if name in rows]]
     return ModelJob(asked, rows, analysis, notes, cautions)
+
+
+def _with_factors(text: str, design: str) -> str:
+    """A formula with the design's factors in their place, or without that place if it has none."""
+    if design:
+        return text.replace(DESIGN, f"({design})")
+    place = re.escape(DESIGN)
+    return re.sub(rf"{place}\s*[*+:]|[*+:]\s*{place}", "", text).replace(DESIGN, "1")
 
 
 def _with_response(asked: ModelAnalysis, formula: Formula) -> ModelAnalysis:
@@ -178,7 +159,7 @@ def _with_response(asked: ModelAnalysis, formula: Formula) -> ModelAnalysis:
     return asked.model_copy(update=changes)
 
 
-def _testable_factors(
+def testable_factors(
     rows: pd.DataFrame, factors: tuple[str, ...], table: str
 ) -> tuple[list[str], list[str]]:
     """The factors that this table can test, and a note on each of the others."""
@@ -239,13 +220,5 @@ def _source_notes(rows: pd.DataFrame, asked: Outcomes) -> list[str]:
     ]
 
 
-def _filled_sources(run: Run) -> list[str]:
-    return [name for name in SOURCES if len(run.tables.get(name, ()))]
-
-
-def _crossed(factors: tuple[str, ...] | list[str], form: str = "{}") -> str:
+def crossed(factors: tuple[str, ...] | list[str], form: str = "{}") -> str:
     return " * ".join(form.format(quote(factor)) for factor in factors)
-
-
-def _slug(timepoint: str, index: int) -> str:
-    return timepoint if timepoint.isascii() and timepoint.isalnum() else f"timepoint{index}"

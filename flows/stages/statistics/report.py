@@ -13,11 +13,13 @@ from behaviour.statistics import plots
 from behaviour.statistics.inference import METHOD_NAMES
 from behaviour.statistics.plots import LEVEL
 from behaviour.statistics.scatter import notable_pairs, plot_pairs
+from behaviour.tasks.record import DEFAULT_TASK
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.stage import Run, StageResult
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.sources import SOURCES
+from flows.study.settings.statistics import Outcomes
 from flows.wording import count_of
 
 Frames = dict[str, pd.DataFrame]
@@ -38,6 +40,12 @@ class _Draft:
     title: str
     parts: list[Block | Plot]
     leading: bool = True
+
+
+def source_name(asked: Outcomes) -> str:
+    """Such as "measures", or for another task than reversal learning "reward measures"."""
+    is_named = asked.task not in (None, DEFAULT_TASK) and asked.table in SOURCES
+    return f"{asked.task} {asked.table}" if is_named else asked.table
 
 
 def add_sections(
@@ -96,6 +104,9 @@ def _model_parts(
     if len(found) and len(followed := _follow_up(found, frames["contrasts"])):
         caption = "Contrasts within those effects"
         parts.append(listing(followed, caption, folded=len(followed) > 12))
+    if job.asked.table == "parameters" and len(sizes := _effect_sizes(frames["contrasts"])):
+        caption = "Each factor's difference in each parameter, with Cohen's d"
+        parts.append(listing(sizes, caption, folded=len(sizes) > 12))
     if thesis and len(thesis["coefficients"]):
         parts += _thesis_parts(frames, thesis)
     if len(fitted) > 1 and anova["p.value"].notna().any():
@@ -116,7 +127,7 @@ def _description(job: ModelJob, fitted: pd.DataFrame, anova: pd.DataFrame) -> st
     method = "least-squares" if is_ols else METHOD_NAMES[job.analysis.df]
     n_passed, n_tests = (anova["adj.p.value"] < LEVEL).sum(), anova["p.value"].notna().sum()
     sentences = [
-        f"{count_of(len(fitted), 'outcome')} of {job.asked.table} in up to "
+        f"{count_of(len(fitted), 'outcome')} of {source_name(job.asked)} in up to "
         f"{count_of(int(fitted['n.animals'].max()), 'animal')}, modelled as ~ {usual}, with "
         f"{method} F tests.",
         f"Of {count_of(n_tests, 'test')}, {n_passed or 'none'} passed a false discovery rate "
@@ -171,6 +182,16 @@ def _follow_up(found: pd.DataFrame, contrasts: pd.DataFrame) -> pd.DataFrame:
     return kept[["outcome", "term", *_CONTRASTS]].rename(columns=_CONTRASTS)
 
 
+def _effect_sizes(contrasts: pd.DataFrame) -> pd.DataFrame:
+    """Whether or not they passed, as a paper reports them."""
+    if contrasts.empty:
+        return contrasts
+    main = contrasts[contrasts["by"].isna() & ~contrasts["term"].str.contains(":")]
+    return (
+        main[["outcome", "term", *_CONTRASTS]].drop(columns="by.level").rename(columns=_CONTRASTS)
+    )
+
+
 def _thesis_parts(frames: Frames, thesis: Frames) -> list[Block]:
     pair: dict[str, Any] = {"on": ["outcome", "term"], "suffixes": ("", ".thesis")}
     both = frames["anova"].merge(thesis["anova"], **pair)
@@ -209,7 +230,7 @@ _CORRELATION_RULE = (
 def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
     asked, tested = job.asked, table.dropna(subset="p.value")
     x, y = (
-        side.table + (f" at {timepoint}" if timepoint and timepoint != "all" else "")
+        source_name(side) + (f" at {timepoint}" if timepoint and timepoint != "all" else "")
         for side, timepoint in zip((asked.x, asked.y or asked.x), job.timepoints, strict=True)
     )
     title = f"{asked.name}: {x} with {y}" + f", controlling for {asked.control}" * bool(
@@ -235,8 +256,9 @@ def _scatter(job: CorrelationJob, tested: pd.DataFrame, folded: bool) -> Plot:
     y = job.x if job.y is None else job.y
     arguments = {"pairs": notable_pairs(tested), "x": job.x, "y": y, "animals": job.animals}
     caption = (
-        f"The pairs of {job.asked.name} with the smallest p, κ's first. Each point is an animal, "
-        "on the test scales (rates as logits, β as a log, connectivity as Fisher's z)."
+        f"The pairs of {job.asked.name} with the smallest p, any of κ's first. Each point is an "
+        "animal, on the test scales (rates as logits, β and sensitivities as logs, connectivity as "
+        "Fisher's z)."
     )
     partial = " r is partial, and the points are not adjusted." * bool(job.asked.control)
     return Plot(f"{job.asked.name}-scatter", caption + partial, plot_pairs, arguments, folded)

@@ -22,6 +22,11 @@ from flows.study.tables.schema import ANALYSED
 NO_PREDICTORS = Formula(None, (INTERCEPT,))
 RESERVED = ("outcome", "value", "scale")
 LINK = " - "
+SHRUNK = (
+    "Estimates from mcmc are drawn toward their own group, so a second test of them would find "
+    "false effects. Put the factor or score in the formula of the hierarchical fit, and read "
+    "posterior_contrasts."
+)
 
 
 def _connection(rows: pd.DataFrame) -> pd.Series:
@@ -50,11 +55,11 @@ SOURCES = {
     "parameters": Source(
         lambda rows: rows["parameter"],
         "estimate",
-        ("task", "model", "method", "unit"),
+        ("model", "method", "unit"),
         {("role", "model", "method", "unit"): {"role": "main"}},
     ),
     "measures": Source(
-        lambda rows: rows["measure"], "value", ("task", "block"), {("block",): {"block": None}}
+        lambda rows: rows["measure"], "value", ("block",), {("block",): {"block": None}}
     ),
     "volumes": Source(
         lambda rows: rows["region"],
@@ -84,22 +89,41 @@ def long_table(run: Run, asked: Outcomes, formula: Formula = NO_PREDICTORS) -> p
     where: dict[str, Any] = dict(asked.where)
     if asked.timepoint:
         where["timepoint"] = asked.timepoint
+    if asked.task:
+        where["task"] = asked.task
     if asked.table in run.tables:
-        rows = _with_design(run, _analysed(run, run.tables[asked.table]))
+        rows = with_design(run, _analysed(run, without_shrunk(run.tables[asked.table], where)))
     elif asked.table in TABLES:
         raise InputError(f"The study has no table {asked.table} yet.")
     else:
         own = own_table(run, asked.table, asked.outcomes, formula, [*where])
-        rows = _with_design(run, own, own_columns_win=True)
+        rows = with_design(run, own, own_columns_win=True)
     if source := SOURCES.get(asked.table):
         rows = _from_long(rows, source, asked, where)
     else:
         rows = _from_wide(matching(rows, where), asked)
     if rows.empty:
         raise InputError(f"No row of {asked.table} is left to analyse.")
+    if "task" in rows and asked.table in run.tables and rows["task"].nunique() > 1:
+        tasks = list(rows["task"].dropna().unique())
+        raise InputError(
+            f"These rows of {asked.table} are of the tasks {' and '.join(tasks)}, which are never "
+            f'tested together. Name one, as in task = "{tasks[0]}".'
+        )
     if asked.scale or "scale" not in rows:
         rows["scale"] = asked.scale or "identity"
     return rows.reset_index(drop=True)
+
+
+def without_shrunk(rows: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
+    """Estimates that were drawn toward their own group never feed a test of groups."""
+    if "method" not in rows or "fit_id" not in rows:
+        return rows
+    is_shrunk = rows["method"].isin(["mcmc"])
+    is_asked = "mcmc" in str(where.get("method", "")).casefold() or "analysis" in where
+    if is_shrunk.any() and (is_asked or is_shrunk.all()):
+        raise InputError(SHRUNK)
+    return rows[~is_shrunk]
 
 
 def own_table(
@@ -118,7 +142,7 @@ def own_table(
         )
     table = read_text_table(path, ["animal", *numeric, *formula.columns, *others])
     require_columns(table, ["animal"])
-    table = typed(table, formula, numeric)
+    table = typed(without_shrunk(table, {}), formula, numeric)
     animals, written = run.tables["animals"], table["animal"].fillna("")
     table["animal"] = written.map(match_animals(written.unique(), animals)).astype("str")
     if len(unknown := written[table["animal"].isna()]):
@@ -158,12 +182,16 @@ def _analysed(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
             rows = rows[rows[key].isin(register.loc[register["status"].isin(ANALYSED), key])]
             factors = session_factors(register) if name == "sessions" else []
             rows = _join(rows, register[[key, "status", *factors]], key)
+    if "fit_id" in rows and "session_id" not in rows:
+        fits = run.tables["fits"].drop_duplicates("fit_id")
+        declared = [column.name for column in TABLES["fits"].columns]
+        rows = _join(rows, fits[["fit_id", *fits.columns.difference(declared)]], "fit_id")
     if not {"session_id", "scan", "fit_id"} & set(rows):
         rows = rows[~rows["animal"].isin(run.decisions.excluded)]
     return rows
 
 
-def _with_design(run: Run, rows: pd.DataFrame, *, own_columns_win: bool = False) -> pd.DataFrame:
+def with_design(run: Run, rows: pd.DataFrame, *, own_columns_win: bool = False) -> pd.DataFrame:
     animals = animal_table(run).drop(columns=list(RESERVED), errors="ignore")
     rows = _join(rows, animals, "animal", replace=not own_columns_win)
     timepoints = run.tables["timepoints"]

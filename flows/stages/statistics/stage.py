@@ -13,6 +13,7 @@ from behaviour.statistics.variables import choices
 from flows.stages.sessions.tables import session_factors
 from flows.stages.stage import Problem, Run, StageResult
 from flows.stages.statistics import plan
+from flows.stages.statistics.defaults import default_analyses, default_correlations
 from flows.stages.statistics.methods import methods_paragraphs
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.report import Frames, add_sections
@@ -64,7 +65,7 @@ def _add_compulsivity(run: Run, file: str, result: StageResult) -> None:
 
 def _check_factors(run: Run, result: StageResult) -> None:
     """A misspelt factor would otherwise just be missing from every model."""
-    if not plan.default_analyses(run):
+    if not default_analyses(run):
         return
     known = [*animal_table(run), *run.tables["timepoints"], "session"]
     known += session_factors(run.tables["sessions"]) if "sessions" in run.tables else []
@@ -80,9 +81,9 @@ def _wanted(run: Run) -> list[Asked]:
     declared: list[Asked] = [*settings.analyses, *settings.correlations]
     defaults: list[Asked] = []
     if settings.keep_defaults or not settings.analyses:
-        defaults += plan.default_analyses(run)
+        defaults += default_analyses(run)
     if settings.keep_defaults or not settings.correlations:
-        defaults += plan.default_correlations(run)
+        defaults += default_correlations(run)
     taken = {asked.name.casefold() for asked in declared}
     return declared + [asked for asked in defaults if asked.name.casefold() not in taken]
 

@@ -6,10 +6,13 @@ from pydantic import Field
 
 from flows.study.settings.section import Section
 
-Unit = Literal["session", "timepoint"]
+Unit = Literal["session", "timepoint", "animal"]
 Method = Literal["grid", "map", "em"]
 
-_UNITS = '"session" fits each session, and "timepoint" pools an animal\'s sessions in a time point.'
+_UNITS = (
+    '"session" fits each session, "timepoint" pools an animal\'s sessions in a time point, and '
+    '"animal" pools all of them.'
+)
 
 
 class Steps(Section):
@@ -21,12 +24,14 @@ class Steps(Section):
 
 
 class FittingSettings(Section):
-    """Which learning models are fitted, how, and which fits go on to the statistics."""
+    """Which learning models are fitted, how, and which fits go on to the statistics. All but
+    the last are for reversal learning; other tasks have theirs under [tasks.NAME]."""
 
     models: tuple[str, ...] | None = Field(
         None,
         description="The models to fit and compare. Unset, they are the thesis's eight and "
-        "no-learning. A name can add terms, fix a parameter, or point to a file in the study.",
+        "no-learning. A name can add terms, fix a parameter, or point to a file in the study. "
+        "Stimulus and diffusion models are fitted only if named.",
         examples=[["ql3", "ql4+bias", "bl-memory(memory=4)", "my_models.py:LEAKY", "no-learning"]],
     )
     grid: tuple[Unit, ...] = Field(

@@ -9,7 +9,8 @@ from flows.study.settings.section import Section
 
 
 class SessionSettings(Section):
-    """How session files are read, and which sessions and trials are analysed."""
+    """How session files are read, and which sessions and trials are analysed. From `exclude_flags`
+    on, these are for reversal learning; other tasks have theirs under [tasks.NAME]."""
 
     date_order: Literal["day-first", "month-first"] | None = Field(
         None,

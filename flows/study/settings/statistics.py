@@ -26,6 +26,11 @@ class Outcomes(Section):
         "in other tables, columns. Unset, it is all of the former.",
         examples=[["kappa", "alpha*"]],
     )
+    task: str | None = Field(
+        None,
+        description="The task, which must be named if the rows would be of more than one.",
+        examples=["reward"],
+    )
     timepoint: str | None = Field(None, description="Use this time point only.", examples=["pre"])
     where: dict[str, Label | tuple[Label, ...]] = Field(
         {},
@@ -58,7 +63,7 @@ class ModelAnalysis(Outcomes):
     formula: str | None = Field(
         None,
         description="In lme4's syntax; the outcome and the random part may be left out. Unset, it "
-        "crosses the design's factors.",
+        "crosses the design's factors, for which {design} can also stand.",
         examples=["sex * maternal_separation + weight"],
     )
     contrasts: tuple[str, ...] = Field(
@@ -68,6 +73,9 @@ class ModelAnalysis(Outcomes):
     )
     df: Df | None = Field(
         None, description="Replaces `statistics.df` here.", examples=["satterthwaite"]
+    )
+    note: str | None = Field(
+        None, description="A sentence about it for the report.", examples=["Planned in advance."]
     )
     covariates: tuple[Covariate, ...] = ()
 
@@ -108,7 +116,8 @@ class StatisticsSettings(Section):
     random: Literal["design", "reduced", "animal"] = Field(
         "design",
         description='The random part of a formula that has none. "design" is litter and animal, '
-        'and each by condition where that has several rows; "reduced" drops litter by condition; '
+        "each by condition where that has several rows, and litter by the factors that part "
+        'littermates; "reduced" drops the interactions of litter; '
         '"animal" is (1 | animal) alone.',
     )
     adjust: Literal["tukey", "holm", "none"] = Field(

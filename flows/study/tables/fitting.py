@@ -4,8 +4,12 @@ from flows.study.tables.schema import ANIMAL, SESSION, SESSION_ID, TASK, TIMEPOI
 
 FIT_ID = Column("fit_id", "string", "The fit's stable ID: what was fitted, the model, the method.")
 MODEL = Column("model", "string", "The learning model.")
-METHOD = Column("method", "string", "`grid`, `map` or `em`.")
-UNIT = Column("unit", "string", "`session`, or `timepoint` for an animal's sessions pooled.")
+METHOD = Column("method", "string", "`grid`, `map`, `em` or `mcmc`.")
+UNIT = Column(
+    "unit",
+    "string",
+    "`session`; or an animal's sessions pooled, by `timepoint` or for the whole `animal`.",
+)
 PARAMETER = Column("parameter", "string", "The parameter's name.")
 SCALE = Column("scale", "string", "Where its prior lies and it is tested: logit, log or identity.")
 N_FITS = Column("n_fits", "integer", "The units that every model of the set was fitted to.")
@@ -13,12 +17,24 @@ IDENTIFIED = Column(
     "identified", "boolean", "False if its posterior SD exceeds 0.7 of the prior's."
 )
 BEATS_BASELINE = Column(
-    "beats_baseline", "boolean", "False if `no-learning` has as low a BIC on the same choices."
+    "beats_baseline", "boolean", "False if the task's model without learning has as low a BIC."
 )
 ROLE = Column(
     "role",
     "string",
-    "`main` if the statistics use the fit; `thesis` if they repeat each test on it.",
+    "`main` or `diffusion` if the statistics use the fit; `thesis` if they repeat each test on it.",
+)
+CONVERGED = Column(
+    "converged",
+    "boolean",
+    "Whether the prior of an `em` run settled, or an `mcmc` fit passed the sampler's checks.",
+    optional=True,
+)
+ANALYSIS = Column(
+    "analysis", "string", "The hierarchical analysis that an `mcmc` fit is part of.", optional=True
+)
+EXPLAINS = Column(
+    "explains", "string", "`choices`, or `choices and times`. The two are never compared."
 )
 OF_A_FIT = (
     *(FIT_ID, ANIMAL, TASK, TIMEPOINT),
@@ -36,6 +52,7 @@ TABLES = (
         columns=(
             *OF_A_FIT,
             Column("unit_id", "string", "The same for all fits of the same choices."),
+            EXPLAINS,
             Column("n_sessions", "integer", "The sessions in the fit."),
             Column("n_trials", "integer", "The choices in the fit; omissions do not count."),
             Column("n_parameters", "integer", "The parameters that were estimated."),
@@ -51,7 +68,8 @@ TABLES = (
             ),
             BEATS_BASELINE,
             Column("ibic", "number", "The iBIC of the `em` run that the fit is part of.", True),
-            Column("converged", "boolean", "Whether that run's prior settled.", optional=True),
+            CONVERGED,
+            ANALYSIS,
         ),
         own_columns=FACTORS,
         refers_to=("animals",),
@@ -82,16 +100,18 @@ TABLES = (
                 "then its prior's, and has no role; on a grid it is the lowest value.",
             ),
             BEATS_BASELINE,
+            CONVERGED,
+            ANALYSIS,
         ),
         own_columns=FACTORS,
         refers_to=("fits", "animals"),
     ),
     Table(
         "model_comparison",
-        "A row per model in each set of fits that share a task, method and unit.",
+        "A row per model in each set of fits that share a task, method, unit and data.",
         key=("task", "method", "unit", "model"),
         columns=(
-            *(TASK, METHOD, UNIT, MODEL, N_FITS),
+            *(TASK, METHOD, UNIT, EXPLAINS, MODEL, N_FITS),
             Column("n_parameters", "integer", "The parameters of one fit."),
             Column("max_log_likelihood", "number", "Summed over the fits."),
             Column("pseudo_r2", "number", "Averaged over the fits."),
@@ -115,7 +135,7 @@ TABLES = (
         "A row per pair of models in each set. `model_a` has no more parameters than `model_b`.",
         key=("task", "method", "unit", "model_a", "model_b"),
         columns=(
-            *(TASK, METHOD, UNIT),
+            *(TASK, METHOD, UNIT, EXPLAINS),
             Column("model_a", "string", "The smaller model."),
             Column("model_b", "string", "The larger model."),
             N_FITS,
@@ -168,6 +188,20 @@ TABLES = (
             Column("value", "number", "The share of them that went to the newly better side."),
         ),
         refers_to=("animals",),
+    ),
+    Table(
+        "response_times",
+        "A histogram for each fit of a diffusion model: times observed, and as it expects them.",
+        key=("fit_id", "response", "from_s"),
+        columns=(
+            *(FIT_ID, ANIMAL, TASK, TIMEPOINT),
+            Column("response", "string", "`correct` or `incorrect`; if unknown, the choice."),
+            Column("from_s", "number", "Where the bin starts, in seconds."),
+            Column("to_s", "number", "Where it ends."),
+            Column("observed", "integer", "The responses in it."),
+            Column("fitted", "number", "How many the fit expects."),
+        ),
+        refers_to=("fits",),
     ),
     Table(
         "recovery",

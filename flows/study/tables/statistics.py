@@ -130,7 +130,7 @@ TABLES = (
             Column("n", "integer", "Animals with both values."),
             Column("estimate", "number", "The correlation."),
             T,
-            Column("parameter", "integer", "Degrees of freedom."),
+            Column("parameter", "number", "Degrees of freedom."),
             P,
             Column("adj.p.value", "number", "FDR across the analysis's pairs."),
             *_limits(""),

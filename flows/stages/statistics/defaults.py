@@ -1,0 +1,123 @@
+"""The analyses and correlations of a study that declares none."""
+
+from collections.abc import Iterator
+
+from behaviour.statistics.variables import with_levels
+from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
+from flows.stages.stage import Run
+from flows.stages.statistics.plan import DESIGN, crossed
+from flows.stages.statistics.sources import SOURCES, animal_table
+from flows.study.settings.statistics import Correlation, ModelAnalysis, Outcomes
+
+
+def default_analyses(run: Run) -> list[ModelAnalysis]:
+    """The design's factors, and compulsivity by time point, for each table; each task's own."""
+    factors = run.study.settings.design.factors
+    analyses = []
+    for name, outcomes in [*_usual_outcomes(run).items(), *_diffusion_outcomes(run)]:
+        if factors:
+            analyses.append(ModelAnalysis(name=name, **dict(outcomes)))
+        if "compulsivity" in run.tables and "compulsivity" not in factors:
+            formula = "compulsivity" + " * timepoint" * (len(_timepoints(run, outcomes)) > 1)
+            analyses.append(
+                ModelAnalysis(name=f"{name}-compulsivity", formula=formula, **dict(outcomes))
+            )
+    return analyses + [
+        ModelAnalysis(
+            name=_name(task, own.name),
+            table=own.table,
+            task=task.name,
+            outcomes=own.outcomes,
+            formula=own.formula,
+            where=dict(own.where),
+            contrasts=own.contrasts,
+            note=own.note or None,
+        )
+        for task in _tasks(run)
+        for own in task.analyses
+        if (factors or own.formula != DESIGN) and _has_rows(run, own.table, task)
+    ]
+
+
+def default_correlations(run: Run) -> list[Correlation]:
+    """Each task's parameters with its measures and with the scans, at each time point of both."""
+    usual, settings = _usual_outcomes(run), run.study.settings
+    groups = [factor for factor in settings.design.factors if factor in animal_table(run)]
+    control = crossed(groups) if settings.statistics.correlate_within_groups else None
+    return [
+        # Built without checks, as a time point from the data can have any name.
+        Correlation.model_construct(
+            name=f"{name}-{y.table}" + f"-{_slug(timepoint, index)}" * (len(timepoints) > 1),
+            control=control or None,
+            x=x.model_copy(update={"timepoint": timepoint}),
+            y=y.model_copy(update={"timepoint": timepoint}),
+        )
+        for name, x in usual.items()
+        if x.table == "parameters" and (timepoints := _timepoints(run, x))
+        for y in usual.values()
+        if y.table != "parameters" and y.task in (None, x.task)
+        for index, timepoint in enumerate(timepoints, 1)
+        if timepoint in _timepoints(run, y)
+    ]
+
+
+def _usual_outcomes(run: Run) -> dict[str, Outcomes]:
+    """By the name of their analysis."""
+    usual = {}
+    for task in _tasks(run):
+        if _has_rows(run, "parameters", task, role="main"):
+            usual[_name(task, "parameters")] = Outcomes(table="parameters", task=task.name)
+        if _has_rows(run, "measures", task):
+            # A file with no times, say, gives no measure of them.
+            tested = [
+                m for m in task.tested_measures if _has_rows(run, "measures", task, measure=m)
+            ]
+            usual[_name(task, "measures")] = Outcomes(
+                table="measures", task=task.name, outcomes=tuple(tested)
+            )
+    scans = [name for name in SOURCES if name not in ("parameters", "measures")]
+    return usual | {name: Outcomes(table=name) for name in scans if len(run.tables.get(name, ()))}
+
+
+def _diffusion_outcomes(run: Run) -> Iterator[tuple[str, Outcomes]]:
+    if not len(rows := run.tables.get("parameters", ())):
+        return
+    models = rows.loc[rows["role"] == "diffusion", ["task", "model"]].drop_duplicates()
+    for task, names in models.groupby("task")["model"]:
+        for number, model in enumerate(names, 1):
+            name = _name(get_task(str(task)), "diffusion") + f"-{number}" * (number > 1)
+            where = {"role": "diffusion", "model": model}
+            yield name, Outcomes(table="parameters", task=str(task), where=where)
+
+
+def _tasks(run: Run) -> list[Task]:
+    tables = [run.tables.get(name, ()) for name in ("measures", "parameters")]
+    return [
+        get_task(name) for name in sorted({n for t in tables if len(t) for n in t["task"].unique()})
+    ]
+
+
+def _name(task: Task, name: str) -> str:
+    """It does not depend on which other tasks the study has."""
+    return name if task.name == DEFAULT_TASK else f"{task.name}-{name}"
+
+
+def _has_rows(run: Run, table: str, task: Task, **where: str) -> bool:
+    if not len(rows := run.tables.get(table, ())):
+        return False
+    wanted = {"task": task.name, **where}
+    return bool((rows[list(wanted)] == list(wanted.values())).all(axis="columns").any())
+
+
+def _timepoints(run: Run, outcomes: Outcomes) -> list[str]:
+    rows = run.tables[outcomes.table]
+    if outcomes.task:
+        rows = rows[rows["task"] == outcomes.task]
+    if outcomes.table == "parameters":
+        rows = rows[rows["role"] == outcomes.where.get("role", "main")]
+    order = list(run.tables["timepoints"]["timepoint"])
+    return list(with_levels(rows["timepoint"], order).cat.categories)
+
+
+def _slug(timepoint: str, index: int) -> str:
+    return timepoint if timepoint.isascii() and timepoint.isalnum() else f"timepoint{index}"
