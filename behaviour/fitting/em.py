@@ -1,4 +1,9 @@
-"""Empirical Bayes: one Gaussian prior for all units, learned from them (Huys et al. 2011)."""
+"""Empirical Bayes: one Gaussian prior for all units, learned from them (Huys et al. 2011).
+
+EM creeps where the data say little. So after each pass over the data, further EM steps are taken
+on a quadratic stand-in for each unit's likelihood, which costs next to nothing. The prior at which
+it comes to rest is the same.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,27 +13,31 @@ import numpy as np
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices, count_choices, model_for
-from behaviour.fitting.kernels.learner import Floats, bind
+from behaviour.fitting.kernels.learner import Floats, Learner, bind
 from behaviour.fitting.kernels.posterior import OBSERVED, Prior, find_mode, log_likelihoods
 from behaviour.fitting.map import (
     TOLERANCE,
     Mode,
     continuous_variants,
     fit_from_modes,
-    highest_mode,
     to_natural,
     weak_prior,
 )
 from behaviour.fitting.result import Fit
+from behaviour.fitting.starts import find_starts
 from behaviour.models.model import Model
 
 MIN_UNITS = 5
-MAX_ITERATIONS = 1000
-# The prior has settled when no mean or SD moves by more than this, on the unbounded scales.
+MAX_ITERATIONS = 300
+# The prior has settled when an EM step moves no mean or SD by more than this, on their scales.
 SETTLED = 1e-3
-PRIOR_DRAWS = 2048
-# EM creeps where the data say little, so short steps are lengthened. Under twice, it still settles.
-_CREEPING, _STRETCH = 0.1, 1.9
+_FOLLOWING_TOLERANCE = 1e-6
+# The stand-ins are trusted for so many steps, and while no mode moves further than this.
+_FIRST_STEPS, _MOST_STEPS, _REACH = 4, 40, 0.3
+
+# For each unit's evidence. Those from the prior cover tails and peaks that its own mode misses.
+POSTERIOR_DRAWS, PRIOR_DRAWS = 256, 64
+_WIDENED = 1.15
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,21 @@ class Population:
     fits: list[Fit]
     mean: Floats
     covariance: Floats
-    iterations: int
+    iterations: int  # passes over the data
     converged: bool
+    modes: list[list[Mode]]  # for each unit, one for each of the model's `continuous_variants`
+
+    @property
+    def mean_error(self) -> Floats:
+        """The standard error of `mean`; NaN if the data do not pin it down.
+
+        The spread of the estimates would understate it, since they are drawn toward the mean.
+        """
+        precision = np.linalg.inv(self.covariance)
+        information = (precision - precision @ _highest(self.modes)[1] @ precision).sum(axis=0)
+        if np.linalg.eigvalsh(information)[0] <= 0:
+            return np.full(len(self.mean), np.nan)
+        return np.sqrt(np.linalg.inv(information).diagonal())
 
 
 def fit_em(
@@ -57,35 +79,37 @@ def fit_em(
         )
     model = common_model(model, units)
     variants = continuous_variants(model)
+    learners = [[(variant, bind(variant, choices)) for variant in variants] for choices in units]
     prior = weak_prior(variants[0])
-    mean, covariance = prior.mean, np.linalg.inv(prior.precision).astype(float)
-    modes, searched, iterations = _search(variants, units, prior), True, 0
-    while True:
+    modes = [[_climb(*each, prior, search=True) for each in of_unit] for of_unit in learners]
+    searched, steps, last_move = True, _FIRST_STEPS, np.zeros(2 * len(prior.mean))
+    iterations, done = 0, False
+    while not done:
         iterations += 1
-        earlier = mean, covariance
-        before = np.concatenate([mean, np.sqrt(covariance.diagonal())])
-        mean, covariance = _moments([max(each, key=lambda m: m.log_posterior) for each in modes])
-        moved = np.abs(np.concatenate([mean, np.sqrt(covariance.diagonal())]) - before).max()
-        settled = bool(moved < SETTLED)
-        if not settled and moved < _CREEPING:
-            mean, covariance = _lengthened(earlier, (mean, covariance))
-        prior = Prior(mean, np.linalg.inv(covariance).astype(float))
+        earlier, highest = prior, _highest(modes)
+        prior = _fitted_prior(*highest, model.correlated)
+        move = _means_and_sds(prior) - _means_and_sds(earlier)
+        settled = bool(np.abs(move).max() < SETTLED)
+        if not settled:
+            # A move back means that the stand-ins led too far last time.
+            steps = steps // 3 if move @ last_move < 0 else min(steps * 3 // 2 + 1, _MOST_STEPS)
+            prior, last_move = _ahead(*highest, earlier, prior, steps, model.correlated), move
         done = (settled and searched) or iterations == MAX_ITERATIONS
         # Modes are followed as the prior moves, and sought afresh whenever it seems to rest.
-        searched = settled
-        modes = (
-            _search(variants, units, prior) if settled else _follow(variants, units, prior, modes)
-        )
+        search = searched = settled and not done
+        modes = [
+            [_climb(*each, prior, mode, search, done) for each, mode in zip(*of_unit, strict=True)]
+            for of_unit in zip(learners, modes, strict=True)
+        ]
         if progress:
             progress()
-        if done:
-            break
+    covariance = np.linalg.inv(prior.precision)
     spread = dict(zip(variants[0].names, np.sqrt(covariance.diagonal()).tolist(), strict=True))
     fits = [
         replace(fit_from_modes(model, "em", count_choices(choices), each), prior_sd=spread)
         for choices, each in zip(units, modes, strict=True)
     ]
-    return Population(fits, mean, covariance, iterations, settled)
+    return Population(fits, prior.mean, covariance, iterations, settled, modes)
 
 
 def common_model(model: Model, units: Sequence[Choices]) -> Model:
@@ -93,47 +117,88 @@ def common_model(model: Model, units: Sequence[Choices]) -> Model:
     return max((model_for(model, choices) for choices in units), key=lambda each: len(each.names))
 
 
-def _search(variants: Sequence[Model], units: Sequence[Choices], prior: Prior) -> list[list[Mode]]:
-    return [[highest_mode(variant, choices, prior) for variant in variants] for choices in units]
+def _climb(
+    model: Model,
+    learner: Learner,
+    prior: Prior,
+    last: Mode | None = None,
+    search: bool = False,
+    final: bool = False,
+) -> Mode:
+    starts = [last.x[None]] if last else []
+    if search:
+        starts.append(find_starts(model, learner, prior))
+    tolerance = TOLERANCE if final else _FOLLOWING_TOLERANCE
+    return Mode(*find_mode(learner, prior, np.concatenate(starts), tolerance, OBSERVED))
 
 
-def _follow(
-    variants: Sequence[Model], units: Sequence[Choices], prior: Prior, modes: list[list[Mode]]
-) -> list[list[Mode]]:
-    return [
-        [
-            Mode(*find_mode(bind(variant, choices), prior, mode.x[None], TOLERANCE, OBSERVED))
-            for variant, mode in zip(variants, of_unit, strict=True)
-        ]
-        for choices, of_unit in zip(units, modes, strict=True)
-    ]
+def _highest(modes: list[list[Mode]]) -> tuple[Floats, Floats]:
+    """Each unit's mode, (units, n), and the posterior's covariance there, (units, n, n)."""
+    best = [max(each, key=lambda mode: mode.log_posterior) for each in modes]
+    return np.array([mode.x for mode in best]), np.array([mode.covariance for mode in best])
 
 
-def _lengthened(
-    before: tuple[Floats, Floats], after: tuple[Floats, Floats]
-) -> tuple[Floats, Floats]:
-    """A step of the mean and covariance. Through the Cholesky factor, the latter stays valid."""
-    old, new = np.linalg.cholesky(before[1]), np.linalg.cholesky(after[1])
-    factor = old + _STRETCH * (new - old)
-    return before[0] + _STRETCH * (after[0] - before[0]), factor @ factor.T
+def _fitted_prior(x: Floats, within: Floats, correlated: bool) -> Prior:
+    """The M step."""
+    mean = x.sum(axis=0) / len(x)
+    covariance = ((x - mean).T @ (x - mean) + within.sum(axis=0)) / len(x)
+    precision = np.linalg.inv(covariance) if correlated else np.diag(1 / covariance.diagonal())
+    return Prior(mean, precision.astype(float))
 
 
-def _moments(modes: Sequence[Mode]) -> tuple[Floats, Floats]:
-    x = np.array([mode.x for mode in modes])
-    offsets = x - x.mean(axis=0)
-    within = np.mean([mode.covariance for mode in modes], axis=0)
-    return x.mean(axis=0), offsets.T @ offsets / len(x) + within
+def _means_and_sds(prior: Prior) -> Floats:
+    return np.concatenate([prior.mean, np.sqrt(np.linalg.inv(prior.precision).diagonal())])
+
+
+def _ahead(
+    x: Floats, within: Floats, found_under: Prior, prior: Prior, steps: int, correlated: bool
+) -> Prior:
+    """`prior` after more EM steps, taking each log-likelihood to be quadratic about x."""
+    curvature = np.linalg.inv(within) - found_under.precision
+    slope = (x - found_under.mean) @ found_under.precision
+    for _ in range(steps):
+        try:
+            np.linalg.cholesky(curvature + prior.precision)
+        except np.linalg.LinAlgError:  # a stand-in has no peak under this prior
+            break
+        within = np.linalg.inv(curvature + prior.precision)
+        shift = (within @ (slope - (x - prior.mean) @ prior.precision)[..., None])[..., 0]
+        if np.abs(shift).max() > _REACH:
+            break
+        prior = _fitted_prior(x + shift, within, correlated)
+    return prior
 
 
 def integrated_bic(population: Population, units: Sequence[Choices], seed: int = 0) -> float:
-    """iBIC, lower being better. Each unit's likelihood is averaged over draws from the prior."""
-    variants = continuous_variants(population.fits[0].model)
-    random = np.random.default_rng(seed)
-    x = random.multivariate_normal(population.mean, population.covariance, PRIOR_DRAWS)
-    draws = np.array_split(to_natural(variants[0], x), len(variants))
-    evidence = 0.0
-    for choices in units:
-        each = [log_likelihoods(bind(v, choices), d) for v, d in zip(variants, draws, strict=True)]
-        evidence += np.logaddexp.reduce(np.concatenate(each)) - math.log(PRIOR_DRAWS)
+    """iBIC, lower being better, of the units that the population was fitted to."""
+    model, random = population.fits[0].model, np.random.default_rng(seed)
+    variants, evidence = continuous_variants(model), 0.0
+    for choices, modes in zip(units, population.modes, strict=True):
+        each = [
+            _log_evidence(variant, choices, mode, population, random)
+            for variant, mode in zip(variants, modes, strict=True)
+        ]
+        evidence += np.logaddexp.reduce(each) - math.log(len(variants))
     n = len(population.mean)
-    return float(-2 * evidence + (n + n * (n + 1) / 2) * math.log(sum(map(count_choices, units))))
+    learned = 2 * n + (n * (n - 1) / 2 if model.correlated else 0)
+    return float(-2 * evidence + learned * math.log(sum(map(count_choices, units))))
+
+
+def _log_evidence(
+    model: Model, choices: Choices, mode: Mode, population: Population, random: np.random.Generator
+) -> float:
+    """The likelihood averaged over the prior, by importance sampling around the unit's mode."""
+    counts = np.array([POSTERIOR_DRAWS, PRIOR_DRAWS])
+    centres = np.array([mode.x, population.mean])
+    factors = np.linalg.cholesky(np.array([_WIDENED**2 * mode.covariance, population.covariance]))
+    x = []
+    for count, centre, factor in zip(counts, centres, factors, strict=True):
+        offsets = random.standard_normal((count // 2, len(centre))) @ factor.T
+        x += [centre + offsets, centre - offsets]
+    draws = np.concatenate(x)
+    z = np.linalg.inv(factors) @ (draws - centres[:, None]).mT
+    log_scale = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+    near, prior = -0.5 * (z * z).sum(axis=1) - log_scale
+    drawn = np.logaddexp(near + math.log(POSTERIOR_DRAWS), prior + math.log(PRIOR_DRAWS))
+    fit = log_likelihoods(bind(model, choices), to_natural(model, draws))
+    return float(np.logaddexp.reduce(fit + prior - drawn))

@@ -81,6 +81,7 @@ COMPRESSION = Model(
     terms=(),
     fixed={"scaled": 0.0} | {each.name: 0.0 for each in _SCALINGS},
     layout=LAYOUT,
+    correlated=False,
 )
 COMPRESSION_SCALED = replace(
     COMPRESSION,

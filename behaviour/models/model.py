@@ -91,6 +91,7 @@ class Model:
     shared: Mapping[str, str] = field(default_factory=dict)
     response: tuple[Parameter, ...] = ()
     layout: Layout = TWO_SIDES
+    correlated: bool = True  # whether `em` learns how the parameters go together between animals
 
     def __post_init__(self) -> None:
         if any(each.name == WHOLE.name for each in self.weights):

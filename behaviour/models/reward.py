@@ -107,7 +107,9 @@ def _learner(
 ) -> Model:
     # The rich stimulus stays the same from day to day, so an animal's sessions are one history.
     fixed = {CARRY_OVER.name: 1.0, "by_stimulus": 1.0, **fixed}
-    return Model(name, SIGNAL_DETECTION, learning, weights, (), fixed, layout=LAYOUT)
+    return Model(
+        name, SIGNAL_DETECTION, learning, weights, (), fixed, layout=LAYOUT, correlated=False
+    )
 
 
 STIMULUS_ACTION = _learner("prt-stimulus-action", (SLOW_ALPHA,), certainty=1.0)

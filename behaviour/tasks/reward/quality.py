@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import bdtr, bdtrc
 
 from behaviour.models.reward import LABELS, LEAN, RICH
+from behaviour.tasks.flags import raised_flags
 from behaviour.tasks.reward.measures import session_measures
 from behaviour.tasks.reward.responses import Floats, Mask, Responses, numbers, share
 from behaviour.tasks.reward.settings import RewardSettings
@@ -65,14 +66,7 @@ def flags(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.Da
             "check the feeder, which stimulus is rich, and the probabilities in the settings",
         ),
     }
-    rows = [
-        (session_id, flag, reason.format(**values))
-        for flag, (raised, reason) in checks.items()
-        for session_id, values in table[raised].to_dict("index").items()
-    ]
-    result = pd.DataFrame(rows, columns=["session_id", "flag", "reason"], dtype="str")
-    order = np.argsort(table.index.get_indexer(result["session_id"]), kind="stable")
-    return result.iloc[order].reset_index(drop=True)
+    return raised_flags(table, checks)
 
 
 def usable(trials: pd.DataFrame, settings: RewardSettings) -> pd.Series:
