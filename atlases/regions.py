@@ -34,6 +34,7 @@ NAMED_REGIONS: dict[str, tuple[str, ...]] = {
     "accumbens_core": ("Nucleus accumbens, core",),
     "accumbens_shell": ("Nucleus accumbens, shell",),
 }
+PART_OF = {"basolateral_amygdala": "amygdala"}
 
 # The labels of each nuisance tissue, and its erosion in a rat: uneroded masks take in grey matter.
 _TISSUES = {

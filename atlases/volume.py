@@ -131,6 +131,21 @@ def bounding_box(mask: Volume, margin_mm: float = 0.0) -> tuple[slice, ...]:
     )
 
 
+def without_padding(image: Volume) -> Volume:
+    """Without the blank slices at its ends, which would pass for the edge of the head.
+
+    Those around a stripped brain stay: it tapers, where a scan stops at a full slice.
+    """
+    if not image.data.any():
+        return image
+    box = []
+    for axis, side in enumerate(bounding_box(image)):
+        first, last = (image.data.take(n, axis).astype(bool) for n in (side.start, side.stop - 1))
+        start = side.start if first.mean() > 0.5 else 0
+        box.append(slice(start, side.stop if last.mean() > 0.5 else None))
+    return image.cropped(tuple(box))
+
+
 def grid_around(points: Array, voxel_mm: float, margin_mm: float = 0.0) -> Volume:
     """An empty grid of cubic voxels along the world's axes, centred on `points` (n, 3)."""
     low, high = points.min(axis=0) - margin_mm, points.max(axis=0) + margin_mm

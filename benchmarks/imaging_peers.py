@@ -1,10 +1,11 @@
-"""Echo combination beside tedana, and motion estimates beside niimath, which ports 3dvolreg.
+"""Echo combination beside tedana, motion beside AFNI's 3dvolreg, and what tedana's ICA does.
 
-    pip install tedana six niimath
-    RODENT_PHENO_SHARED=... python benchmarks/imaging_peers.py [--niimath PATH]
+    pip install tedana six; and AFNI, such as conda-forge's
+    RODENT_PHENO_SHARED=... python benchmarks/imaging_peers.py [--parts NAME ...] [--volreg PATH]
 
 Echoes: tedana's real three-echo sample. Motion: the SIGMA head at 0.45 mm under known rigid
-motion, alone and then with a coil gradient that stays put and a jaw that moves by itself.
+motion, alone and then with a coil gradient that stays put and a jaw that moves by itself. ICA:
+simulated runs with known correlations, without and with artefacts that are alike in every echo.
 """
 
 import argparse
@@ -19,12 +20,33 @@ from imaging_robustness import sigma
 from scipy.spatial.transform import Rotation
 from tedana.workflows import t2smap_workflow
 
-from atlases.nifti import write_volume
+from atlases.nifti import read_array, write_volume
 from atlases.volume import Volume, dilated, grid_around, mask_on, move_points
+from rodent_mri.anatomy.volumes import place_regions
+from rodent_mri.functional.cleaned import clean_run, output_brain
 from rodent_mri.functional.echoes import fit_echoes
 from rodent_mri.functional.motion import estimate_motion
+from rodent_mri.functional.native import prepare_run, read_first_echo
+from rodent_mri.inputs.acquisition import read_acquisition
+from rodent_mri.inputs.bids import find_scans
+from rodent_mri.options import FunctionalOptions
+from rodent_mri.registration.transform import Transform
+from rodent_mri.simulation.bold import Disturbances, Scanner, simulate_run, source_masks
+from rodent_mri.simulation.files import write_run
+from rodent_mri.simulation.head import random_head
 
 FRAMES = 30
+PARTS = ("echoes", "motion", "ica")
+# Regions that do not touch, by their Waxholm ids.
+SOURCES = {
+    (name, side): [label]
+    for name, label in {
+        "lateral_orbitofrontal": 401,
+        "amygdala": 501,
+        "caudate_putamen": 197,
+    }.items()
+    for side in ("left", "right")
+}
 
 
 def compare_echoes(folder):
@@ -69,19 +91,26 @@ def moving_head(atlas, hard):
     return grid, np.array(frames, np.float32), truth
 
 
-def niimath_motion(niimath, grid, frames, folder):
-    """Its rows undo the motion: roll, pitch and yaw in degrees, then mm up, left and back."""
+def volreg_motion(volreg, grid, frames, folder):
+    """Its matrices take the first frame's points to each frame's, in LPS."""
     write_volume(folder / "run.nii.gz", grid.with_data(np.moveaxis(frames, 0, -1)), frame_seconds=2)
-    subprocess.run([niimath, "run.nii.gz", "-moco", "-estimate", "p.1D"], cwd=folder, check=True)
-    rows, centre = np.loadtxt(folder / "p.1D"), grid.corners().mean(axis=0)
-    matrices = np.tile(np.eye(4), (len(rows), 1, 1))
-    turns = Rotation.from_euler("zxy", rows[:, :3] * [-1, 1, 1], degrees=True).as_matrix()
-    matrices[:, :3, :3] = turns
-    matrices[:, :3, 3] = centre - turns @ centre + rows[:, [4, 5, 3]] * [1, 1, -1]
-    return matrices
+    command = [
+        volreg,
+        "-base",
+        "0",
+        "-prefix",
+        "NULL",
+        "-overwrite",
+        "-1Dmatrix_save",
+        "m.aff12.1D",
+    ]
+    subprocess.run([*command, "run.nii.gz"], cwd=folder, check=True, capture_output=True)
+    matrices, flip = np.tile(np.eye(4), (len(frames), 1, 1)), np.diag([-1, -1, 1, 1])
+    matrices[:, :3] = np.loadtxt(folder / "m.aff12.1D").reshape(-1, 3, 4)
+    return flip @ matrices @ flip
 
 
-def compare_motion(niimath, folder):
+def compare_motion(volreg, folder):
     atlas = sigma()
     inside = atlas.mask.points_inside()[::100]
     print("Motion error in the brain, µm:")
@@ -90,7 +119,7 @@ def compare_motion(niimath, folder):
         mask = dilated(mask_on(atlas.mask, grid), 0.45).data
         estimates = {
             "ours": estimate_motion(frames, grid.with_data(frames[0]), mask),
-            "niimath": niimath_motion(niimath, grid, frames, folder),
+            "3dvolreg": volreg_motion(volreg, grid, frames, folder),
         }
         for name, found in estimates.items():
             gaps = (move_points(a - b, inside) for a, b in zip(found[1:], truth[1:], strict=True))
@@ -98,13 +127,54 @@ def compare_motion(niimath, folder):
             print(f"  {case}, {name}: mean {np.mean(errors):.1f}, worst frame {max(errors):.1f}")
 
 
+def cleaned_correlations(scan, atlas, regions, options):
+    acquisition = read_acquisition(scan)
+
+    def read_echo(echo, box):
+        return read_array(scan.files[echo], box)
+
+    first, brain = read_first_echo(read_echo, acquisition, 0), output_brain(atlas.mask, options, 1)
+    mask = mask_on(atlas.mask, first.reference).data
+    run = prepare_run(first, mask, read_echo, acquisition, options)
+    tr = acquisition.tr_seconds
+    cleaned = clean_run(run, brain, brain.points_inside(), regions, options, tr_seconds=tr)
+    signals = cleaned.regions[:, [cleaned.region_keys.index(key) for key in SOURCES]]
+    return np.corrcoef(cleaned.cleaner.series(signals).T), cleaned.cleaner.degrees_of_freedom
+
+
+def compare_denoising(folder):
+    atlas, planted = sigma(), np.eye(len(SOURCES))
+    planted[[0, 1, 4], [2, 3, 5]] = planted[[2, 3, 5], [0, 1, 4]] = 0.6, -0.3, 0.5
+    head = random_head(atlas, 0, warp_mm=0, tilt_degrees=0, shift_mm=0)
+    sources, regions = source_masks(head, SOURCES), place_regions(atlas, Transform(np.eye(4)))
+    print("Error in 15 correlations, and what comes back for the planted 0.6, -0.3 and 0.5:")
+    for seed, artefacts in enumerate((0, 0, 8, 8), start=1):
+        trouble = Disturbances(poses=3, global_signal=0, artefacts=artefacts)
+        run = simulate_run(head, sources, planted, seed, scanner=Scanner(0.6), disturbances=trouble)
+        write_run(folder, "a", None, run)
+        for ica in (False, True):
+            options = FunctionalOptions(ica_denoising=ica, confounds=("motion",))
+            r, freedom = cleaned_correlations(find_scans(folder)[0][0], atlas, regions, options)
+            errors = np.abs(r - planted)[np.triu_indices(len(r), 1)]
+            print(
+                f"  {artefacts} artefacts, ICA {'on' if ica else 'off'}: mean {errors.mean():.3f}, "
+                f"worst {errors.max():.3f}; {r[[0, 1, 4], [2, 3, 5]].round(2)}; {freedom} df",
+                flush=True,
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--niimath", default="niimath")
+    parser.add_argument("--volreg", default="3dvolreg")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
-        compare_echoes(Path(folder))
-        compare_motion(arguments.niimath, Path(folder))
+        if "echoes" in arguments.parts:
+            compare_echoes(Path(folder))
+        if "motion" in arguments.parts:
+            compare_motion(arguments.volreg, Path(folder))
+        if "ica" in arguments.parts:
+            compare_denoising(Path(folder))
 
 
 if __name__ == "__main__":

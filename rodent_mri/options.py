@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rodent_mri.registration.orientation import ORIENTATIONS
 
 Confound = Literal["motion", "white_matter", "csf", "global_signal"]
+Iterations = Annotated[int, Field(ge=0, le=500)]
 
 
 class _Options(BaseModel):
@@ -34,11 +35,9 @@ class RegistrationOptions(_Options):
         description="The voxel size at which images are registered. 0 takes it from the size of "
         "the atlas's brain: 0.45 mm for a rat.",
     )
-    warp_iterations: tuple[Annotated[int, Field(ge=0, le=500)], ...] = Field(
+    warp_iterations: tuple[Iterations, Iterations] = Field(
         (30, 30),
-        min_length=1,
-        max_length=3,
-        description="SyN iterations at each level, from coarse to fine.",
+        description="Iterations of the warp: at half the resolution, then at the full one.",
     )
 
     @field_validator("orientation")
@@ -68,6 +67,11 @@ class FunctionalOptions(_Options):
     )
     echoes: Literal["t2star", "mean"] = Field(
         "t2star", description="Combine echoes with weights from each voxel's T2*, or as their mean."
+    )
+    ica_denoising: bool = Field(
+        False,
+        description="Also regress out what tedana's ICA finds not to be BOLD. It needs three "
+        "echoes, and the extra rodent-pheno[tedana].",
     )
     slice_timing: bool = Field(
         True, description="Correct slice timing when the sidecar has a plausible SliceTiming."

@@ -110,6 +110,7 @@ def borrow(
     table: Path,
     label: Annotated[list[str], Parameter(negative=())],
     mask: Path | None = None,
+    within: Annotated[list[str] | None, Parameter(negative=())] = None,
 ) -> None:
     """Bring in a region from a second atlas, by registering that atlas to the study's.
 
@@ -129,6 +130,9 @@ def borrow(
         The id or name of a label that is part of the region. Repeat it for each.
     mask
         Its brain mask.
+    within
+        The id or name of a label of the study's atlas that must hold the region. Repeat it for
+        each. The basolateral amygdala is always held to the amygdala.
     """
     from atlases.atlas import MASKS_FOLDER, import_atlas
     from atlases.labels import region_name_fault
@@ -142,17 +146,21 @@ def borrow(
     opened = open_study(study)
     if fault := region_name_fault(region):
         raise StudyError(f"{fault}.")
-    members = [int(word) if word.lstrip("-").isdecimal() else word for word in label]
     own, other = study_atlas(opened), import_atlas(template, labels, table, mask)
-    shares, score, figure = borrow_region(own, other, members, opened.settings.imaging.registration)
+    options = opened.settings.imaging.registration
+    found = borrow_region(own, other, region, _labels(label), options, _labels(within or []))
     path = opened.atlas / MASKS_FOLDER / f"{region}.nii.gz"
     with run_lock(opened), atomic_path(path) as partial:
-        write_volume(partial, shares)
-        figure.savefig(path.with_name(f"{region}.png"), dpi=130)
+        write_volume(partial, found.shares)
+        found.overlay.savefig(path.with_name(f"{region}.png"), dpi=130)
     console.print(
-        f"{region} is now a region of {shares.data.sum() * shares.voxel_mm3:.1f} mm³. The atlases "
-        f"align with a score of {score:.2f}. Look at {path.with_name(f'{region}.png')}."
+        f"{region} is now a region of {found.shares.data.sum() * found.shares.voxel_mm3:.1f} mm³. "
+        f"{' '.join(found.checks)} Look at {path.with_name(f'{region}.png')}."
     )
+
+
+def _labels(words: list[str]) -> list[int | str]:
+    return [int(word) if word.lstrip("-").isdecimal() else word for word in words]
 
 
 def _check_masks_still_fit(present: Path, new: Path) -> None:

@@ -43,7 +43,7 @@ SETTINGS = """
 # Coarse voxels keep the demo short. Leave these out for real scans.
 [imaging]
 template_scans = 4
-registration = { voxel_mm = 0.7, warp_iterations = [20, 6] }
+registration = { voxel_mm = 0.7, warp_iterations = [10, 20] }
 functional = { voxel_mm = 0.6 }
 
 [[voxelwise]]

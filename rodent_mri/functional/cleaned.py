@@ -76,6 +76,12 @@ def clean_run(
     band = {"high_pass_hz": options.high_pass_hz, "low_pass_hz": options.low_pass_hz}
     filtered = make_cleaner(kept, np.empty((len(kept), 0)), tr_seconds=tr_seconds, **band)
     confounds, missing = regressors(frames, options, filtered, radius_mm=RAT_RADIUS_MM * size)
+    if run.components:
+        rejected = run.components.confounds(filtered)
+        frames = frames.join(pd.DataFrame(rejected).rename(columns="ica_rejected_{:02}".format))
+        confounds = np.c_[confounds, rejected]
+    elif options.ica_denoising:
+        missing.append("ICA's components (they need three echoes)")
     cleaner = make_cleaner(kept, confounds, tr_seconds=tr_seconds, **band)
     if cleaner.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM // 2:
         raise ScanError(
@@ -138,7 +144,7 @@ def _judge(
         reason = f"Cleaning leaves only {cleaner.degrees_of_freedom} degrees of freedom."
         findings.append(Finding("excluded", reason))
     if missing:
-        reason = f"Not regressed out, for want of a mask in view: {', '.join(missing)}."
+        reason = f"Not to be had in this run, and so not regressed out: {', '.join(missing)}."
         findings.append(Finding("flagged", reason))
     if coverage < MIN_BRAIN_COVERAGE:
         findings.append(Finding("flagged", f"Only {coverage:.0%} of the brain has signal."))

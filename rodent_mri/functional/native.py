@@ -9,6 +9,7 @@ from atlases.volume import Array, Volume, bounding_box, dilated
 from rodent_mri.errors import ScanError
 from rodent_mri.functional.cubic import resample
 from rodent_mri.functional.echoes import EchoFit, fit_echoes
+from rodent_mri.functional.ica import MIN_ECHOES, Components, find_components
 from rodent_mri.functional.motion import estimate_motion
 from rodent_mri.functional.temporal import (
     correct_slice_timing,
@@ -36,6 +37,7 @@ class NativeRun:
     skipped: int  # frames at the start that were dropped or not at steady state
     echo_fit: EchoFit | None
     despiked_fraction: float
+    components: Components | None  # if ICA was asked for
 
     def at(self, points: Array) -> Array:
         """(frames, points) at points of the reference, in one cubic interpolation."""
@@ -88,15 +90,29 @@ def prepare_run(
     even = np.full(means.shape, 1 / len(echoes), np.float32)
     weights = fit.weights if fit and options.echoes == "t2star" else even
     frames = _combined(echoes, weights)
+    components = None
+    if options.ica_denoising and len(echoes) >= MIN_ECHOES:
+        timed = (_at_one_time(e.astype(np.float32), box, acquisition, options) for e in echoes)
+        matrices, points = np.linalg.inv(brain.affine) @ motion, brain.points_inside()
+        realigned = (resample(echo, matrices, points) for echo in timed)
+        components = find_components(realigned, acquisition.echo_seconds, brain)
     del echoes
+    _at_one_time(frames, box, acquisition, options)
+    despiked = despike(frames, dilated(brain, margin_mm).data) if options.despike else 0.0
+    mean = reference.with_data((weights * means).sum(axis=0))
+    return NativeRun(frames, mean, motion, skipped, fit, despiked, components)
+
+
+def _at_one_time(
+    frames: Array, box: Box, acquisition: Acquisition, options: FunctionalOptions
+) -> Array:
+    """Correct slice timing in place, if it is wanted and known. `frames` were cropped to `box`."""
     if options.slice_timing and acquisition.slice_seconds is not None:
         axis = 2 - acquisition.slice_axis
         times = acquisition.slice_seconds[box[axis]]
         middle = (acquisition.slice_seconds.min() + acquisition.slice_seconds.max()) / 2
         correct_slice_timing(frames, 1 + axis, (middle - times) / acquisition.tr_seconds)
-    despiked = despike(frames, dilated(brain, margin_mm).data) if options.despike else 0.0
-    mean = reference.with_data((weights * means).sum(axis=0))
-    return NativeRun(frames, mean, motion, skipped, fit, despiked)
+    return frames
 
 
 def _realigned_mean(frames: Array, motion: Array, grid: Volume) -> Array:

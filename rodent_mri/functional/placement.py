@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from atlases.volume import Array, Volume
+from atlases.volume import Array, Volume, without_padding
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.alignment import alignment_score
 from rodent_mri.registration.align import (
@@ -40,7 +40,7 @@ class Placement:
 
     def score(self, mean: Volume) -> float:
         """The alignment score of the combined echoes, which have more contrast than the first."""
-        image = mean.blurred_to(self.target.voxel_mm)
+        image = without_padding(mean).blurred_to(self.target.voxel_mm)
         points = self.alignment.transform(self.target.image.points())
         return alignment_score(self.target, image.at(points), image.covers(points), epi=True)
 

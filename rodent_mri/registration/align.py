@@ -1,13 +1,12 @@
 """The recipes that bring an anatomical or an EPI onto a target."""
 
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from atlases.volume import Array, Volume, move_points
+from atlases.volume import Array, Volume, move_points, without_padding
 from rodent_mri.anatomy.bias import matched_log_bias, without_bias
-from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.alignment import alignment_score
 from rodent_mri.quality.verdict import (
@@ -16,16 +15,18 @@ from rodent_mri.quality.verdict import (
     Finding,
     judge_alignment,
 )
+from rodent_mri.registration.agreement import Disagreement
 from rodent_mri.registration.engine import Linear, fit_linear, fit_warp, n4_log_bias
 from rodent_mri.registration.orientation import AS_LABELLED
-from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses, find_tilted_poses
+from rodent_mri.registration.polish import polish_warp
+from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses
+from rodent_mri.registration.starts import likely_poses
 from rodent_mri.registration.target import Target
 from rodent_mri.registration.transform import Transform
 
 BIAS_ROUNDS = 3
 SETTLED_VOXELS = 0.25
 STARTS = 2
-MAX_RIVALS, RIVAL_SHARE = 4, 0.75  # of the best pose's correlation
 VOLUME_RATIO_LIMITS = (0.4, 1.8)  # of scan to target; a weanling's brain is 0.6 of an adult's
 
 
@@ -68,6 +69,18 @@ class _Fit:
         if (core := self.target.core & seen & (image > 0)).any():
             self._divide(matched_log_bias(image, self.target.image, core))
 
+    def warp(self, coarse_iterations: int, fine_iterations: int) -> Volume:
+        """SyN at half the resolution, then the detail. SyN's own is kept if the detail folds it."""
+        target, (image, seen) = self.target, self.view(order=3)
+        coarse = fit_warp(target, image, seen, iterations=(coarse_iterations, 0))
+        if not fine_iterations:
+            return coarse
+        moving = self.scan.moved(np.linalg.inv(self.matrix))
+        cost = Disagreement(target.image, target.surround & seen, moving)
+        fine = polish_warp(cost, target, coarse.data, fine_iterations)
+        growth = Transform(np.eye(4), fine).jacobian()(target.brain.points_inside())
+        return fine if growth.min() > 0 else coarse
+
     def finish(self, displacement: Volume | None = None, *, epi: bool) -> Alignment:
         transform = Transform(self.matrix, displacement)
         points = transform(self.target.image.points())
@@ -84,9 +97,12 @@ class _Fit:
 
 
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
-    """Pose, N4, affine and bias matching in turns, then SyN. A poor fit gets a second start."""
-    results = []
-    for fit in _starts(scan, target, options.orientation)[:STARTS]:
+    """Pose, N4, affine and bias matching in turns, then the warp. A poor fit starts again."""
+    scan = without_padding(scan)
+    small, results = scan.blurred_to(target.voxel_mm), []
+    poses = likely_poses(small, target, allowed_orientations(scan, options.orientation))
+    for pose in islice(poses, STARTS):
+        fit = _Fit(small, target, pose)
         fit.correct_with_n4()
         fit.refine("Similarity", (3, 2))
         for _ in range(BIAS_ROUNDS):
@@ -94,40 +110,15 @@ def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions)
             if fit.refine("Affine", (2, 1)) < SETTLED_VOXELS:
                 break
         fit.match_bias()
-        warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations)
-        results.append(fit.finish(warp, epi=False))
+        results.append(fit.finish(fit.warp(*options.warp_iterations), epi=False))
         if results[-1].score >= ANATOMICAL_LIMITS[1]:
             break
     return max(results, key=lambda result: result.score)
 
 
-def _starts(scan: Volume, target: Target, orientation: str) -> list[_Fit]:
-    """The likeliest poses, best first.
-
-    A tilted head fits no quarter turn well. So when there is no clear winner, tilts are searched
-    too, and any rivals that remain are straightened and then compared.
-    """
-
-    def count_rivals(poses: list[Pose]) -> int:
-        return sum(pose.correlation >= RIVAL_SHARE * poses[0].correlation for pose in poses)
-
-    small = scan.blurred_to(target.voxel_mm)
-    poses = find_poses(small, target, allowed_orientations(scan, orientation))
-    if count_rivals(poses) > 1:
-        poses = find_tilted_poses(small, target, poses)
-    fits = [_Fit(small, target, pose) for pose in poses[:MAX_RIVALS]]
-    if (rivals := count_rivals(poses)) < 2:
-        return fits
-    scores = {}
-    for fit in fits[:rivals]:
-        with suppress(ScanError):  # a wrong pose can slide off the image
-            fit.refine("Rigid", (3, 2))
-            scores[fit] = alignment_score(target, *fit.view(), epi=False)
-    return sorted(fits, key=lambda fit: -scores.get(fit, 0))
-
-
 def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:
     """For a run with no anatomical. It has one scale, as a free affine squashes the brain."""
+    epi = without_padding(epi)
     small = epi.blurred_to(target.voxel_mm)
     pose = find_poses(small, target, allowed_orientations(epi, options.orientation))[0]
     fit = _Fit(small, target, pose)
@@ -147,6 +138,7 @@ def align_epi_to_anatomical(
     The start is where the scanner put both images, and also, if that differs, the best shift.
     With `search`, other orientations compete for the second start.
     """
+    epi = without_padding(epi)
     small = epi.blurred_to(target.voxel_mm)
     orientations = allowed_orientations(epi, "auto" if search else AS_LABELLED)
     starts = find_poses(small, target, orientations, scales=(1.0,))[:1]

@@ -16,10 +16,9 @@ import numpy as np
 
 from atlases.volume import Array, Volume
 from rodent_mri.errors import ScanError
-from rodent_mri.registration.target import Target
+from rodent_mri.registration.target import MIN_VOXELS, Target
 
 SEED = 1
-MIN_VOXELS = 200
 Linear = Literal["Rigid", "Similarity", "Affine"]
 
 # ITK reads this once, when anything first uses it. With more threads, no two runs agree.

@@ -21,3 +21,8 @@ def _rotations() -> dict[str, NDArray[np.float64]]:
 # A name says where the header's x, y and z axes point in the animal: "RIA" is right, inferior,
 # anterior. Its matrix takes the header's coordinates to the animal's.
 ORIENTATIONS = _rotations()
+
+
+def nearest_orientation(matrix: NDArray[np.float64]) -> str:
+    """The quarter turn nearest to a 4 x 4 matrix from the animal's coordinates to the header's."""
+    return max(ORIENTATIONS, key=lambda name: np.trace(ORIENTATIONS[name] @ matrix[:3, :3]))

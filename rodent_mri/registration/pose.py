@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
 from atlases.volume import Array, Volume, grid_around, translation
@@ -17,11 +17,13 @@ from rodent_mri.registration.orientation import AS_LABELLED, ORIENTATIONS
 from rodent_mri.registration.target import Target
 
 SLAB_MM = 12.0  # so thin a scan fits the brain in several ways
+SLAB_REACH = 0.7  # the share of the target in which a slab's middle can lie
+PEAK_VOXELS = 5  # the width in which only one peak counts
 SEARCH_VOXELS = 5 / 3  # of the target's
 DETAIL_VOXELS = 2.7  # of the search's
 SCALES = (1.0, 0.9)
 TILT_DEGREES = 20.0
-MIN_OVERLAP = 0.6  # of the most that the field of view allows
+MIN_OVERLAP, MIN_SLAB_OVERLAP = 0.6, 0.35  # of the most that the field of view allows
 HEADER_BONUS = 1.1  # a turn must fit clearly better than the header's own pose
 
 
@@ -29,7 +31,7 @@ HEADER_BONUS = 1.1  # a turn must fit clearly better than the header's own pose
 class Pose:
     matrix: Array  # from target to scan points
     orientation: str  # where the header's x, y and z axes really point
-    correlation: float
+    fit: float  # higher is better; comparable only within one search
 
 
 def allowed_orientations(scan: Volume, setting: str) -> list[str]:
@@ -40,50 +42,60 @@ def allowed_orientations(scan: Volume, setting: str) -> list[str]:
 
 
 def find_poses(
-    scan: Volume, target: Target, orientations: Sequence[str], scales: Sequence[float] = SCALES
+    scan: Volume,
+    target: Target,
+    orientations: Sequence[str],
+    scales: Sequence[float] = SCALES,
+    places: int = 1,
 ) -> list[Pose]:
-    """The best pose in each orientation, best first. None is a mirror image."""
+    """The best `places` in each orientation, best first. None is a mirror image."""
     voxel_mm = SEARCH_VOXELS * target.voxel_mm
-    grid = grid_around(scan.corners(), voxel_mm)
+    corners, overlap = scan.corners(), MIN_OVERLAP
+    if len(orientations) == 1:  # a slab need not hold the brain's centre
+        overlap = MIN_SLAB_OVERLAP
+        brain = target.image.corners() @ ORIENTATIONS[orientations[0]]
+        corners = np.r_[corners, SLAB_REACH * (brain - brain.mean(axis=0)) + corners.mean(axis=0)]
+    grid = grid_around(corners, voxel_mm)
     seen = scan.covers(grid.points())
     view = _detail(scan.blurred_to(voxel_mm).on(grid, extend=True))
     models = [_model(target, voxel_mm, scale) for scale in scales]
-    # The brain's centre lies in the scan, so half a brain of padding keeps it from wrapping round.
+    # The brain's centre lies in the grid, so half a brain of padding keeps it from wrapping round.
     reach = max(max(image.shape) for image, _ in models)
     shape = [fft.next_fast_len(max(n + reach // 2, reach), real=True) for n in grid.shape]
     spectra = [fft.rfftn((seen * view**power).astype(np.float32), shape) for power in range(3)]
-    poses = []
+    poses, to_middle = [], translation(-target.image.corners().mean(axis=0))
     for name in orientations:
-        fits = []
+        fits, turn = [], ORIENTATIONS[name].T
         for scale, (image, mask) in zip(scales, models, strict=True):
-            turn = ORIENTATIONS[name].T
-            centre, correlation = _best_shift(
-                spectra, _turned(image, turn), _turned(mask, turn), shape, grid.shape
+            fit = _correlations(
+                spectra, _turned(image, turn), _turned(mask, turn), shape, grid.shape, overlap
             )
-            matrix = np.eye(4)
-            matrix[:3, :3] = scale * turn
-            matrix[:3, 3] = grid.affine[:3, 3] + voxel_mm * centre
-            middle = target.image.corners().mean(axis=0)
-            fits.append(Pose(matrix @ translation(-middle), name, correlation))
-        poses.append(max(fits, key=lambda pose: pose.correlation))
-    return _ranked(poses)
+            # An even number of voxels has its middle between two.
+            offset = (1 - np.array(_turned(mask, turn).shape) % 2) / 2
+            for peak in _peaks(fit, places):
+                matrix = translation(grid.affine[:3, 3] + voxel_mm * (peak + offset))
+                matrix[:3, :3] = scale * turn
+                fits.append(Pose(matrix @ to_middle, name, float(fit[peak])))
+        poses += ranked(fits)[:places]
+    return ranked(poses)
 
 
 def find_tilted_poses(scan: Volume, target: Target, level: Sequence[Pose]) -> list[Pose]:
     """`level` poses again, each improved if the head fits better when tilted about some axis."""
-    best = {pose.orientation: pose for pose in level}
+    best = {pose.orientation: pose for pose in reversed(level)}
     for axis in (*np.eye(3), *-np.eye(3)):
         tilt = np.eye(4)
         tilt[:3, :3] = Rotation.from_rotvec(TILT_DEGREES * axis, degrees=True).as_matrix()
         for pose in find_poses(scan.moved(tilt), target, list(best), [float(np.mean(SCALES))]):
-            if pose.correlation > best[pose.orientation].correlation:
+            if pose.fit > best[pose.orientation].fit:
                 best[pose.orientation] = replace(pose, matrix=tilt.T @ pose.matrix)
-    return _ranked(list(best.values()))
+    return ranked(list(best.values()))
 
 
-def _ranked(poses: list[Pose]) -> list[Pose]:
+def ranked(poses: list[Pose]) -> list[Pose]:
+    """Best first, with the header's own orientation given the benefit of the doubt."""
     bonus = {AS_LABELLED: HEADER_BONUS}
-    return sorted(poses, key=lambda pose: -pose.correlation * bonus.get(pose.orientation, 1))
+    return sorted(poses, key=lambda pose: -pose.fit * bonus.get(pose.orientation, 1))
 
 
 def _detail(image: Volume) -> Array:
@@ -111,10 +123,15 @@ def _turned(data: Array, turn: Array) -> Array:
     return np.flip(data.transpose(axes), tuple(np.flatnonzero(turn.sum(axis=1) < 0)))
 
 
-def _best_shift(
-    spectra: list[Array], image: Array, mask: Array, shape: list[int], view: tuple[int, ...]
-) -> tuple[Array, float]:
-    """Where in the scan's grid the model's centre fits best, and the correlation there."""
+def _correlations(
+    spectra: list[Array],
+    image: Array,
+    mask: Array,
+    shape: list[int],
+    view: tuple[int, ...],
+    overlap: float,
+) -> Array:
+    """The fit with the model's centre at each voxel of the scan's grid."""
     # Convolving with the reversed model correlates with the model.
     model = [
         fft.rfftn(np.flip(mask * image**power).astype(np.float32), shape) for power in range(3)
@@ -132,6 +149,12 @@ def _best_shift(
     model_spread = np.maximum(total(0, 2) - model_sum**2 / count, 1e-3 * count)
     # A small overlap correlates well by chance, so it is marked down.
     fit = covariance / np.sqrt(scan_spread * model_spread) * np.sqrt(count / mask.sum())
-    fit[count < MIN_OVERLAP * count.max()] = -1
-    best = np.unravel_index(fit.argmax(), fit.shape)
-    return np.array(best) + half - (np.array(image.shape) - 1) / 2, float(fit[best])
+    fit[count < overlap * count.max()] = -1
+    return fit
+
+
+def _peaks(fit: Array, count: int) -> list[tuple[np.intp, ...]]:
+    if count == 1:
+        return [np.unravel_index(fit.argmax(), fit.shape)]
+    peaks = np.flatnonzero(fit == ndimage.maximum_filter(fit, PEAK_VOXELS))
+    return [np.unravel_index(n, fit.shape) for n in peaks[np.argsort(-fit.flat[peaks])[:count]]]

@@ -12,6 +12,7 @@ WORKING_VOXEL_MM = 0.45
 CROP_MARGIN_MM = 1.5
 METRIC_MARGIN_MM = 1.0
 CORE_DEPTH_MM = 0.9
+MIN_VOXELS = 200  # in view, for a fit to mean anything
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,13 @@ class Target:
     def core(self) -> Array:
         """The brain without its outline, which matches even when the inside does not."""
         return eroded(self.brain, CORE_DEPTH_MM * self.size).data
+
+    @cached_property
+    def coarse(self) -> "Target":
+        """With voxels twice the size."""
+        grid = grid_around(self.image.corners(), 2 * self.voxel_mm)
+        image = self.image.blurred_to(2 * self.voxel_mm).on(grid, extend=True)
+        return Target(image, mask_on(self.brain, grid), self.size, self.upscale)
 
 
 def make_target(

@@ -44,6 +44,7 @@ class Disturbances:
     unsteady_frames: int = 3
     global_signal: float = 0.3
     tissue_signal: float = 0.5
+    artefacts: int = 0  # wide patches whose brightness wanders by 1%, alike in every echo
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +126,7 @@ def simulate_run(
     motion = poses[pose_of_frame]
     motion[:, 2, 3] += breaths
     spikes = _disturb(echoes, trouble, random)
+    _add_artefacts(echoes, points, head, trouble.artefacts, scanner.tr_seconds, random)
     noise = np.float32(1000 * np.exp(-scanner.echo_seconds[0] * R2STAR_PER_SECOND) / scanner.snr)
     stored = [
         np.abs(echo + noise * random.standard_normal(shape, np.float32)).astype(np.int16)
@@ -181,3 +183,23 @@ def _disturb(echoes: list[Array], trouble: Disturbances, random: np.random.Gener
         for echo in echoes:
             echo[frame] *= 1 + 0.4 / 2**frame
     return spikes
+
+
+def _add_artefacts(
+    echoes: list[Array],
+    points: Array,
+    head: Head,
+    count: int,
+    tr_seconds: float,
+    random: np.random.Generator,
+) -> None:
+    """Changes of S0 in the band of BOLD, which only their echo times tell from it."""
+    if not count:
+        return
+    centres = random.choice(head.atlas.mask.points_inside(), count)
+    away_mm = np.linalg.norm(points - centres[:, None, None, None], axis=-1)
+    patches = 0.01 * np.exp(-((away_mm / (5 * head.atlas.size)) ** 2))
+    signals = correlated_signals(np.eye(count), len(echoes[0]), tr_seconds, random)
+    gain = 1 + np.tensordot(signals.astype(np.float32), patches.astype(np.float32), 1)
+    for echo in echoes:
+        echo *= gain

@@ -1,5 +1,6 @@
 """The step for one functional run: from its echoes to its connectivity."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,15 @@ from flows.stages.imaging.template_steps import BRAIN_MASK, Reference
 from rodent_mri.anatomy.volumes import load_regions
 from rodent_mri.connectivity.correlations import connectivity_table, seed_maps
 from rodent_mri.derivatives import Derivatives
+from rodent_mri.errors import ScanError
 from rodent_mri.functional.cleaned import CleanedRun, clean_run, output_brain
 from rodent_mri.functional.confounds import DESCRIPTIONS, bids_confounds
-from rodent_mri.functional.native import Box, NativeRun, prepare_run, read_first_echo
+from rodent_mri.functional.native import Box, FirstEcho, NativeRun, prepare_run, read_first_echo
 from rodent_mri.functional.placement import Placement, place_run
 from rodent_mri.inputs.acquisition import Acquisition, read_acquisition
 from rodent_mri.inputs.bids import Scan
 from rodent_mri.options import FunctionalOptions, RegistrationOptions
-from rodent_mri.quality.verdict import Finding
+from rodent_mri.quality.verdict import EPI_LIMITS, Finding
 from rodent_mri.registration.align import judge
 from rodent_mri.registration.target import make_target
 from rodent_mri.registration.transform import read_warp, transform_through, write_warp
@@ -29,6 +31,10 @@ CONFOUNDS = "desc-confounds_timeseries"
 CARPETS = "desc-carpets_timeseries.npz"
 TSNR = "stat-tsnr_boldmap"
 CONNECTIVITY = "desc-regions_connectivity"
+UNLIKE_ITS_ANATOMICAL = (
+    "It does not fit its anatomical (score {:.2f}), so it was registered straight to the template. "
+    "Check that both are of the same animal, and look at its overlay."
+)
 
 
 @dataclass(frozen=True)
@@ -65,8 +71,21 @@ def process_run(
 
     first = read_first_echo(read_echo, acquisition, options.drop_frames)
     phase, findings = _phase_direction(acquisition, options)
-    placement = _place(first.reference, reference, anatomy, registration, phase)
-    run = prepare_run(first, placement.brain_in(first.reference), read_echo, acquisition, options)
+
+    def prepare(first: FirstEcho, through: Anatomy | None) -> tuple[Placement, NativeRun, float]:
+        placement = _place(first.reference, reference, through, registration, phase)
+        mask = placement.brain_in(first.reference)
+        run = prepare_run(first, mask, read_echo, acquisition, options)
+        return placement, run, placement.score(run.mean)
+
+    placement, run, score = prepare(first, anatomy)
+    figures: dict[str, Any] = {}
+    if anatomy and score < EPI_LIMITS[0]:
+        # No rigid fit can match a strongly distorted run, or an anatomical of another animal.
+        with suppress(ScanError):
+            if (direct := prepare(first, None))[2] >= EPI_LIMITS[0]:
+                findings.append(Finding("flagged", UNLIKE_ITS_ANATOMICAL.format(score)))
+                (placement, run, score), anatomy, figures = direct, None, {"anatomical": None}
     del first
     brain = output_brain(reference.brain(), options, reference.size)
     positions = brain.with_data(placement(brain.points()))
@@ -83,10 +102,11 @@ def process_run(
     files = Derivatives.of(scan, out)
     _write_maps(files, reference, run, positions)
     _write_signals(files, reference, cleaned, run.skipped, acquisition.tr_seconds, seeds)
-    alignment = replace(placement.alignment, score=placement.score(run.mean))
+    alignment = replace(placement.alignment, score=score)
     what = f"Aligning it to {'its anatomical' if anatomy else 'the template'}"
     findings += judge(alignment, what, epi=True, chosen=registration.orientation)
-    return _figures(acquisition, run, cleaned, positions.data[cleaned.mask.data]) | {
+    figures |= _figures(acquisition, run, cleaned, positions.data[cleaned.mask.data])
+    return figures | {
         "findings": [*findings, *cleaned.findings, *acquisition.findings],
         "orientation": alignment.orientation,
         "alignment": round(alignment.score, 4),
@@ -199,6 +219,8 @@ def _figures(
         "despiked_fraction": run.despiked_fraction,
         "has_slice_times": acquisition.slice_seconds is not None,
     }
+    if run.components:
+        figures["ica_rejected"] = run.components.rejected.shape[1]
     if run.echo_fit:
         t2star = run.mean.with_data(run.echo_fit.t2star_seconds).at(points, order=0)
         figures["t2star_ms"] = 1000 * np.median(t2star[t2star > 0]) if t2star.any() else None

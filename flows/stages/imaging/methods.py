@@ -46,7 +46,8 @@ def _anatomy(settings: ImagingSettings, atlas: Atlas, spaces: list[Space]) -> st
     return (
         "Anatomical scans were corrected for coil bias (N4, then a quadratic field matched to the "
         f"template) and registered to {target}. Registration was affine and then SyN with local "
-        f"cross-correlation (ANTsPy {version('antspyx')}), at "
+        f"cross-correlation (ANTsPy {version('antspyx')}), refined by a cosine-basis warp with a "
+        "bending penalty, at "
         f"{options.voxel_mm or WORKING_VOXEL_MM * atlas.size:g} mm, with voxels scaled by "
         f"{options.upscale:g}; all lengths are given at true size. Region volumes are integrals of "
         "the Jacobian determinant over the atlas's regions."
@@ -66,13 +67,19 @@ def _preparation(options: FunctionalOptions, runs: list[Entry], size: float) -> 
         sentences.append(f"Slice timing was corrected in {timed} of {len(runs)} runs.")
     if options.despike:
         sentences.append("Spikes beyond 2.5 robust SDs were squashed to at most 4.")
-    direct = sum("anatomical" not in entry.figures for entry in runs)
+    if denoised := sum("ica_rejected" in entry.figures for entry in runs):
+        sentences.append(
+            f"In {denoised} of {len(runs)} runs, the components that multi-echo ICA rejected "
+            f"(tedana {version('tedana')}, minimal decision tree) joined the confounds, once made "
+            "orthogonal to the accepted ones."
+        )
+    direct = sum(not entry.figures.get("anatomical") for entry in runs)
     if direct < len(runs):
         warped = ", then warped along the phase-encoding axis" * options.distortion_correction
         sentences.append(f"Runs were aligned rigidly to the animal's anatomical{warped}.")
     if direct:
         sentences.append(
-            f"Runs with no anatomical ({direct}) were warped straight to the template."
+            f"Runs with no anatomical that fitted ({direct}) were warped straight to the template."
         )
     sentences.append(
         f"Motion and warps were applied in one cubic interpolation, onto "

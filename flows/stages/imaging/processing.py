@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,8 @@ def process_scans(run: Run) -> StageResult:
     seeds = _seeds(run, atlas)
     if atlas.is_phantom:
         refuse_real_scans(entries)
+    if run.study.settings.imaging.functional.ica_denoising and not find_spec("tedana"):
+        raise StudyError("`ica_denoising` needs tedana: pip install 'rodent-pheno[tedana]'")
     _describe_derivatives(run.study)
     anatomicals = [entry for entry in entries if not entry.scan.is_functional]
     spaces = _spaces(run, atlas, entries)

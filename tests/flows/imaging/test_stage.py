@@ -28,7 +28,7 @@ SETTINGS = """format = 1
 {}
 [imaging]
 seeds = ["prelimbic"]
-registration = {{ voxel_mm = 0.8, warp_iterations = [10, 4] }}
+registration = {{ voxel_mm = 0.8, warp_iterations = [5, 15] }}
 functional = {{ voxel_mm = 0.7 }}
 """
 ATLAS = phantom_atlas(0.3)
