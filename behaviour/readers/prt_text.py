@@ -36,11 +36,13 @@ class _Sessions:
         lines, records, date = [], [], ""
         for number, written in enumerate(text.splitlines(), 1):
             line = written.strip(_PADDING)
-            if field := _FIELD.fullmatch(line):
+            if field := _FIELD.fullmatch(written.lstrip(_PADDING)):
                 if not self.headers or (_SUBJECT.match(line) and self.field(-1, "subject")):
                     self.headers.append({"Date": date})
                     date = ""
-                self.headers[-1][field[1].strip()] = field[2].strip(_PADDING)
+                # A response key can be one of the marks that pad.
+                value = field[2].strip(_PADDING) or field[2].strip()[:1]
+                self.headers[-1][field[1].strip()] = value
             elif re.match(r"\d+[/.-]\w+[/.-]\d", line):
                 date = line
             elif line.strip("-* ") and self.headers:
@@ -55,7 +57,6 @@ class _Sessions:
 
     def _trial(self, line: str, number: int) -> list[str]:
         record = len(self.headers) - 1
-        # A comma or a semicolon can itself be a response key.
         cells = line.split() if len(line.split()) > 2 else re.split("[,;]", line)
         if len(cells) != _WIDTH or cells[0] != cells[4]:
             fault = f"expected a trial of {_WIDTH} cells, numbered twice, but found {line[:60]!r}"

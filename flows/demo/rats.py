@@ -16,6 +16,7 @@ FIRST_DAYS = {"pre": date(2026, 3, 2), "post": date(2026, 4, 13)}
 SESSIONS_PER_TIMEPOINT = 3
 BOXES = 8
 MODEL = "ql4+bias+carry"
+KAPPA_RISE = 0.6
 
 PLANTED = PlantedEffect(
     what="Stress raises κ in separated females only",
@@ -26,7 +27,7 @@ PLANTED = PlantedEffect(
         "maternal_separation": {"separated": 1, "control": -1},
         "stress": {"after": 1, "before": -1},
     },
-    size=0.6,
+    size=KAPPA_RISE,
 )
 
 # Each parameter's mean and its spread between rats, on the scale on which it is tested.
@@ -70,7 +71,7 @@ def true_parameters(animals: pd.DataFrame, random: np.random.Generator) -> pd.Da
     affected = rats.eval(
         "sex == 'female' and maternal_separation == 'separated' and timepoint == 'post'"
     )
-    rats["kappa"] += PLANTED.size * affected
+    rats["kappa"] += KAPPA_RISE * affected
     rats["beta"] = np.exp(rats["beta"])
     for name in ("alpha_reward", "alpha_nonreward", "carry_over"):
         rats[name] = expit(rats[name])

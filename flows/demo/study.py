@@ -3,26 +3,35 @@
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from behaviour.readers.klimbic_writer import write_klimbic
 from flows.console import console
-from flows.demo import rats
+from flows.demo import anhedonia, rats
 from flows.errors import StudyError
 from flows.study.folder import Study, create_study, open_study
 from flows.study.intake import add_protocol
-from flows.study.planted import PLANTED_FILE, write_planted
+from flows.study.planted import PLANTED_FILE, read_planted, write_planted
 from flows.study.tables.csv import as_csv
 
 SEED = 2022
 
 
-def ensure_demo(folder: Path, *, scans: bool = True, seed: int = SEED) -> None:
-    """Simulate the demo into `folder`, unless it is there already."""
+def ensure_demo(
+    folder: Path,
+    *,
+    scans: bool = True,
+    seed: int = SEED,
+    kind: Literal["reversal", "anhedonia"] = "reversal",
+) -> None:
+    """Simulate a demo into `folder`, unless it is there already. Only `reversal` has scans."""
     folder = folder.resolve()
     if (folder / PLANTED_FILE).is_file():
+        if (read_planted(open_study(folder)) == list(anhedonia.PLANTED)) != (kind == "anhedonia"):
+            raise StudyError(f"{folder} holds the other demo. Name a new or empty folder.")
         return
     if folder.exists() and any(folder.iterdir()):
         raise StudyError(f"{folder} already holds something else. Name a new or empty folder.")
@@ -30,15 +39,27 @@ def ensure_demo(folder: Path, *, scans: bool = True, seed: int = SEED) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Built aside, so that an interrupted simulation never passes for a whole demo.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".simulating-") as aside:
-        _simulate(Path(aside), scans, seed)
+        if kind == "anhedonia":
+            simulate_anhedonia(Path(aside), seed)
+        else:
+            _simulate(Path(aside), scans, seed)
         for path in sorted(Path(aside).iterdir(), key=lambda path: path.name == PLANTED_FILE):
             path.rename(folder / path.name)
 
 
-def _simulate(root: Path, scans: bool, seed: int) -> None:
+def simulate_anhedonia(root: Path, seed: int = SEED, litters: int = anhedonia.LITTERS) -> None:
+    study = _new_study(root, "anhedonia.toml")
+    write_planted(study, anhedonia.write_study(study, np.random.default_rng(seed), litters))
+
+
+def _new_study(root: Path, settings_file: str) -> Study:
     create_study(root)
-    shutil.copyfile(Path(__file__).with_name("study.toml"), root / "study.toml")
-    study = open_study(root)
+    shutil.copyfile(Path(__file__).with_name(settings_file), root / "study.toml")
+    return open_study(root)
+
+
+def _simulate(root: Path, scans: bool, seed: int) -> None:
+    study = _new_study(root, "study.toml")
     random = np.random.default_rng(seed)
     animals = rats.demo_animals()
     truth = rats.true_parameters(animals, random)

@@ -20,7 +20,7 @@ def planted_section(
     if "anova" in tables:
         caption = (
             "What was planted, and what the default analyses found. An effect is found if its "
-            f"FDR-adjusted p is below {FALSE_DISCOVERY_RATE}."
+            f"FDR-adjusted p is below {FALSE_DISCOVERY_RATE}. Sizes are on the test scale."
         )
         blocks.append(listing(compare_planted(effects, tables), caption))
     return Section(title="Simulated data", blocks=blocks, leading=True)
@@ -35,6 +35,7 @@ def compare_planted(
         rows.append(
             {
                 "effect": effect.what,
+                "outcome": effect.outcome,
                 "term": effect.term.replace(":", " × "),
                 "planted": effect.size,
                 "estimated": _estimate(effect, _rows_of(effect, tables["marginal_means"])),

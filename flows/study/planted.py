@@ -17,7 +17,8 @@ class PlantedEffect(BaseModel):
     weights: dict[str, dict[str, float]]
     """For each factor of the term, in the design's order, a weight for each level. The effect is
     the sum of the cells' means, each times the product of its levels' weights."""
-    size: float
+    size: float | None
+    """None for an effect that was not put in directly, and follows from one that was."""
 
     @property
     def term(self) -> str:

@@ -182,7 +182,7 @@ def _analysed(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
             rows = rows[rows[key].isin(register.loc[register["status"].isin(ANALYSED), key])]
             factors = session_factors(register) if name == "sessions" else []
             rows = _join(rows, register[[key, "status", *factors]], key)
-    if "fit_id" in rows and "session_id" not in rows:
+    if "fits" in run.tables and "fit_id" in rows and "session_id" not in rows:
         fits = run.tables["fits"].drop_duplicates("fit_id")
         declared = [column.name for column in TABLES["fits"].columns]
         rows = _join(rows, fits[["fit_id", *fits.columns.difference(declared)]], "fit_id")

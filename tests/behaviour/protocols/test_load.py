@@ -6,6 +6,7 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.protocols import schema
 from behaviour.protocols.load import load_protocol, parse_protocol, shipped_names
+from behaviour.tasks.record import TASK_NAMES, get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 
 MANUAL = Path(__file__).parents[3] / "docs" / "protocols.md"
@@ -23,7 +24,9 @@ def test_every_key_is_in_the_manual():
         v for v in vars(schema).values() if isinstance(v, type) and issubclass(v, schema.Section)
     ]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", MANUAL.read_text("utf-8")))))
-    assert {key for section in sections for key in section.model_fields} <= words
+    sorted_by_kind = {"own", *schema.OwnKeys.model_fields}
+    assert {key for section in sections for key in section.model_fields} - sorted_by_kind <= words
+    assert {key for name in TASK_NAMES for key in schema.own_keys(get_task(name))} <= words
 
 
 def test_the_manuals_whole_protocols_load():

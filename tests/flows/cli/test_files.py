@@ -4,6 +4,7 @@ import tomllib
 import pandas as pd
 import pytest
 
+from behaviour.protocols.load import parse_protocol
 from behaviour.readers.klimbic_writer import write_klimbic
 from flows.cli.app import main
 
@@ -45,6 +46,19 @@ def test_printed_trials_can_be_read_again(run, tmp_path):
     (tmp_path / "again.csv").write_text(out)
     again = table(run("trials", "again.csv")[1])
     pd.testing.assert_frame_equal(again.iloc[:, 1:], table(out).iloc[:, 1:])
+
+
+def test_measures_leave_out_the_trials_that_are_not_included(run, tmp_path):
+    (tmp_path / "cut.csv").write_text("animal,choice,reward,included\nR1,L,1,TRUE\nR1,R,0,FALSE\n")
+    for options, trials in (([], 1), (["--every-trial"], 2)):
+        measures = table(run("measures", "cut.csv", *options)[1]).set_index("measure")
+        assert measures.at["trials", "value"] == trials
+
+
+@pytest.mark.parametrize("task", ["reward", "pavlovian", "choice-value"])
+def test_a_starter_for_another_task_lacks_only_its_names(run, task):
+    out = run("inspect", "plain.csv", "--starter", "--task", task)[1]
+    assert parse_protocol(out.replace('"?"', '"name"')).task == task
 
 
 def test_a_bad_file_stops_no_other_but_sets_the_status(run, tmp_path):

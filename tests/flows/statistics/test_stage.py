@@ -3,6 +3,7 @@
 import re
 import tomllib
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from scipy.special import expit
 from behaviour.errors import InputError
 from behaviour.statistics.analysis import analyse
 from flows.stages.run import open_run, run_stage
-from flows.stages.statistics import plan
+from flows.stages.statistics import defaults, plan
 from flows.study.decisions import record_decision
 from flows.study.settings.statistics import Correlation, ModelAnalysis
 from flows.study.settings.study import Settings
@@ -29,6 +30,7 @@ ANIMALS = pd.DataFrame(
         "weight": np.random.default_rng(0).integers(250, 400, 16),
     }
 )
+OF_LITTERS = "(1 | litter:timepoint) + (1 | litter:sex) + (1 | litter:sex:timepoint)"
 DESIGN = """
 workers = 1
 [design]
@@ -58,7 +60,7 @@ def result_tables():
         rows[key] = rows.animal + rows.timepoint + rows[number].astype(str)
         return rows.assign(status=np.where(rows[key] == "000pre1", "excluded", "ok"))
 
-    sessions = with_status(grid(session=[1, 2]), "session_id", "session")
+    sessions = with_status(grid(session=[1, 2], task=["reversal"]), "session_id", "session")
     sessions["dose"] = sessions.session.map({1: "vehicle", 2: "high"})
     measures = sessions.drop(columns=["status", "dose"]).merge(
         pd.DataFrame({"measure": "win_stay", "block": pd.array([None, 1], "Int64")}), how="cross"
@@ -81,7 +83,8 @@ def result_tables():
     )
     is_rate = parameters.parameter == "alpha"
     raised = (parameters.animal.astype(int) % 2 == 0) & (parameters.timepoint == "post")
-    estimates = np.where(is_rate, expit(noisy(parameters)), noisy(parameters) + 5 * raised)
+    # Large, since four litters leave its test 3 degrees of freedom.
+    estimates = np.where(is_rate, expit(noisy(parameters)), noisy(parameters) + 15 * raised)
     return {
         "sessions": sessions,
         "measures": measures.assign(value=noisy(measures)),
@@ -89,6 +92,7 @@ def result_tables():
         "connectivity": connectivity.assign(side_b=connectivity.side_a, z=noisy(connectivity)),
         "parameters": parameters.assign(
             fit_id=parameters.index.astype(str),
+            task="reversal",
             estimate=estimates,
             scale=np.where(is_rate, "logit", "identity"),
             at_bound=parameters.index < 3,
@@ -147,7 +151,7 @@ def test_a_study_with_nothing_declared_finds_the_planted_effect_once(tmp_path):
     assert "figures/parameters-means.png" in result.files
     for phrase in ("confounded with time", "3 sit on a bound", "same conclusion in"):
         assert phrase in words_of(result)
-    assert "(1 | animal) + (1 | litter:timepoint) with Kenward-Roger" in result.methods[0]
+    assert f"(1 | animal) + {OF_LITTERS} with Kenward-Roger" in result.methods[0]
 
     with run_of(study, ["parameters"]) as run:
         run_stage("statistics", run)
@@ -187,7 +191,10 @@ def test_declared_analyses_use_compulsivity_and_a_faulty_one_stops_no_other(tmp_
     assert problem.subject == "analysis typo" and "Did you mean 'sex'" in problem.reason
     assert list(result.tables["marginal_means"].level) == ["low", "medium", "high"]
     assert "6 low, 5 medium and 5 high" in result.methods[0]
-    assert [a.formula for a in plan.default_analyses(run)][:2] == [None, "compulsivity * timepoint"]
+    assert [a.formula for a in defaults.default_analyses(run)][:2] == [
+        None,
+        "compulsivity * timepoint",
+    ]
 
     tables = result_tables()
     kappa = tables["parameters"].query(
@@ -199,16 +206,18 @@ def test_declared_analyses_use_compulsivity_and_a_faulty_one_stops_no_other(tmp_
     )
     found = result.tables["correlations"].set_index("y").loc["prelimbic - amygdala"]
     expected = stats.pearsonr(kappa.estimate, link.groupby("animal").z.mean())
-    assert list(found[["n", "estimate", "p.value"]]) == pytest.approx([16, *expected])
+    assert list(found[["n", "estimate"]]) == pytest.approx([16, expected.statistic])
+    assert found["parameter"] <= 14 and found["p.value"] >= expected.pvalue - 1e-12
+    assert "likeness of littermates" in result.methods[-1]
 
 
 def test_defaults_cover_each_table_and_time_point(run):
-    assert [a.name for a in plan.default_analyses(run)] == [
+    assert [a.name for a in defaults.default_analyses(run)] == [
         "parameters",
         "measures",
         "connectivity",
     ]
-    correlations = plan.default_correlations(run)
+    correlations = defaults.default_correlations(run)
     assert [c.name for c in correlations][:2] == [
         "parameters-measures-pre",
         "parameters-measures-post",
@@ -221,11 +230,7 @@ def test_excluded_rows_never_count_and_repeats_are_not_animals(run, table, key):
     job = job_of(run, table=table)
     assert set(job.rows.groupby("outcome").size()) == {63} and "000pre1" not in set(job.rows[key])
     tables = fitted(job)
-    assert (
-        tables["models"]
-        .formula.str.endswith("(1 | animal:timepoint) + (1 | litter:timepoint)")
-        .all()
-    )
+    assert tables["models"].formula.str.endswith(f"(1 | animal:timepoint) + {OF_LITTERS}").all()
     assert tables["anova"]["den.df"].max() < 15
 
 
@@ -279,6 +284,35 @@ def test_a_users_table_joins_the_design_without_its_excluded_animal(run):
 def test_a_faulty_analysis_says_what_to_mend(run, settings, message):
     with pytest.raises(InputError, match=message):
         job_of(run, **settings)
+
+
+def with_more(run, table, **changes):
+    """The run, with a changed copy of a table's rows added to it."""
+    rows = run.tables[table]
+    return replace(run, tables=run.tables | {table: pd.concat([rows, rows.assign(**changes)])})
+
+
+@pytest.mark.parametrize(("table", "outcome"), [("measures", "win_stay"), ("sessions", "session")])
+def test_two_tasks_are_never_tested_together(run, table, outcome):
+    both, asked = with_more(run, table, task="reward"), {"table": table, "outcomes": [outcome]}
+    if table == "sessions":  # which has each session once
+        both.tables[table]["session_id"] += both.tables[table]["task"]
+    with pytest.raises(InputError, match="tasks reversal and reward"):
+        job_of(both, **asked)
+    assert len(job_of(both, **asked, task="reward").rows) == 63
+
+
+def test_estimates_drawn_toward_their_group_are_never_tested(run):
+    both = with_more(run, "parameters", method="mcmc", role=None)
+    rows = job_of(both, table="parameters", where={"unit": "timepoint"}, outcomes=["kappa"]).rows
+    assert (len(rows), set(rows.outcome)) == (32, {"kappa"})
+    with pytest.raises(InputError, match="toward their own group"):
+        job_of(both, table="parameters", where={"method": "mcmc"})
+
+
+def test_the_design_can_be_part_of_a_formula(run):
+    terms = fitted(job_of(run, table="measures", formula="{design} + dose"))["anova"].term
+    assert set(terms) == {"sex", "stress", "sex:stress", "dose"}
 
 
 def test_the_manuals_examples_are_valid_settings():
