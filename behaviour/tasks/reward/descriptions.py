@@ -30,3 +30,13 @@ COMPRESSION = {
     "expected_inefficiency": "Inefficiency without the luck of the reward draws",
 }
 MEASURES = _DETECTION | COMPRESSION
+
+# Of the arcsine-transformed share of rich responses after a correct trial.
+EFFECTS = {
+    "overall": "The mean of the four cells",
+    "by_preceding": "After a rich trial, less after a lean one",
+    "by_stimulus": "With the rich stimulus shown, less with the lean one",
+    "by_both": "The effect of the stimulus after a rich trial, less after a lean one",
+    "after_rich": "The mean after a rich trial",
+    "after_lean": "The mean after a lean trial",
+}

@@ -107,7 +107,7 @@ def _groups(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str, float
     keys = ["group"]
     if "timepoint" in table and table["timepoint"].nunique() > 1:
         keys.append("timepoint")
-    groups = table.groupby(keys)
+    groups = sorted(table.groupby(keys), key=lambda group: str(group[0]).casefold())
     offsets = (np.arange(len(groups)) - (len(groups) - 1) / 2) * 0.3 / len(groups)
     for (key, rows), colour, offset in zip(groups, cycle(COLOURS), offsets, strict=False):
         # A label is the user's text: no mathematics, and no leading underscore, which hides it.

@@ -6,7 +6,7 @@ import pandas as pd
 
 from behaviour.models.model import Model
 from behaviour.tasks.reward.measures import compression_table
-from behaviour.tasks.reward.preceding import preceding_trial_table
+from behaviour.tasks.reward.preceding import preceding_effects, preceding_trial_table
 from behaviour.tasks.reward.settings import RewardSettings
 from behaviour.tasks.reward.simulation import Seed
 from behaviour.tasks.reward.surrogates import surrogate_table
@@ -24,7 +24,9 @@ def fit_tables(
     random: Seed,
 ) -> dict[str, pd.DataFrame]:
     """The preceding trials are pooled as the fit's are: one session has too few in each cell."""
+    cells = preceding_trial_table(trials)
     return {
-        "preceding_trial": preceding_trial_table(trials),
+        "preceding_trial": cells,
+        "preceding_effects": preceding_effects(cells),
         "surrogate_bias": surrogate_table(model, estimates, trials, settings, random),
     }

@@ -5,6 +5,7 @@ from typing import get_args
 from behaviour.models import reward
 from behaviour.tasks.record import Task, TaskAnalysis, TrialColumn
 from behaviour.tasks.reward.account import describe
+from behaviour.tasks.reward.descriptions import EFFECTS
 from behaviour.tasks.reward.measures import measures
 from behaviour.tasks.reward.preceding import OUTCOMES
 from behaviour.tasks.reward.quality import Flag, flags, usable
@@ -15,12 +16,13 @@ from behaviour.tasks.reward.tables import fit_tables, session_tables
 _PRECEDING = tuple(
     TaskAnalysis(
         f"after_{outcome}",
-        "preceding_trial",
-        ("arcsine",),
-        "{design} * preceding_stimulus * stimulus",
+        "preceding_effects",
+        tuple(EFFECTS),
         where={"preceding_outcome": outcome},
-        note=f"Rich responses after a correct, {outcome} trial. Rich and lean responses sum to 1, "
-        "so each term here is that term × response in the ANOVA of Kangas et al. (2024).",
+        note=f"Rich responses after a correct, {outcome} trial, arcsine-transformed. These "
+        "are the tests of the mixed ANOVA of Kangas et al. (2024): a group's effect on overall is "
+        "group × response, and on by_preceding, by_stimulus and by_both it is that × the preceding "
+        "stimulus, the current one, and both. after_rich and after_lean are the follow-up tests.",
     )
     for outcome in OUTCOMES
 )

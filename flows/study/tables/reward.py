@@ -1,10 +1,11 @@
 """The tables of the reward task."""
 
-from behaviour.tasks.reward.descriptions import COMPRESSION
+from behaviour.tasks.reward.descriptions import COMPRESSION, EFFECTS
 from flows.study.tables.fitting import FIT_ID, OF_A_SESSION
 from flows.study.tables.schema import ANIMAL, TASK, TIMEPOINT, Column, Table
 
 _OF_A_FIT = (FIT_ID, ANIMAL, TASK, TIMEPOINT)
+_OUTCOME = Column("preceding_outcome", "string", "`rewarded` or `unrewarded`.")
 
 TABLES = (
     Table(
@@ -25,13 +26,24 @@ TABLES = (
         key=("fit_id", "preceding_outcome", "preceding_stimulus", "stimulus"),
         columns=(
             *_OF_A_FIT,
-            Column("preceding_outcome", "string", "`rewarded` or `unrewarded`."),
+            _OUTCOME,
             Column("preceding_stimulus", "string", "`rich` or `lean`, on the trial before."),
             Column("stimulus", "string", "`rich` or `lean`, on the trial itself."),
             Column("n", "integer", "The responses in the cell."),
             Column("proportion_rich", "number", "The share that were rich; missing if n is 0."),
             Column("proportion_lean", "number", "The share that were lean."),
             Column("arcsine", "number", "arcsin √proportion_rich, in radians."),
+        ),
+        refers_to=("fits",),
+    ),
+    Table(
+        "preceding_effects",
+        "Contrasts of `arcsine` in `preceding_trial`, on which its mixed ANOVA is run.",
+        key=("fit_id", "preceding_outcome"),
+        columns=(
+            *_OF_A_FIT,
+            _OUTCOME,
+            *(Column(name, "number", f"{text}.") for name, text in EFFECTS.items()),
         ),
         refers_to=("fits",),
     ),
