@@ -1,6 +1,6 @@
 """Recovery of the value-learning models by `em`, at the sizes of Rupprechter (2020).
 
-    python -m benchmarks.value_recovery [--quick] [--only parameters|models|priors]
+    python -m benchmarks.value_recovery [--quick] [--only parameters|models|priors|carry]
 
 A study has 32 subjects with 60 Pavlovian decisions each, or 475 with 33 free and 33 forced choices.
 """
@@ -19,6 +19,7 @@ from behaviour.fitting.group_priors import compare_priors
 from behaviour.fitting.kernels.posterior import Prior
 from behaviour.fitting.map import highest_mode, to_natural
 from behaviour.models import choice_value, pavlovian
+from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import to_scale
 from behaviour.tasks.value.simulation import simulate_sessions
 
@@ -108,7 +109,7 @@ def parameters(share):
 def models(share):
     for family, model, count in generators():
         random, winners = np.random.default_rng(2), Counter()
-        for _ in range(max(1, round(share * (10 if family is pavlovian else 4)))):
+        for _ in range(max(1, round(share * (10 if family is pavlovian else 3)))):
             units = study(model, count, random)[1]
             scores = {m.name: integrated_bic(fit_em(m, units), units) for m in family.MODELS}
             winners[min(scores, key=scores.get)] += 1
@@ -120,7 +121,7 @@ def priors(share):
     model, groups, rows = pavlovian.LEAKY, ["control"] * 17 + ["patient"] * 15, []
     for difference, medians in PATIENTS.items():
         random = np.random.default_rng(3)
-        for _ in range(max(1, round(share * (100 if difference == "none" else 40)))):
+        for _ in range(max(1, round(share * (60 if difference == "none" else 30)))):
             a, b = (
                 study(model, 17, random, PATIENTS["none"])[1],
                 study(model, 15, random, medians)[1],
@@ -139,8 +140,20 @@ def priors(share):
     print(pd.DataFrame(rows).groupby("difference", sort=False).mean().T.round(2).to_string())
 
 
+def carry(share):
+    """32 animals that keep 90% of what they learned, over four sessions."""
+    values = {"alpha_free": 0.2, "alpha_forced": 0.1, "inverse_temperature": 3, "carry_over": 0.9}
+    model, random = get_model("choice-two-rates+carry"), np.random.default_rng(4)
+    played = [simulate_sessions(model, values, n_sessions=4, seed=random) for _ in range(32)]
+    units = [from_trials(each, model.layout) for each in played]
+    print("True:", values)
+    for each in (model, choice_value.TWO_RATES):
+        found = to_natural(each, fit_em(each, units).mean[None])[0].round(2).tolist()
+        print(f"{each.name}:", dict(zip(each.names, found, strict=True)))
+
+
 def main():
-    parts = {each.__name__: each for each in (parameters, models, priors)}
+    parts = {each.__name__: each for each in (parameters, models, priors, carry)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=parts)

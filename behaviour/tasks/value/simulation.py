@@ -12,7 +12,7 @@ from behaviour.fitting.choices import from_trials, used_rows, watched_rows
 from behaviour.models import choice_value, pavlovian
 from behaviour.models.catalogue import get_model
 from behaviour.models.model import Model
-from behaviour.models.trial import Layout
+from behaviour.models.parameters import CARRY_OVER
 
 Seed = int | np.random.Generator
 MAX_TRIALS = 10_000_000
@@ -23,7 +23,7 @@ class PavlovianSchedule:
     """Each stimulus is watched `sightings` times, then set against an offer once.
 
     The offer is the share of sightings that paid, less one of `advantages`, which are dealt out
-    evenly. Up to `interleaved` stimuli are in play at a time. The defaults are Rupprechter's (2020).
+    evenly. Up to `interleaved` stimuli are in play at once. Defaults: Rupprechter (2020).
     """
 
     stimuli: int = 60
@@ -109,8 +109,13 @@ def simulate_sessions(
     seed: Seed = 0,
     schedule: PavlovianSchedule | ChoiceValueSchedule | None = None,
 ) -> pd.DataFrame:
-    """One animal's trials, with `session` from 1. The model decides which task is played."""
+    """One animal's trials, with `session` from 1. The model decides which task is played.
+
+    Unless `parameters` has a `carry_over`, each session starts afresh.
+    """
     model, random = get_model(model), np.random.default_rng(seed)
+    if CARRY_OVER.name not in parameters:
+        model = model.within_session
     kinds = {pavlovian.LAYOUT: PavlovianSchedule, choice_value.LAYOUT: ChoiceValueSchedule}
     kind = kinds.get(model.layout)
     if kind is None or not isinstance(schedule := schedule or kind(), kind):
@@ -159,7 +164,7 @@ def _played(
     """Without `pays`, the planned rewards stand."""
     from behaviour.fitting.simulation import play
 
-    layout: Layout = model.layout
+    layout = model.layout
     records = from_trials(planned, layout)
     chances = records["reward"][:, None] if pays is None else pays
     played = play(model, parameters, records, chances, random, repeats).ravel()

@@ -57,8 +57,9 @@ CHOICE_VALUE = Task(
     tested_measures=("proportion_correct",),
     quality_flags=quality.choice_value_flags,
     flags=get_args(quality.ChoiceValueFlag),
-    models=tuple(each.name for each in choice_value.MODELS),
-    main_model=choice_value.TWO_RATES.name,
+    # The same two options come back in each session, so what was learned of them may be kept.
+    models=tuple(each.name + "+carry" * bool(each.learning) for each in choice_value.MODELS),
+    main_model=f"{choice_value.TWO_RATES.name}+carry",
     main_method="em",
     also_fitted=(),
     baseline=choice_value.BASELINE.name,

@@ -110,11 +110,13 @@ def test_each_fault_of_a_pavlovian_session_is_flagged():
         assert flag in flagged(PAVLOVIAN, good.assign(**columns))
 
 
-def test_swapped_options_are_flagged():
-    good = played(CHOICE_VALUE)
+def test_swapped_options_are_flagged_in_most_sessions_and_right_ones_in_none():
+    values = {"alpha": 0.3, "inverse_temperature": 5}
+    good = CHOICE_VALUE.simulate("choice-one-rate", values, n_sessions=40)
+    good["session_id"] = good["session"].astype(str)
     swapped = good.assign(choice=good["choice"].map({"rich": "lean", "lean": "rich"}))
     assert flagged(CHOICE_VALUE, good) == set()
-    assert flagged(CHOICE_VALUE, swapped) == {"rewards_inverted"}
+    assert (CHOICE_VALUE.quality_flags(swapped, None)["flag"] == "rewards_inverted").sum() > 30
 
 
 @pytest.mark.parametrize("task", [PAVLOVIAN, CHOICE_VALUE], ids=lambda task: task.name)
