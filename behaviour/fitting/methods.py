@@ -39,21 +39,28 @@ def bic(fit: Fit, maximum: float) -> float:
 def summarise(fit: Fit, choices: Choices, baseline: Model = BASELINE) -> Summary:
     """A row of the `fits` table, with the rows of `parameters` under that key."""
     maximum = maximum_log_likelihood(fit, choices)
-    # A grid fit meets the baseline on the grid, so that the same limits hold kappa in both.
-    plain = fit_one(baseline, "grid" if fit.method == "grid" else "map", choices)
-    to_beat = bic(plain, maximum_log_likelihood(plain, choices))
+    is_timed = bool(fit.model.response)
     rows = zip(fit.parameter_rows(), informed(fit, choices), strict=True)
     return {
+        "explains": fit.model.explains,
         "n_trials": fit.n_trials,
         "n_parameters": len(fit.values),
         "log_likelihood": fit.log_likelihood,
         "max_log_likelihood": maximum,
         "aic": 2 * len(fit.values) - 2 * maximum,
         "bic": bic(fit, maximum),
-        "pseudo_r2": 1 - maximum / (fit.n_trials * math.log(0.5)),
-        "beats_baseline": None if fit.model.name == baseline.name else bic(fit, maximum) < to_beat,
+        "pseudo_r2": None if is_timed else 1 - maximum / (fit.n_trials * math.log(0.5)),
+        "beats_baseline": _beats(baseline, fit, maximum, choices),
         "parameters": [row | {"informed": known} for row, known in rows],
     }
+
+
+def _beats(baseline: Model, fit: Fit, maximum: float, choices: Choices) -> bool | None:
+    if fit.model.name == baseline.name or fit.model.explains != baseline.explains:
+        return None
+    # A grid fit meets the baseline on the grid, so that the same limits hold kappa in both.
+    plain = fit_one(baseline, "grid" if fit.method == "grid" else "map", choices)
+    return bic(fit, maximum) < bic(plain, maximum_log_likelihood(plain, choices))
 
 
 def summarise_one(

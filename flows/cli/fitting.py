@@ -1,7 +1,7 @@
 """The work behind `fit`, `recover` and `simulate`. Only what is asked for is computed."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -13,9 +13,10 @@ from behaviour.fitting.cases import Case, make_cases
 from behaviour.fitting.choices import by_session
 from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.fitting.units import Unit, make_units, split_fittable
-from behaviour.models.catalogue import MODELS, get_model
+from behaviour.models.catalogue import get_model
 from behaviour.models.model import Model
-from behaviour.protocols.load import load_protocol
+from behaviour.models.trial import Layout
+from behaviour.protocols.load import load_protocol, task_settings
 from behaviour.tasks.record import Task, get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 from flows.cli.files import read_sessions
@@ -37,38 +38,71 @@ class Data:
     all_ok: bool
 
 
-def load_models(names: Sequence[str], start_value: float | None = None) -> list[Model]:
-    if start_value is not None and not 0 <= start_value <= 1:
-        raise InputError(f"--start-value must be between 0 and 1, not {start_value:g}.")
-    named = dict.fromkeys(each for name in names for each in (MODELS if name == "all" else [name]))
-    return [get_model(name).configured(start_value=start_value) for name in named]
-
-
 def read(
     files: Sequence[Path],
+    names: Sequence[str],
+    *,
     protocols: Sequence[str] | None,
     date_order: Literal["day-first", "month-first"] | None,
     method: str,
     unit: str | None,
     conditions: Sequence[str] | None,
     cut: int | None,
-) -> Data:
+    start_value: float | None = None,
+) -> tuple[Data, list[Model]]:
+    """The files' units, and the models of these `names`."""
+    if start_value is not None and not 0 <= start_value <= 1:
+        raise InputError(f"--start-value must be between 0 and 1, not {start_value:g}.")
+    named = {name: get_model(name) for name in names if name != "all"}
     found, all_ok = read_sessions(files, protocols, date_order)
     sessions = found.sessions[found.sessions["status"] == "ok"]
     if len(tasks := sessions["task"].unique()) > 1:
         raise InputError(f"These files hold several tasks ({', '.join(tasks)}). Fit one at a time.")
-    task = get_task(tasks[0])
-    trials, refusal = split_fittable(found.trials)
+    task, loaded = get_task(tasks[0]), [load_protocol(name) for name in protocols or ()]
+    if cut is not None and not task.truncate:
+        raise InputError("These sessions have no reversals. Leave out --up-to-reversal.")
+    every = dict.fromkeys(each for n in names for each in (task.models if n == "all" else [n]))
+    models = [(named.get(n) or get_model(n)).configured(start_value=start_value) for n in every]
+    layout, settings = _layout(task, models), task_settings(task, sessions["protocol"], loaded)
+    trials, refusal = split_fittable(_usable(task, found.trials, settings), layout)
     if trials.empty:
-        raise InputError(refusal)
+        raise InputError(refusal or f"No trial lies within the {task.name} task's limits.")
     if refusal:
         console.print(refusal, style="red")
-    choices = by_session(trials if cut is None else task.truncate(trials, cut), task.choices)
+    analysed = task.truncate(trials, cut) if task.truncate and cut is not None else trials
     kind = unit or ("session" if method == "grid" else "timepoint")
+    choices = by_session(analysed, layout)
     units = make_units(sessions, choices, kind, factors=found.factors, conditions=conditions)
-    rule_of = {each.name: each.reversal_rule for each in map(load_protocol, protocols or ())}
+    rule_of = {each.name: each.reversal_rule for each in loaded}
     rules = dict(zip(sessions["session_id"], map(rule_of.get, sessions["protocol"]), strict=True))
-    return Data(task, trials, units, rules, cut or 0, all_ok and not refusal)
+    if layout != models[0].layout:
+        models = [replace(model, layout=layout) for model in models]
+    return Data(task, trials, units, rules, cut or 0, all_ok and not refusal), models
+
+
+def _layout(task: Task, models: Sequence[Model]) -> Layout:
+    layout = get_model(task.baseline).layout
+    for model in models:
+        if model.layout != layout:
+            raise InputError(
+                f"{model.name} is not a model of the {task.name} task, which these files hold. "
+                f"Choose from: {', '.join(task.models)}."
+            )
+    # Diffusion without learning never looks at the rewards, and its files often have none.
+    is_blind = all(model.response and not model.rule.reads for model in models)
+    return replace(layout, feedback=False) if is_blind else layout
+
+
+def _usable(task: Task, trials: pd.DataFrame, settings: Any) -> pd.DataFrame:
+    if task.usable is None or (usable := task.usable(trials, settings)).all():
+        return trials
+    console.print(f"Left out {(~usable).sum():,} trials outside the {task.name} task's limits.")
+    return trials[usable].reset_index(drop=True)
+
+
+def with_likelihood(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The `parameters` table as `fit` prints it."""
+    return tables["parameters"].join(tables["fits"].set_index("fit_id")["log_likelihood"], "fit_id")
 
 
 def choose_rule(
@@ -94,8 +128,9 @@ class Analysis:
 
     def table(self, name: str) -> pd.DataFrame:
         if name == "parameters":
-            likelihood = self._tables["fits"].set_index("fit_id")["log_likelihood"]
-            return self._tables[name].join(likelihood, on="fit_id")
+            return with_likelihood(self._tables)
+        if name == "response_times":
+            return self._times
         if name in ("model_comparison", "model_pairs"):
             return self._comparison[name]
         if name == "trial_values":
@@ -115,13 +150,18 @@ class Analysis:
 
         task, job = self.data.task, (self.models[0].name, self.method, self.data.units[0].kind)
         tables = self._tables | self._comparison | self._checks
-        session = figures.typical_session(self.data.trials, self._values)
-        if job[1:] == ("grid", "session"):
+        session = None
+        if task.has_reversals:
+            session = figures.typical_session(self.data.trials, self._values)
+        if session is not None and job[1:] == ("grid", "session"):
             name = session["session_id"].iloc[0]
             tables["profile"] = self._profile(next(u for u in self.data.units if u.id == name))
         plots = figures.estimate_plots(task, tables, job) + figures.check_plots(
             task, tables, session
         )
+        if self.models[0].response:
+            tables["response_times"] = self._times
+            plots += figures.response_time_plots(task, tables, [job])
         return plots + figures.comparison_plots(task, tables, job, job)
 
     def recover(self, simulations: int, seed: int, against_rivals: bool) -> dict[str, pd.DataFrame]:
@@ -136,14 +176,14 @@ class Analysis:
     def _fit(self, model: Model) -> list[Fitted]:
         from behaviour.fitting.methods import summarise_em, summarise_one
 
-        units = self.data.units
+        units, baseline = self.data.units, get_model(self.data.task.baseline)
         if self.method == "em":
-            summaries = summarise_em(model, [unit.choices for unit in units])
+            summaries = summarise_em(model, [unit.choices for unit in units], baseline)
             if not summaries[0]["converged"]:
                 console.print(f"The prior of {model.name} had not settled.", style="yellow")
         else:
             summaries = [
-                summarise_one(model, self.method, unit.choices, held_out=self.held_out)
+                summarise_one(model, self.method, unit.choices, baseline, held_out=self.held_out)
                 for unit in _tracked(units, f"Fitting {model.name}")
             ]
         return [
@@ -179,6 +219,14 @@ class Analysis:
         return pd.concat(values_table(self.models[0], case) for case in self._cases)
 
     @cached_property
+    def _times(self) -> pd.DataFrame:
+        from behaviour.fitting.checks import response_times_table
+
+        if not self.models[0].response:
+            raise InputError(f"{self.models[0].name} does not model response times. Try rlddm.")
+        return pd.concat(response_times_table(self.models[0], case) for case in self._cases)
+
+    @cached_property
     def _checks(self) -> dict[str, pd.DataFrame]:
         from behaviour.fitting.checks import predictive_checks
 
@@ -194,7 +242,7 @@ class Analysis:
 
 
 def save_plots(plots: Sequence["Plot"], folder: Path) -> None:
-    from flows.stages.figures import save_figure as save_figure
+    from flows.stages.figures import save_figure
 
     folder.mkdir(parents=True, exist_ok=True)
     for plot in plots:

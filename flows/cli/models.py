@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
+from behaviour.errors import InputError
 from flows.cli.files import DateOrderOption, FilesArgument, ProtocolOption
+from flows.cli.mcmc_options import McmcOptions, PosteriorTable
 
 ModelsOption = Annotated[
     list[str],
     Parameter(
         help="Such as ql4, ql4+bias+carry, bl-memory(memory=4) or my_models.py:NAME. "
-        "May be repeated; `all` is the eight models of the thesis and no-learning.",
+        "May be repeated; `all` is the task's usual models.",
         negative=(),
     ),
 ]
@@ -47,6 +49,7 @@ FitTable = Literal[
     "predicted_measures",
     "choice_curves",
     "profile",
+    "response_times",
 ]
 
 
@@ -55,37 +58,70 @@ def fit(
     /,
     *,
     model: ModelsOption,
-    method: MethodOption = "map",
+    method: Literal["grid", "map", "em", "mcmc"] = "map",
     unit: UnitOption = None,
     protocol: ProtocolOption = None,
-    table: FitTable = "parameters",
+    table: Literal[FitTable, PosteriorTable] = "parameters",
     conditions: ConditionsOption = None,
     up_to_reversal: CutOption = None,
     start_value: float | None = None,
     plots: PlotsOption = None,
     date_order: DateOrderOption = None,
+    mcmc: McmcOptions | None = None,
 ) -> int:
     """Fit learning models to session files, and print their parameters.
 
     Parameters
     ----------
+    method
+        The exact grid search, maximum a posteriori, empirical Bayes, or hierarchical Bayes.
     table
-        What to print. The last four describe the first model.
+        What to print. Those from trial_values to response_times describe the first model, and the
+        posterior ones are for mcmc.
     start_value
         A Q-learner's value of each side when a session starts. By default 0.
     """
     from flows.cli import fitting
     from flows.study.tables.csv import print_csv
 
-    models = fitting.load_models(model, start_value)
-    data = fitting.read(files, protocol, date_order, method, unit, conditions, up_to_reversal)
-    analysis = fitting.Analysis(
-        data, models, method, held_out=table in ("fits", "model_comparison")
+    options = mcmc or McmcOptions()
+    _check_method(method, table, options)
+    data, models = fitting.read(
+        files,
+        model,
+        protocols=protocol,
+        date_order=date_order,
+        method=method,
+        unit=unit,
+        conditions=conditions,
+        cut=up_to_reversal,
+        start_value=start_value,
     )
-    print_csv(analysis.table(table))
+    if method == "mcmc":
+        from flows.cli.hierarchical import sample_models
+
+        sampled = sample_models(data, models, options)
+        printed, drawn, all_ok = sampled.table, sampled.plots, data.all_ok and sampled.converged
+    else:
+        held_out = table in ("fits", "model_comparison")
+        analysis = fitting.Analysis(data, models, method, held_out=held_out)
+        printed, drawn, all_ok = analysis.table, analysis.plots, data.all_ok
+    print_csv(printed(table))
     if plots:
-        fitting.save_plots(analysis.plots(), plots)
-    return int(not data.all_ok)
+        fitting.save_plots(drawn(), plots)
+    return int(not all_ok)
+
+
+def _check_method(method: str, table: str, options: McmcOptions) -> None:
+    tables = get_args(PosteriorTable)
+    if method != "mcmc" and (table in tables or options != McmcOptions()):
+        raise InputError(
+            "A formula, the sampler's options and posterior tables need --method mcmc."
+        )
+    if method == "mcmc" and table not in ("parameters", "fits", *tables):
+        raise InputError(
+            f"mcmc has no table {table}. It has parameters, fits, {', '.join(tables)}."
+        )
 
 
 def recover(
@@ -118,8 +154,16 @@ def recover(
     from flows.cli import fitting
     from flows.study.tables.csv import print_csv
 
-    models = fitting.load_models(model)
-    data = fitting.read(files, protocol, date_order, method, unit, conditions, up_to_reversal)
+    data, models = fitting.read(
+        files,
+        model,
+        protocols=protocol,
+        date_order=date_order,
+        method=method,
+        unit=unit,
+        conditions=conditions,
+        cut=up_to_reversal,
+    )
     analysis = fitting.Analysis(data, models, method)
     tables = analysis.recover(simulations, seed, against_rivals=table == "confusion" or bool(plots))
     print_csv(tables[table])
@@ -182,7 +226,9 @@ def simulate(
     played = simulate_animals(
         model, values, n_animals=animals, n_sessions=sessions, seed=seed, schedule=schedule
     )
-    print_csv(played.drop(columns="response_time"))
+    print_csv(
+        played if played["response_time"].notna().any() else played.drop(columns="response_time")
+    )
 
 
 COMMANDS: tuple[Callable[..., int | None] | App, ...] = (fit, simulate, recover)

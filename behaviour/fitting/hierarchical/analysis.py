@@ -1,0 +1,89 @@
+"""One model on many animals: the entry point of hierarchical fitting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.fitting.em import common_model
+from behaviour.fitting.hierarchical.posterior import Posterior, Target, load_posterior
+from behaviour.fitting.hierarchical.request import LeftOut, Sampling, Structure
+from behaviour.fitting.hierarchical.sampling import Progress, first_guess, sample, target_of
+from behaviour.fitting.hierarchical.structure import Hierarchy, build_hierarchy
+from behaviour.fitting.units import Unit
+from behaviour.models.model import Model
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`units` are those that are fitted, in the order of `hierarchy.design.rows`."""
+
+    model: Model
+    units: list[Unit]
+    hierarchy: Hierarchy
+    structure: Structure
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.model, [unit.choices for unit in self.units], self.hierarchy)
+
+    def sample(
+        self,
+        sampling: Sampling | None = None,
+        *,
+        threads: int = 1,
+        progress: Progress | None = None,
+    ) -> Posterior:
+        """Look at `diagnostics.failures` before you use the result."""
+        guess = first_guess(self.model, [unit.choices for unit in self.units], self.hierarchy)
+        return sample(self.target, guess, sampling, threads=threads, progress=progress)
+
+    def load(self, file: Path) -> Posterior:
+        """What `Posterior.save` wrote for this same analysis."""
+        return load_posterior(self.target, file)
+
+    def fold_columns(self, left_out: LeftOut) -> list[str]:
+        """The columns in which the units that are left out together agree."""
+        if left_out == "session" and self.units[0].kind != "session":
+            raise InputError(
+                "A session can be left out only if each has its own parameters. Make `session` "
+                "the unit, or leave out animals or time points."
+            )
+        keys = ["animal", "timepoint", "session"]
+        return keys[: keys.index(left_out) + 1]
+
+
+def prepare(
+    model: Model,
+    units: Sequence[Unit],
+    structure: Structure | None = None,
+    rows: pd.DataFrame | None = None,
+) -> Analysis:
+    """Check all that can be checked without sampling.
+
+    `rows` has a row for each unit, and is needed if the formula uses more than their `columns`.
+    """
+    structure = structure or Structure()
+    rows = unit_rows(units) if rows is None else rows
+    model = common_model(model, [unit.choices for unit in units]) if units else model
+    hierarchy = build_hierarchy(
+        model, rows, structure.formula, priors=structure.priors, varying=structure.varying
+    )
+    return Analysis(model, [units[i] for i in hierarchy.design.rows.index], hierarchy, structure)
+
+
+def unit_rows(units: Sequence[Unit]) -> pd.DataFrame:
+    """The units' keys and factors, as text but for `session`."""
+    rows = pd.DataFrame([unit.columns for unit in units] or {"animal": [], "session": []})
+    return rows.astype("str").assign(session=rows["session"].astype("Int64"))
+
+
+def check_varying(models: Sequence[Model], varying: Sequence[str] | None) -> None:
+    """Each name must be a parameter of one of the models, though not of all."""
+    known = list(dict.fromkeys(name for model in models for name in model.names))
+    if unknown := [name for name in varying or () if name not in known]:
+        raise InputError(
+            f"{unknown[0]!r} cannot vary: it is not a parameter. There are {', '.join(known)}."
+        )

@@ -1,0 +1,99 @@
+"""Posterior predictive checks: do animals played from the posterior score as the real ones did?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from behaviour.fitting.cases import Case
+from behaviour.fitting.checks import simulate_part
+from behaviour.fitting.hierarchical.analysis import Analysis
+from behaviour.fitting.hierarchical.libraries import INTERVAL
+from behaviour.fitting.hierarchical.posterior import Posterior
+from behaviour.fitting.hierarchical.summaries import OVERALL, marked
+from behaviour.fitting.map import to_natural
+from behaviour.statistics.scales import Array
+from behaviour.statistics.variables import Factor
+from behaviour.tasks.record import get_task
+
+REPLICATES = 100
+
+
+def predictive_check(
+    analysis: Analysis, posterior: Posterior, cases: Sequence[Case], seed: int = 0
+) -> pd.DataFrame:
+    """A row per measure and cell of the formula's factors; none if nothing can be simulated.
+
+    Each replicate plays every session again at one posterior draw of its unit's parameters. A
+    measure is averaged over an animal's sessions, and then over the cell's animals.
+    """
+    random = np.random.default_rng(seed)
+    values = to_natural(analysis.model, posterior.thinned(REPLICATES).x)
+    found = [_replay(analysis, case.with_rules(), values, random) for case in cases]
+    if not (measured := [each for each in found if each is not None]):
+        return pd.DataFrame()
+    table = pd.concat(measured, ignore_index=True).join(_cells(analysis), on="unit")
+    per_animal = table.groupby(["measure", "level", "run", "animal"], observed=True)["value"].mean()
+    means = per_animal.groupby(["measure", "level", "run"], observed=True).mean().unstack("run")
+    observed, played = means[0], means.drop(columns=0)
+    above = played.gt(observed, axis=0).sum(axis=1) + played.eq(observed, axis=0).sum(axis=1) / 2
+    checks = pd.DataFrame(
+        {
+            "observed": observed,
+            "predicted": played.median(axis=1),
+            "conf.low": played.quantile((1 - INTERVAL) / 2, axis=1),
+            "conf.high": played.quantile((1 + INTERVAL) / 2, axis=1),
+            "p.above": above / played.count(axis=1),
+        }
+    )
+    return marked(checks.dropna().reset_index().astype({"level": "str"}), analysis, posterior)
+
+
+def _replay(
+    analysis: Analysis, case: Case, values: Array, random: np.random.Generator
+) -> pd.DataFrame | None:
+    """`run`, `unit`, `measure` and `value` for each session. Run 0 is the animal itself."""
+    task, model = get_task(case.keys["task"]), analysis.model
+    if task.simulate_like is None:
+        return None
+    unit_of, tables = {unit.session_ids: i for i, unit in enumerate(analysis.units)}, []
+    for part in case.parts:
+        unit, real = unit_of[part.session_ids], case.trials_of(part)
+        runs = [real.assign(session=pd.factorize(real["session_id"])[0] + 1)]
+        for row in values[:, unit].tolist():
+            drawn = replace(part, estimates=dict(zip(model.names, row, strict=True)))
+            if (played := simulate_part(model, case, drawn, random)) is None:
+                break
+            runs.append(played)
+        else:
+            table = _measure(case, runs, len(part.session_ids)).assign(unit=unit)
+            # With no rule to follow, a simulation merely copies some measures.
+            tables.append(table if part.rule else table[~table["measure"].isin(task.rule_measures)])
+    return pd.concat(tables) if tables else None
+
+
+def _measure(case: Case, runs: Sequence[pd.DataFrame], n_sessions: int) -> pd.DataFrame:
+    task, tables = get_task(case.keys["task"]), []
+    # The real trials go through on their own, since they may have other columns.
+    for first, frames in ((0, runs[:1]), (1, runs[1:])):
+        trials = pd.concat(frames, ignore_index=True)
+        run = first + np.repeat(np.arange(len(frames)), [len(each) for each in frames])
+        trials["session_id"] = run * n_sessions + trials["session"].to_numpy() - 1
+        tables.append(task.measures(case.analysed(trials)))
+    table = pd.concat(tables, ignore_index=True)
+    table = table[table["block"].isna() & table["measure"].isin(task.checked_measures)]
+    return table[["measure", "value"]].assign(run=table["session_id"].astype(int) // n_sessions)
+
+
+def _cells(analysis: Analysis) -> pd.DataFrame:
+    """Each unit's animal, and its levels of the formula's factors."""
+    design = analysis.hierarchy.design
+    factors = [each for each in design.fixed.values.values() if isinstance(each, Factor)]
+    codes = [tuple(each.codes[i] for each in factors) for i in range(len(design.rows))]
+    names = {
+        cell: ":".join(f.levels[code] for f, code in zip(factors, cell, strict=True)) or OVERALL
+        for cell in sorted(set(codes), key=lambda cell: cell[::-1])
+    }
+    level = pd.Categorical([names[cell] for cell in codes], list(dict.fromkeys(names.values())))
+    return pd.DataFrame({"animal": design.rows["animal"].to_numpy(), "level": level})

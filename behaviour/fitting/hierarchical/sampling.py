@@ -1,0 +1,130 @@
+"""Drawing from the posterior: pilot runs to learn its shape, then the chains."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from behaviour.fitting.choices import Choices
+from behaviour.fitting.hierarchical.density import Density, Likelihood
+from behaviour.fitting.hierarchical.libraries import Chain, run_chain
+from behaviour.fitting.hierarchical.posterior import Posterior, Target
+from behaviour.fitting.hierarchical.request import Sampling
+from behaviour.fitting.hierarchical.standardise import (
+    Guess,
+    build_frame,
+    guess_from_draws,
+    without_negative_curvature,
+)
+from behaviour.fitting.hierarchical.structure import Hierarchy
+from behaviour.fitting.kernels.batch import log_likelihood_gradients, pack
+from behaviour.fitting.map import highest_mode, weak_prior
+from behaviour.models.model import Model
+from behaviour.statistics.scales import Array
+
+Progress = Callable[[str], None]
+
+_GUESS_DRAWS = 400
+# The first coordinates may be poor, so pilots take short trajectories and hand over early.
+_PILOTS = [
+    Sampling(chains=1, tune=40, draws=draws, acceptance=0.8, max_depth=4, scatter=0.5)
+    for draws in (40, 60, 150)
+]
+
+
+def target_of(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) -> Target:
+    """`units` are those of `hierarchy.design.rows`."""
+    return Target(hierarchy, partial(_likelihood, model, units))
+
+
+def _likelihood(model: Model, units: Sequence[Choices]) -> Likelihood:
+    batch = pack(model, units)
+
+    def likelihood(x: Array) -> tuple[Array, Array]:
+        each, gradient = np.empty(len(x)), np.empty(x.shape)
+        log_likelihood_gradients(batch, x, gradient, each)
+        return each, gradient
+
+    return likelihood
+
+
+def first_guess(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) -> Guess:
+    """From each unit's own mode and curvature, with their scatter shared among the levels."""
+    prior = weak_prior(model)
+    modes = [highest_mode(model, choices, prior) for choices in units]
+    x = np.array([mode.x for mode in modes])
+    precision = np.linalg.inv([mode.covariance for mode in modes]) - prior.precision
+    precision = without_negative_curvature(precision)
+    pull = np.einsum("ujk,uk->uj", precision, x) + (x - prior.mean) @ prior.precision
+    scatter = np.maximum(x.std(axis=0), hierarchy.spread_scales / 10)
+    sizes = np.array([[level.size] for level in hierarchy.levels])
+    spreads = np.tile(scatter / np.sqrt(len(sizes)), (len(sizes), 1))
+    return Guess(precision, pull, spreads, spreads / np.sqrt(np.minimum(sizes, 16)))
+
+
+def sample(
+    target: Target,
+    guess: Guess,
+    sampling: Sampling | None = None,
+    *,
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> Posterior:
+    """The draws of the last run, which may still fail its checks. `threads` changes no number.
+
+    A run that fails is repeated in coordinates learned from it: with shorter steps if it
+    diverged, and with twice the draws if it mixed too slowly.
+    """
+    sampling, report = sampling or Sampling(), progress or (lambda _: None)
+    random = np.random.default_rng(sampling.seed)
+    report("pilot runs")
+    posterior = _run(target, guess, _PILOTS[0], random)
+    for pilot in _PILOTS[1:]:
+        posterior = _run(target, _learn(posterior), pilot, random, posterior)
+    for retries_left in range(sampling.retries, -1, -1):
+        posterior = _run(target, _learn(posterior), sampling, random, posterior, threads, report)
+        if not retries_left or not (failures := posterior.diagnostics.failures):
+            break
+        report(f"sampling again, as {'; '.join(failures)}")
+        if posterior.diagnostics.divergences:
+            sampling = replace(sampling, acceptance=1 - (1 - sampling.acceptance) / 4)
+        if posterior.diagnostics._replace(divergences=0).failures:
+            sampling = replace(sampling, draws=2 * sampling.draws)
+    return posterior
+
+
+def _run(
+    target: Target,
+    guess: Guess,
+    sampling: Sampling,
+    random: np.random.Generator,
+    earlier: Posterior | None = None,
+    threads: int = 1,
+    report: Progress = lambda _: None,
+) -> Posterior:
+    frame = build_frame(target.hierarchy, guess)
+    starts = sampling.scatter * random.standard_normal((sampling.chains, frame.size))
+    seeds = random.integers(2**31, size=sampling.chains).tolist()
+    densities = [Density(frame, target.new_likelihood()) for _ in seeds]
+
+    def one_chain(index: int) -> Chain:
+        report(f"chain {index + 1} of {sampling.chains}")
+        densities[index](starts[index])  # An error here is readable; inside the sampler it is not.
+        return run_chain(densities[index], starts[index], replace(sampling, seed=seeds[index]))
+
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            chains = list(pool.map(one_chain, range(sampling.chains)))
+    else:
+        chains = [one_chain(index) for index in range(sampling.chains)]
+    *arrays, counts = zip(*chains, strict=True)
+    n_gradients = sum(counts) + (earlier.chains.n_gradients if earlier else 0)
+    return Posterior(target, guess, Chain._make([*map(np.array, arrays), n_gradients]))
+
+
+def _learn(posterior: Posterior) -> Guess:
+    draws = posterior.thinned(_GUESS_DRAWS)
+    gradients = np.array([posterior.density.likelihood(x)[1] for x in draws.x])
+    return guess_from_draws(draws.x, gradients, draws.spreads)
