@@ -37,7 +37,7 @@ def comparisons(simulation: Simulation) -> pd.DataFrame:
     settings, table = simulation.settings, outcomes(simulation)
     reference = next(iter(settings.groups))
     random = np.random.default_rng(settings.seed)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for richness, learners in table.groupby("richness", sort=False):
         for outcome in table.columns.drop(KEY):
             groups = {g: v.dropna() for g, v in learners.groupby("group", sort=False)[outcome]}

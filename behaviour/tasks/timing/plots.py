@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from behaviour.plots.legend import with_legend
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.timing.comparisons import resampled_means
 from behaviour.tasks.timing.learner import CUE, learn, microstimuli
@@ -82,7 +83,7 @@ def plot_value_curves(simulation: Simulation) -> "Figure":
     figure, (axis,) = panels(1, size=(5.5, 3.2))
     _traces(axis, simulation, "mean_value", "Value, mean over trials")
     axis.axvline(simulation.settings.mean_reward_step, color=GREY, linestyle=":")
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_after_critical_period(simulation: Simulation) -> "Figure":
@@ -96,7 +97,7 @@ def plot_after_critical_period(simulation: Simulation) -> "Figure":
     for axis, (column, label) in zip(axes, columns.items(), strict=True):
         _traces(axis, simulation, column, label)
         axis.axvline(simulation.settings.test_reward_step, color=GREY, linestyle=":", zorder=0)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_reward_size(simulation: Simulation) -> "Figure":
@@ -104,7 +105,7 @@ def plot_reward_size(simulation: Simulation) -> "Figure":
     figure, (axis,) = panels(1, size=(4.2, 3.0))
     _means(axis, _main(simulation, simulation.responses), "reward_size", "positive_error")
     axis.set_xlabel("Reward size")
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_asymmetry(simulation: Simulation) -> "Figure":
@@ -122,7 +123,7 @@ def plot_richness(simulation: Simulation) -> "Figure":
         _means(axis, simulation.learners, "richness", outcome)
         axis.set_xlabel("Probability of reward")
     axes[-1].axhline(0, color="black", linewidth=0.8)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 FIGURES: dict[str, Callable[[Simulation], "Figure"]] = {
@@ -184,9 +185,3 @@ def _means(axis: "Axes", table: pd.DataFrame, x: str, outcome: str) -> None:
         axis.plot(list(found), mean, style, color=colour, markersize=5, label=group)
         axis.vlines(np.array(list(found)), low, high, color=colour)
     axis.set_ylabel(LABELS[outcome])
-
-
-def _with_legend(figure: "Figure") -> "Figure":
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
-    return figure

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from behaviour.plots.legend import with_legend
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.value.psychometric import sigmoid
 
@@ -31,7 +32,7 @@ def plot_psychometric(decisions: pd.DataFrame, sigmoids: pd.DataFrame) -> "Figur
         own = sigmoids[(sigmoids["timepoint"] == timepoint) & (sigmoids["group"] == group)]
         offset, slope = own.groupby("animal")[["offset", "slope"]].mean().mean()
         axis.plot(x, sigmoid(x, offset, slope), color=colour)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_learning_curve(choices: pd.DataFrame) -> "Figure":
@@ -44,7 +45,7 @@ def plot_learning_curve(choices: pd.DataFrame) -> "Figure":
     middle = (choices["position"] - 1) // width * width + (width + 1) / 2
     for axis, (_, group), rows, colour in _groups(choices.assign(position=middle), axes):
         _points(axis, rows, "position", group, colour)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def _panels(table: pd.DataFrame, x: str, y: str) -> tuple["Figure", dict[str, "Axes"]]:
@@ -72,13 +73,3 @@ def _points(axis: "Axes", rows: pd.DataFrame, x: str, group: str, colour: str) -
     mean, error = animals.mean(), animals["chose"].sem()
     axis.errorbar(mean.index, mean["chose"], error, fmt="o", color=colour, ms=4, label=group)
     axis.plot(mean.index, mean["probability"], "--", color=colour, linewidth=1)
-
-
-def _with_legend(figure: "Figure") -> "Figure":
-    found = {}
-    for axis in figure.axes:
-        handles, labels = axis.get_legend_handles_labels()
-        found |= dict(zip(labels, handles, strict=True))
-    if len(found) > 1:
-        figure.legend(found.values(), found, loc="outside upper center", ncols=2, frameon=False)
-    return figure

@@ -66,7 +66,9 @@ class PavlovianSchedule:
             {
                 "stimulus": [f"fractal-{each + 1:02}" for each in stimulus[order]],
                 "offered": offered.ravel()[order],
-                "choice": np.where(np.isnan(offered), None, "stimulus").ravel()[order],
+                "choice": [
+                    None if np.isnan(each) else "stimulus" for each in offered.ravel()[order]
+                ],
                 "reward": reward.ravel()[order],
             }
         )
@@ -116,9 +118,11 @@ def simulate_sessions(
     model, random = get_model(model), np.random.default_rng(seed)
     if CARRY_OVER.name not in parameters:
         model = model.within_session
-    kinds = {pavlovian.LAYOUT: PavlovianSchedule, choice_value.LAYOUT: ChoiceValueSchedule}
-    kind = kinds.get(model.layout)
-    if kind is None or not isinstance(schedule := schedule or kind(), kind):
+    is_pavlovian = (
+        isinstance(schedule, PavlovianSchedule) if schedule else not model.layout.feedback
+    )
+    schedule = schedule or (PavlovianSchedule() if is_pavlovian else ChoiceValueSchedule())
+    if model.layout != (pavlovian if is_pavlovian else choice_value).LAYOUT:
         raise InputError(f"{model.name} is not a model of this task.")
     if not 1 <= n_sessions <= MAX_TRIALS / schedule.trials:
         raise InputError(f"Simulate 1 session or more, and at most {MAX_TRIALS:,} trials.")
