@@ -1,5 +1,7 @@
 """Apply one key of a protocol's [trials] to the rows."""
 
+import unicodedata
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -76,7 +78,7 @@ def decode_labels(
     column = None if coding.column is None else cells.column(coding.column)
     holds = {name: _passes(cells, column, tests) for name, tests in coding.cases.items()}
     for name, rows in holds.items():
-        labels[rows] = canonical(name)
+        labels[rows] = _label(name)
     cells.fail(
         (sum(holds.values()) > 1) & needed,
         lambda row: (
@@ -90,7 +92,7 @@ def decode_labels(
         key in ("choice", "chosen_stimulus") and column.matches(_OMISSION_WORDS)
     )
     if not holds:
-        texts = np.array([canonical(text) for text in column.levels.to_pylist()], object)
+        texts = np.array([_label(text) for text in column.levels.to_pylist()], object)
         return np.where(blank, labels, texts[column.index])
     cells.fail(
         (labels == "") & ~blank & needed,
@@ -100,6 +102,10 @@ def decode_labels(
         ),
     )
     return labels
+
+
+def _label(text: str) -> str:
+    return canonical(unicodedata.normalize("NFKC", text))
 
 
 def _usual_sides(column: Column) -> dict[str, Tests]:

@@ -104,10 +104,14 @@ def _by_role(cells: Cells, rich: Texts, labels: dict[str, Texts], task: Task) ->
         (of_session == "") | ((rich != "") & (rich != of_session)),
         lambda _: f"`{RICH}` is missing, or changes within the session. Give it one value.",
     )
-    first, second = two_names(cells, [of_session, *labels.values()], "alternatives")
+    own = {key: np.where(np.isin(each, task.choices), "", each) for key, each in labels.items()}
+    first, second = two_names(cells, [of_session, *own.values()], "alternatives")
     lean = task.choices[1 - task.choices.index(RICH)]
     roles = np.array([lean, RICH, ""], object)
-    return {key: roles[as_cases(each, first, second)] for key, each in labels.items()}
+    return {
+        key: np.where(each == "", labels[key], roles[as_cases(each, first, second)])
+        for key, each in own.items()
+    }
 
 
 def _own_column(cells: Cells, keys: Trials, column: TrialColumn) -> Floats | Cases | Texts:

@@ -17,7 +17,7 @@ COLUMNS = (
 _WIDTH = len(COLUMNS) - 1
 _FIELD = re.compile(r"([A-Za-z][A-Za-z ]*):(.*)")
 _SUBJECT = re.compile(r"subject *:", re.IGNORECASE)
-_MARKS = [re.compile(rf"^\W*{key} *:", re.I | re.M) for key in ("short key", "long key", "bias")]
+_MARKS = [re.compile(rf"[\r\n]\W*{key} *:", re.I) for key in ("short key", "long key", "bias")]
 # A spreadsheet pads lines with its separator.
 _PADDING = ' \t,;"'
 

@@ -16,7 +16,7 @@ from behaviour.readers.grid import Grid, Indices
 from behaviour.readers.identity import canonical
 from behaviour.readers.table import Table, check_widths, find_table, top_rows
 from behaviour.readers.values import find_name, listing, name_key, suggestion
-from behaviour.tasks.record import TASK_NAMES, get_task
+from behaviour.tasks.record import TASK_NAMES, Task, get_task
 
 # Other tools' standard columns, which are read without being asked for.
 STANDARD_PROTOCOLS = ("hbayesdm", "hddm-rl", "hddm")
@@ -136,16 +136,29 @@ def table_protocols(table: Table, protocols: Sequence[Protocol]) -> list[Protoco
         is_its_own = find_name(table.names, RICH) or any(holds(h, task.choices) for h in telling)
         if is_its_own and task.own_columns and (plain := plain_protocol(table.names, task.name)):
             return [plain]
+    choice = columns.get("choice")
+    if meant := [
+        t for t in map(get_task, TASK_NAMES) if t.own_columns and holds(choice, t.choices)
+    ]:
+        raise _lacks_columns(table, meant)
     return fitting
 
 
 def _plain_of_named_task(table: Table, task: str) -> Protocol:
     if plain := plain_protocol(table.names, task, by_task=True):
         return plain
-    needed = [*REQUIRED, *(each.name for each in get_task(task).own_columns if each.required)]
-    raise InputError(
-        f"a plain table of the {task} task needs the columns {listing(needed)}, and this has "
-        f"{listing(table.names)}. Rename the columns, or write a protocol."
+    raise _lacks_columns(table, [get_task(task)])
+
+
+def _lacks_columns(table: Table, tasks: Sequence[Task]) -> InputError:
+    needs = [
+        f"the {task.name} task needs "
+        + listing([*REQUIRED, *(each.name for each in task.own_columns if each.required)])
+        for task in tasks
+    ]
+    return InputError(
+        f"found the columns {listing(table.names)}. In a plain table, {', and '.join(needs)}. "
+        "Rename the columns, or write a protocol."
     )
 
 

@@ -65,6 +65,7 @@ COURSES = (
         {
             "alpha_free": (logit(0.4), 0.4),
             "alpha_forced": (logit(0.2), 0.4),
+            "carry_over": (logit(0.5), 0.4),
             "inverse_temperature": (np.log(5), 0.25),
         },
     ),
@@ -142,6 +143,7 @@ def _true_parameters(
     """A row for each rat and time point, in natural units."""
     rats = animals.merge(pd.Series(list(course.first_days), name="timepoint"), how="cross")
     litter, animal = pd.factorize(rats["litter"])[0], pd.factorize(rats["animal"])[0]
+    groups = [rats[name] for name in (*_REARING, *_DOSING)]
     model = get_model(get_task(course.task).main_model)
     for name, (mean, spread) in course.traits.items():
         values = mean + spread * (
@@ -149,6 +151,8 @@ def _true_parameters(
             + random.normal(size=len(animals))[animal]
             + DRIFT_SHARE * random.normal(size=len(rats))
         )
+        # Each group's mean is then exactly what is planted.
+        values += mean - pd.Series(values).groupby(groups).transform("mean").to_numpy()
         for effect in PLANTED:
             if (effect.analysis, effect.outcome) == (f"{course.task}-parameters", name):
                 weights = [rats[factor].map(levels) for factor, levels in effect.weights.items()]

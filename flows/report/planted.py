@@ -23,6 +23,9 @@ def planted_section(
             f"FDR-adjusted p is below {FALSE_DISCOVERY_RATE}. Sizes are on the test scale."
         )
         blocks.append(listing(compare_planted(effects, tables), caption))
+        if len(others := unplanted_findings(effects, tables["anova"])):
+            caption = "What those analyses also found, in parameters that nothing was planted in"
+            blocks.append(listing(others, caption))
     return Section(title="Simulated data", blocks=blocks, leading=True)
 
 
@@ -46,6 +49,16 @@ def compare_planted(
             }
         )
     return pd.DataFrame(rows)
+
+
+def unplanted_findings(effects: Sequence[PlantedEffect], anova: pd.DataFrame) -> pd.DataFrame:
+    """Measures are left out, since one planted parameter moves many of them."""
+    planted = pd.MultiIndex.from_tuples([(e.analysis, e.outcome) for e in effects if e.size])
+    analyses = {each.analysis for each in effects if each.analysis.endswith("parameters")}
+    rows = anova[anova["analysis"].isin(analyses) & (anova["adj.p.value"] < FALSE_DISCOVERY_RATE)]
+    rows = rows[~pd.MultiIndex.from_frame(rows[["analysis", "outcome"]]).isin(planted)]
+    shown = rows[["analysis", "outcome", "term", "p.value", "adj.p.value"]]
+    return shown.rename(columns={"p.value": "p", "adj.p.value": "adjusted p"})
 
 
 def _rows_of(effect: PlantedEffect, table: pd.DataFrame) -> pd.DataFrame:

@@ -72,7 +72,7 @@ def test_the_second_demo_goes_from_files_to_report(tmp_path):
     planted = found[found["planted"].abs() > 0]
     assert (planted["estimated"] / planted["planted"]).between(0.3, 2).all()
     terms = tables["anova"].groupby("analysis")["term"].agg(set)
-    assert "rearing:preceding_stimulus:stimulus" in terms["reward-after_rewarded"]
+    assert "rearing" in terms["reward-after_rewarded"]
     assert "treatment:timepoint:scale(policy_complexity)" in terms["reward-inefficiency"]
     assert tables["correlations"]["n"].tolist() == [16]
     assert "Cohen" in summary.report.read_text(encoding="utf-8")
@@ -80,7 +80,7 @@ def test_the_second_demo_goes_from_files_to_report(tmp_path):
 
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
-    """Two subjects do reversal learning and the reward task on the same two days."""
+    """Two rats do reversal learning and the reward task on the same two days."""
     settings = """
     workers = 1
     [sessions]
@@ -93,7 +93,7 @@ def mixed(tmp_path_factory):
     name = "post"
     first_day = 2026-03-03
     [tasks.reward]
-    subjects = "people"
+    drop_outliers = true
     columns = { score = "timepoint=post" }
     """
     study = make_study(tmp_path_factory.mktemp("mixed") / "study", settings)

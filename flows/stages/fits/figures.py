@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from behaviour.fitting.comparison import by_model, comparable_sets
-from behaviour.plots import comparison, fits, response_times
+from behaviour.plots import comparison, fits, ibic, response_times
 from behaviour.tasks.record import Task
 from flows.stages.figures import Plot
 from flows.stages.fits.plan import Job
@@ -52,9 +52,8 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
             rows = table[(table[list(key)] == pd.Series(key)).all(axis="columns")]
             caption = f"The models compared on {in_words(*how)}, with {main[0]} in red."
             arguments = {"comparison": rows, "chosen": main[0]}
-            plots.append(
-                Plot(f"{task.name}-models", caption, comparison.plot_comparison, arguments)
-            )
+            plot = ibic.plot_ibic if how[0] == "em" else comparison.plot_comparison
+            plots.append(Plot(f"{task.name}-models", caption, plot, arguments))
         if len(models) > 1 and how == paired[1:] and paired[0] in models:
             caption = (
                 f"Each model against {paired[0]}, on {in_words(*how)}. Points above zero favour "
@@ -62,9 +61,8 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
                 f"{comparison.POSITIVE} and {comparison.STRONG}."
             )
             arguments = {"bic": by_model(of_set, "bic"), "reference": paired[0]}
-            plots.append(
-                Plot(f"{task.name}-bic-pairs", caption, comparison.plot_bic_pairs, arguments)
-            )
+            name, folded = f"{task.name}-bic-pairs", how[0] == "em"
+            plots.append(Plot(name, caption, comparison.plot_bic_pairs, arguments, folded))
     return plots
 
 

@@ -21,13 +21,15 @@ _COMPARISON = {
     "model": "Model",
     "n_parameters": "Parameters",
     "pseudo_r2": "Pseudo-r²",
+    "ibic": "iBIC",
+    "delta_ibic": "iBIC above lowest",
     "delta_bic": "BIC above lowest",
     "share_best": "Share best",
     "frequency": "Frequency",
     "protected_exceedance": "Protected exceedance",
     "held_out_per_trial": "Held-out log L per choice",
-    "ibic": "iBIC",
 }
+_BY_BIC = ["share_best", "frequency", "protected_exceedance"]
 _METHODS = {
     "grid": "maximum likelihood on a grid, searched exactly",
     "map": "maximum a posteriori estimation with weak normal priors",
@@ -174,6 +176,9 @@ def _comparison(plan: Plan, tables: Tables) -> list[Block]:
         )
         if is_main:
             blocks.insert(0, Text(text=_ranking(plan.main[0], rows)))
+        if method == "em":
+            rows = rows.sort_values("ibic").drop(columns=_BY_BIC)
+            rows["delta_ibic"] = rows["ibic"] - rows["ibic"].min()
         shown = rows.reindex(columns=list(_COMPARISON)).dropna(axis="columns", how="all").round(3)
         caption = f"{rows['n_fits'].iloc[0]} {in_words(str(method), str(unit))} of {explains}"
         blocks.append(listing(shown.rename(columns=_COMPARISON), caption, folded=not is_main))
@@ -192,7 +197,8 @@ def _ranking(model: str, rows: pd.DataFrame) -> str:
         return (
             f"{model}, which the settings name for the statistics, ranks "
             f"{ibic.rank(method='min')[model]:.0f} of {len(rows)} by iBIC, which scores each model "
-            f"with its prior over all the fits. The lowest iBIC is that of {best}, by {lead:.1f}."
+            f"with its prior over all the fits. The lowest iBIC is that of {best}, by {lead:.1f}. "
+            "BIC charges each animal anew for each parameter, so it favours smaller models."
         )
     text = (
         f"{model}, which the settings name for the statistics, ranks {rows.at[model, 'rank']} of "

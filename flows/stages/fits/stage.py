@@ -7,6 +7,7 @@ import pandas as pd
 from behaviour.fitting.comparison import compare_models, compare_pairs
 from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.fitting.units import Unit
+from behaviour.tasks.record import TASK_NAMES
 from flows.errors import USER_ERRORS
 from flows.stages.fits.accounts import describe_task
 from flows.stages.fits.checks import check_fits, check_response_times, grouped_problems
@@ -22,7 +23,7 @@ from flows.study.steps.step import Step
 def run_stage(run: Run) -> StageResult:
     result, parts = StageResult(), []
     trials = run.tables.get("trials", pd.DataFrame())
-    for name in sorted(trials["task"].unique()) if len(trials) else ():
+    for name in sorted(trials["task"].unique(), key=TASK_NAMES.index) if len(trials) else ():
         try:
             parts.append(_fit_task(run, result, task_data(run, name)))
         except USER_ERRORS as error:

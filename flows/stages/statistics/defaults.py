@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from behaviour.statistics.variables import with_levels
-from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
+from behaviour.tasks.record import DEFAULT_TASK, TASK_NAMES, Task, get_task
 from flows.stages.stage import Run
 from flows.stages.statistics.plan import DESIGN, crossed
 from flows.stages.statistics.sources import SOURCES, animal_table
@@ -22,7 +22,7 @@ def default_analyses(run: Run) -> list[ModelAnalysis]:
             analyses.append(
                 ModelAnalysis(name=f"{name}-compulsivity", formula=formula, **dict(outcomes))
             )
-    return analyses + [
+    analyses += [
         ModelAnalysis(
             name=_name(task, own.name),
             table=own.table,
@@ -37,6 +37,7 @@ def default_analyses(run: Run) -> list[ModelAnalysis]:
         for own in task.analyses
         if (factors or own.formula != DESIGN) and _has_rows(run, own.table, task)
     ]
+    return sorted(analyses, key=lambda each: (*TASK_NAMES, None).index(each.task))
 
 
 def default_correlations(run: Run) -> list[Correlation]:
@@ -91,10 +92,9 @@ def _diffusion_outcomes(run: Run) -> Iterator[tuple[str, Outcomes]]:
 
 
 def _tasks(run: Run) -> list[Task]:
-    tables = [run.tables.get(name, ()) for name in ("measures", "parameters")]
-    return [
-        get_task(name) for name in sorted({n for t in tables if len(t) for n in t["task"].unique()})
-    ]
+    tables = [run.tables[name] for name in ("measures", "parameters") if name in run.tables]
+    names = {name for table in tables for name in table["task"].unique()}
+    return [get_task(name) for name in TASK_NAMES if name in names]
 
 
 def _name(task: Task, name: str) -> str:

@@ -24,6 +24,7 @@ from flows.wording import count_of
 
 Frames = dict[str, pd.DataFrame]
 _SHOWN_NAMES = 8
+_SHOWN_RANDOM_TERMS = 4
 _TESTS = {"num.df": "df", "den.df": "error df", "statistic": "F", "p.value": "p"}
 _TESTS |= {"adj.p.value": "p (FDR)", "partial.eta.squared": "partial η²"}
 _LIMITS = {"conf.low": "95% low", "conf.high": "95% high"}
@@ -31,6 +32,10 @@ _CONTRASTS = {"by.level": "within", "contrast": "contrast", "estimate": "differe
 _CONTRASTS |= {"scale": "scale", "effect.size": "d", "p.value": "p", "adj.p.value": "p (adjusted)"}
 _PAIRS = {"x": "x", "y": "y", "method": "method", "n": "animals", "estimate": "r", **_LIMITS}
 _PAIRS |= {"p.value": "p", "adj.p.value": "p (FDR)"}
+_TRADE_OFF = (
+    "A term passes in more than one parameter. Estimates trade off against each other, so an "
+    "effect on one parameter can also show in another, above all in a poorly identified one."
+)
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,8 @@ def _model_parts(
     parts: list[Block | Plot] = [Text(text=_description(job, fitted, anova)), *cautions]
     if len(found):
         parts.append(listing(_tests(found), "Effects that pass the false discovery rate of 5%"))
+    if job.asked.table == "parameters" and found["term"].duplicated().any():
+        parts.append(Text(text=_TRADE_OFF))
     shown = plots.strongest(anova[anova["outcome"].isin(fitted["outcome"])], n_panels)
     rows = frames["rows"][frames["rows"][".outcome"].isin(shown)]
     if len(cells := frames["cells"]):
@@ -123,6 +130,8 @@ def _model_parts(
 
 def _description(job: ModelJob, fitted: pd.DataFrame, anova: pd.DataFrame) -> str:
     usual = fitted["formula"].str.split(" ~ ").str[-1].mode().iloc[0]
+    if (n_random := usual.count("|")) > _SHOWN_RANDOM_TERMS:
+        usual = re.sub(r" \+ \(1.*", f" + {n_random} random terms (see The models)", usual)
     is_ols = (fitted["df.method"] == "ols").all()
     method = "least-squares" if is_ols else METHOD_NAMES[job.analysis.df]
     n_passed, n_tests = (anova["adj.p.value"] < LEVEL).sum(), anova["p.value"].notna().sum()
@@ -187,9 +196,8 @@ def _effect_sizes(contrasts: pd.DataFrame) -> pd.DataFrame:
     if contrasts.empty:
         return contrasts
     main = contrasts[contrasts["by"].isna() & ~contrasts["term"].str.contains(":")]
-    return (
-        main[["outcome", "term", *_CONTRASTS]].drop(columns="by.level").rename(columns=_CONTRASTS)
-    )
+    shown = [name for name in _CONTRASTS if name not in ("by.level", "adj.p.value")]
+    return main[["outcome", "term", *shown]].rename(columns=_CONTRASTS)
 
 
 def _thesis_parts(frames: Frames, thesis: Frames) -> list[Block]:
@@ -240,7 +248,7 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
         return [Text(text=f"{title}. Nothing could be tested ({table['reason'].iloc[0]}).")]
     found = tested[tested["adj.p.value"] < LEVEL].sort_values("p.value")
     text = f"{title}. Of {count_of(len(tested), 'pair')}, {len(found) or 'none'} passed."
-    arguments = {"correlations": table, "x_label": x, "y_label": y}
+    arguments = {"correlations": table, "x_label": x, "y_label": y.replace(" at ", "\nat ")}
     plot = Plot(
         f"{asked.name}-correlations",
         _map_caption(f"A map of {asked.name}", tested[["x", "y"]].nunique().max()),
@@ -255,10 +263,10 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
 def _scatter(job: CorrelationJob, tested: pd.DataFrame, folded: bool) -> Plot:
     y = job.x if job.y is None else job.y
     arguments = {"pairs": notable_pairs(tested), "x": job.x, "y": y, "animals": job.animals}
+    first = ", κ's first" * ("kappa" in {*tested["x"], *tested["y"]})
     caption = (
-        f"The pairs of {job.asked.name} with the smallest p, any of κ's first. Each point is an "
-        "animal, on the test scales (rates as logits, β and sensitivities as logs, connectivity as "
-        "Fisher's z)."
+        f"The pairs of {job.asked.name} with the smallest p{first}. Each point is an animal, on "
+        "the test scales (such as logits for rates, a log for β, and Fisher's z for connectivity)."
     )
     partial = " r is partial, and the points are not adjusted." * bool(job.asked.control)
     return Plot(f"{job.asked.name}-scatter", caption + partial, plot_pairs, arguments, folded)

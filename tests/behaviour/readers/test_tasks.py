@@ -50,8 +50,9 @@ def column(trials, name):
     return [None if pd.isna(value) else value for value in trials[name]]
 
 
-def test_a_human_file_is_read_by_its_own_header(read):
-    sessions, trials, _ = read(HUMAN)
+@pytest.mark.parametrize("line_end", ["\n", "\r", ",,\r\n"])
+def test_a_human_file_is_read_by_its_own_header(read, line_end):
+    sessions, trials, _ = read(HUMAN.replace("\n", line_end))
     assert sessions[["animal", "task", "status"]].iloc[0].tolist() == ["007", "reward", "ok"]
     assert sessions["started"][0] == pd.Timestamp("2021-03-04 19:09:39")
     assert column(trials, "stimulus") == ["rich", "lean", "rich", "lean"]
@@ -120,6 +121,7 @@ def test_a_protocol_must_suit_its_task(old, new, message):
         ("stimulus,choice,reward", ["Rich,lean,0", "lean,LEAN,1"], "reward", ["lean", "lean"]),
         ("stimulus,correct,reward", ["rich,0,0", "rich,1,1"], "reward", ["lean", "rich"]),
         ("rich,stimulus,choice,reward", ["a,a,b,0", "a,b,a,0"], "reward", ["lean", "rich"]),
+        ("rich,stimulus,choice,reward", ["a,rich,b,0", "a,lean,a,0"], "reward", ["lean", "rich"]),
         ("forced,choice,reward", ["1,lean,0", "0,rich,1"], "choice-value", ["lean", "rich"]),
         ("stimulus,offered,choice,reward", ["f,,,1", "f,0.4,offer,"], "pavlovian", [None, "offer"]),
         ("stimulus,forced,choice,reward", ["x,0,1,1", "y,1,2,0"], "reversal", ["left", "right"]),
@@ -133,6 +135,8 @@ def test_a_plain_table_shows_its_task(read, header, rows, task, choices):
 def test_a_watched_trial_keeps_its_reward_and_a_decision_has_none(read):
     text = "animal,stimulus,offered,choice,reward\nR1,f,,,1\nR1,f,0.4,stimulus,\nR1,g,0.2,,\n"
     assert column(read(text).trials, "reward") == [1, None, None]
+    with pytest.raises(InputError, match=r"the pavlovian task needs .*'offered'"):
+        read(text.replace("offered", "chance"))
     assert "outside 0 to 1" in read(text.replace("0.4", "40")).sessions["reason"][0]
     assert "asks for no choice" in read(text.replace("0.4", "")).sessions["reason"][0]
 
