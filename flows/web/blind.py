@@ -43,6 +43,7 @@ class Row:
     handle: str
     animal: str
     is_known: bool
+    task: str
     day: str
     """The date, or `#3` for an animal's third session if the files give no dates."""
     time: str
@@ -62,15 +63,16 @@ def blind_rows(standing: Standing, headings: Collection[str], blind: Collection[
     sessions, known = standing.sessions, set(standing.animals)
     if sessions.empty:
         return []
-    place = "#" + (sessions.groupby("animal").cumcount() + 1).astype("str")
+    place = "#" + (sessions.groupby(["animal", "task"], dropna=False).cumcount() + 1).astype("str")
     days = sessions["started"].dt.strftime("%Y-%m-%d").fillna(place)
     times = sessions["started"].dt.strftime("%H:%M").fillna("").replace("00:00", "")
-    fields = ["session_id", "animal", "trials", "accuracy", "status", "reason", "file"]
+    fields = ["session_id", "animal", "task", "trials", "accuracy", "status", "reason", "file"]
     return [
         Row(
             handle=handle_of(each.session_id),
             animal=each.animal,
             is_known=each.animal in known,
+            task=each.task if pd.notna(each.task) else "",
             day=day,
             time=time,
             trials=int(each.trials),

@@ -47,12 +47,14 @@ def make_grid(animals: Sequence[str], rows: Sequence[Row], pages_back: int = 0) 
     of_animal = defaultdict(list)
     for row in rows:
         of_animal[row.animal].append(row)
-    missing = _missing(animals, rows, every_day)
+    missing = _missing(animals, rows)
 
     def cell(animal: str, day: str) -> tuple[str, str]:
-        statuses = {row.status for row in of_animal[animal] if row.day == day}
-        if (animal, day) in missing and statuses <= {"false_start", "other_program"}:
+        on_day = [row for row in of_animal[animal] if row.day == day]
+        tried = {row.task for row in on_day if row.status not in ("false_start", "other_program")}
+        if missing.get((animal, day), set()) - tried and "" not in tried:
             return "missing", "–"
+        statuses = {row.status for row in on_day}
         return next(((s, mark) for s, mark in MARKS.items() if s in statuses), ("none", ""))
 
     lines = [Line(a, [cell(a, day) for day in days], of_animal[a]) for a in animals]
@@ -60,26 +62,40 @@ def make_grid(animals: Sequence[str], rows: Sequence[Row], pages_back: int = 0) 
     return Grid(days, lines, on_page, end > DAYS_ON_A_PAGE)
 
 
+def by_task(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """An animal's scored sessions of each task, with the task that it did last coming last."""
+    tasks = defaultdict(list)
+    for row in rows:
+        if row.accuracy is not None:
+            tasks[row.task].append(row)
+    return dict(sorted(tasks.items(), key=lambda item: in_order(item[1][-1])))
+
+
+def in_order(row: Row) -> tuple[int, str, str]:
+    return len(row.day), row.day, row.time
+
+
 def curve_points(rows: Sequence[Row], width: float, height: float) -> list[tuple[float, float]]:
-    """Accuracy by session, in a box whose top is 100% correct and whose bottom is none."""
-    scores = [row.accuracy for row in rows if row.accuracy is not None]
+    """Accuracy by session of the latest task, in a box whose top is 100% and whose bottom is 0."""
+    latest = next(reversed(by_task(rows).values()), [])
+    scores = [row.accuracy for row in latest if row.accuracy is not None]
     step = width / max(len(scores), 1)
     return [(round((n + 0.5) * step, 1), round((1 - s) * height, 1)) for n, s in enumerate(scores)]
 
 
-def _missing(
-    animals: Sequence[str], rows: Sequence[Row], days: Sequence[str]
-) -> set[tuple[str, str]]:
+def _missing(animals: Sequence[str], rows: Sequence[Row]) -> dict[tuple[str, str], set[str]]:
+    """The tasks that each animal lacks on each day."""
     if not rows:
-        return set()
+        return {}
     # By the day alone: a slot's label, or a time point, could sort the rats into their groups.
     sessions = pd.DataFrame(
-        [(row.animal, row.day, row.status) for row in rows], columns=["animal", "slot", "status"]
-    ).assign(task="any", timepoint="any")
+        [(row.animal, row.task or None, row.day, row.status) for row in rows],
+        columns=["animal", "task", "slot", "status"],
+    ).assign(timepoint="any")
     sessions["status"] = sessions["status"].replace("flagged", "ok")
     gaps = missing_sessions(sessions, pd.DataFrame({"animal": animals}))
-    return {
-        (animal, day)
-        for animal, expected in zip(gaps["animal"], gaps["expected"], strict=True)
-        for day in (days if expected == "any session" else [expected])
-    }
+    days_of, missing = sessions.groupby("task")["slot"].unique(), defaultdict(set)
+    for animal, task, expected in gaps[["animal", "task", "expected"]].itertuples(index=False):
+        for day in days_of[task] if expected == "any session" else [expected]:
+            missing[animal, day].add(task)
+    return dict(missing)

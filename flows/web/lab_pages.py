@@ -17,7 +17,7 @@ from flows.study.folder import Study
 from flows.study.intake import study_protocols
 from flows.web.blind import Row, blind_rows, safe_headings, without_contents
 from flows.web.desk import Standing
-from flows.web.grid import curve_points, make_grid
+from flows.web.grid import by_task, curve_points, in_order, make_grid
 from flows.web.site import AT_THE_PC, Visit, Visitor
 from flows.web.uploads import MOST_FILES, Received, log_uploads, receive
 
@@ -92,7 +92,9 @@ def rat_page(visit: Visitor, key: str, animal: str) -> Response:
         study=study,
         animal=animal,
         animals=standing.animals,
-        rows=rows,
+        rows=sorted(rows, key=in_order),
+        curves=by_task(rows),
+        several_tasks=len({row.task for row in rows} - {""}) > 1,
         curve_points=curve_points,
     )
 
