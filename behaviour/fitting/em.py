@@ -103,7 +103,7 @@ def fit_em(
         ]
         if progress:
             progress()
-    covariance = np.linalg.inv(prior.precision)
+    covariance = np.linalg.inv(prior.precision).astype(float)
     spread = dict(zip(variants[0].names, np.sqrt(covariance.diagonal()).tolist(), strict=True))
     fits = [
         replace(fit_from_modes(model, "em", count_choices(choices), each), prior_sd=spread)
@@ -161,7 +161,7 @@ def _ahead(
             np.linalg.cholesky(curvature + prior.precision)
         except np.linalg.LinAlgError:  # a stand-in has no peak under this prior
             break
-        within = np.linalg.inv(curvature + prior.precision)
+        within = np.linalg.inv(curvature + prior.precision).astype(float)
         shift = (within @ (slope - (x - prior.mean) @ prior.precision)[..., None])[..., 0]
         if np.abs(shift).max() > _REACH:
             break

@@ -1,13 +1,13 @@
-"""Figures of the reward task. Tables have `animal` and `group`; an animal counts once."""
+"""Figures of the reward task, from tables that have `animal`, `group` and `timepoint`."""
 
 from collections.abc import Iterator
-from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from behaviour.models.reward import LABELS
+from behaviour.plots.legend import with_legend
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.reward.information import frontier_reward
 from behaviour.tasks.reward.preceding import OUTCOMES
@@ -24,6 +24,18 @@ COURSE_MEASURES = {
     "response_time": "Median response time (s)",
 }
 _COMPLEXITY = "Policy complexity (bits)"
+_MARKERS = "os^Dv"
+_LEGEND_CHARACTERS = 100  # about what fits across a figure
+_LEGEND_ROW_INCHES = 0.22
+
+
+class _Part(NamedTuple):
+    """A group at a time point. `offset` keeps its error bars apart from the others'."""
+
+    label: str
+    rows: pd.DataFrame
+    style: dict[str, Any]
+    offset: float
 
 
 def plot_course(measures: pd.DataFrame) -> "Figure":
@@ -32,12 +44,12 @@ def plot_course(measures: pd.DataFrame) -> "Figure":
     shown = [name for name in COURSE_MEASURES if (blocks["measure"] == name).any()]
     figure, axes = panels(len(shown), columns=2, size=(3.8, 2.6))
     for axis, name in zip(axes, shown, strict=True):
-        for label, rows, colour, offset in _groups(blocks):
-            _means(axis, rows[rows["measure"] == name], "value", offset, color=colour, label=label)
+        for part in _parts(blocks):
+            _means(axis, part, part.rows[part.rows["measure"] == name], "value", label=part.label)
         axis.set(xlabel="Block, counted through the sessions", ylabel=COURSE_MEASURES[name])
         axis.locator_params(axis="x", integer=True)
     axes[0].axhline(0, color=GREY, linewidth=0.8)
-    return _with_legend(figure, axes[0])
+    return _with_legend(figure)
 
 
 def plot_preceding(table: pd.DataFrame) -> "Figure":
@@ -47,31 +59,32 @@ def plot_preceding(table: pd.DataFrame) -> "Figure":
     ticks = [f"{stimulus},\n{outcome}" for outcome in OUTCOMES for stimulus in LABELS]
     figure, axes = panels(2, size=(4.2, 3.0))
     for axis, stimulus in zip(axes, LABELS, strict=True):
-        for label, rows, colour, offset in _groups(table):
-            shown = rows[rows["stimulus"] == stimulus]
-            _means(axis, shown, "proportion_rich", offset, color=colour, label=label, ls="")
+        for part in _parts(table):
+            shown = part.rows[part.rows["stimulus"] == stimulus]
+            _means(axis, part, shown, "proportion_rich", label=part.label, ls="")
         axis.set_xticks(range(4), ticks)
         axis.set_title(f"The {stimulus} stimulus is shown", fontsize=10)
         axis.set(xlabel="Preceding correct trial", ylabel="P(rich response)", xlim=(-0.5, 3.5))
-    return _with_legend(figure, axes[0])
+    return _with_legend(figure)
 
 
 def plot_surrogates(table: pd.DataFrame) -> "Figure":
     """Real against surrogate response bias: for each fit, and through the blocks."""
     figure, (each, course) = panels(2, size=(3.9, 3.2))
     whole = table[table["position"].isna()]
-    for label, rows, colour, _ in _groups(whole):
-        each.vlines(rows["log_b"], rows["surrogate_low"], rows["surrogate_high"], colour, alpha=0.3)
-        each.plot(rows["log_b"], rows["surrogate_log_b"], "o", color=colour, ms=4, label=label)
+    for label, rows, style, _ in _parts(whole):
+        ends = rows["surrogate_low"], rows["surrogate_high"]
+        each.vlines(rows["log_b"], *ends, style["color"], alpha=0.3)
+        each.plot(rows["log_b"], rows["surrogate_log_b"], ls="", label=label, **style)
     each.axline((whole["log_b"].mean(),) * 2, slope=1, color="black", linewidth=0.8)
     each.set(xlabel="Real log b", ylabel="Surrogate log b (mean, 95% range)")
-    for _, rows, colour, offset in _groups(table[table["position"].notna()]):
-        _means(course, rows, "log_b", offset, color=colour)
-        _means(course, rows, "surrogate_log_b", offset, color=colour, ls="--", mfc="white")
+    for part in _parts(table[table["position"].notna()]):
+        _means(course, part, part.rows, "log_b")
+        _means(course, part, part.rows, "surrogate_log_b", ls="--", mfc="white")
     course.set(xlabel="Block, counted through the sessions", ylabel="Response bias (log b)")
     course.set_title("Solid: real. Dashed: surrogate", fontsize=10)
     course.locator_params(axis="x", integer=True)
-    return _with_legend(figure, each)
+    return _with_legend(figure)
 
 
 def plot_frontier(
@@ -82,18 +95,18 @@ def plot_frontier(
     figure, (reward, gap) = panels(2, size=(3.9, 3.2))
     bits = np.linspace(0, 1, 201)
     reward.plot(bits, frontier_reward(bits, pays), color="black", zorder=3, label="Frontier")
-    for label, rows, colour, _ in _groups(table):
+    for label, rows, style, _ in _parts(table):
         x = rows["policy_complexity"]
-        dots = {"color": colour, "markersize": 4, "alpha": 0.6, "markeredgewidth": 0}
-        reward.plot(x, rows["reward_rate"], "o", label=label, **dots)
-        gap.plot(x, rows["inefficiency"], "o", **dots)
+        dots: dict[str, Any] = style | {"ls": "", "alpha": 0.6, "markeredgewidth": 0}
+        reward.plot(x, rows["reward_rate"], label=label, **dots)
+        gap.plot(x, rows["inefficiency"], **dots)
         if x.nunique() > 2:
             line = np.polynomial.Polynomial.fit(x, rows["inefficiency"], 1)
-            gap.plot(*line.linspace(2), color=colour)
+            gap.plot(*line.linspace(2), markeredgecolor="black", **style)
     gap.axhline(0, color=GREY, linewidth=0.8)
     reward.set(xlabel=_COMPLEXITY, ylabel="Rewards per response")
     gap.set(xlabel=_COMPLEXITY, ylabel="Inefficiency (rewards per response)")
-    return _with_legend(figure, reward)
+    return _with_legend(figure)
 
 
 def _with_positions(blocks: pd.DataFrame) -> pd.DataFrame:
@@ -102,26 +115,33 @@ def _with_positions(blocks: pd.DataFrame) -> pd.DataFrame:
     return blocks.assign(position=steps + 1)
 
 
-def _groups(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, str, float]]:
-    """Each group at each time point: its label, rows, colour and a shift that keeps bars apart."""
-    keys = ["group"]
-    if "timepoint" in table and table["timepoint"].nunique() > 1:
-        keys.append("timepoint")
-    groups = sorted(table.groupby(keys), key=lambda group: str(group[0]).casefold())
-    offsets = (np.arange(len(groups)) - (len(groups) - 1) / 2) * 0.3 / len(groups)
-    for (key, rows), colour, offset in zip(groups, cycle(COLOURS), offsets, strict=False):
+def _parts(table: pd.DataFrame) -> Iterator[_Part]:
+    """Colour tells the groups apart, and the marker the time points."""
+    groups = sorted(table["group"].unique(), key=str.casefold)
+    timepoint = table["timepoint"].fillna("all")  # missing in a fit that pools time points
+    times = sorted(timepoint.unique())
+    cells = [(group, time) for group in groups for time in times]
+    for place, (group, time) in enumerate(cells):
+        rows = table[(table["group"] == group) & (timepoint == time)]
+        rounds, colour = divmod(groups.index(group), len(COLOURS))
+        marker = _MARKERS[(times.index(time) + rounds * len(times)) % len(_MARKERS)]
         # A label is the user's text: no mathematics, and no leading underscore, which hides it.
-        yield " " + ", ".join(map(str, key)).replace("$", r"\$"), rows, colour, offset
+        label = (f" {group}, {time}" if len(times) > 1 else f" {group}").replace("$", r"\$")
+        offset = (place - (len(cells) - 1) / 2) * min(0.12, 0.6 / len(cells))
+        if len(rows):
+            yield _Part(label, rows, {"color": COLOURS[colour], "marker": marker, "ms": 4}, offset)
 
 
-def _means(axis: "Axes", rows: pd.DataFrame, column: str, offset: float, **style: object) -> None:
+def _means(axis: "Axes", part: _Part, rows: pd.DataFrame, column: str, **style: Any) -> None:
     of_animal = rows.groupby(["position", "animal"])[column].mean()
     summary = of_animal.groupby("position").agg(["mean", "sem"])
-    x = summary.index.to_numpy(dtype=float) + offset
-    axis.errorbar(x, summary["mean"], summary["sem"].fillna(0), marker="o", ms=4, **style)
+    x = summary.index.to_numpy(dtype=float) + part.offset
+    axis.errorbar(x, summary["mean"], summary["sem"].fillna(0), lw=1, **part.style, **style)
 
 
-def _with_legend(figure: "Figure", axis: "Axes") -> "Figure":
-    entries = axis.get_legend_handles_labels()
-    figure.legend(*entries, loc="outside upper center", ncols=4, frameon=False)
-    return figure
+def _with_legend(figure: "Figure") -> "Figure":
+    """The figure grows by the legend's height, so that many groups do not squash the panels."""
+    labels = figure.axes[0].get_legend_handles_labels()[1]
+    columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels), default=0) + 10), 1), 4)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * (len(labels) // columns))
+    return with_legend(figure, columns)

@@ -36,7 +36,8 @@ def preceding_trial_table(trials: pd.DataFrame) -> pd.DataFrame:
     cell = 4 * (responses.reward[before] == 0) + 2 * responses.stimulus[before]
     cell = (cell + responses.stimulus[now])[counted]
     n = np.bincount(cell, minlength=8)
-    rich = share(np.bincount(cell, responses.choice[now][counted] == RICH, 8), n.astype(float))
+    chosen = np.bincount(cell, responses.choice[now][counted] == RICH, 8)
+    rich = share(chosen.astype(float), n.astype(float))
     cells = pd.MultiIndex.from_product([OUTCOMES, LABELS, LABELS], names=CELLS)
     return cells.to_frame(index=False).assign(
         n=n, proportion_rich=rich, proportion_lean=1 - rich, arcsine=np.arcsin(np.sqrt(rich))

@@ -9,7 +9,7 @@ from scipy.special import bdtr, bdtrc
 from behaviour.models.reward import LABELS, LEAN, RICH
 from behaviour.tasks.flags import raised_flags
 from behaviour.tasks.reward.measures import session_measures
-from behaviour.tasks.reward.responses import Floats, Mask, Responses, numbers, share
+from behaviour.tasks.reward.responses import Floats, Integers, Mask, Responses, numbers, share
 from behaviour.tasks.reward.settings import RewardSettings
 
 Flag = Literal[
@@ -84,7 +84,7 @@ def _evidence(trials: pd.DataFrame, settings: RewardSettings) -> pd.DataFrame:
     session, size = responses.session, len(table)
     counts = responses.table(session, size).astype(np.int64)
     rewards = responses.table(session, size, responses.reward)
-    correct, paid = (np.diagonal(each, axis1=1, axis2=2) for each in (counts, rewards))
+    correct, paid = counts.diagonal(axis1=1, axis2=2), rewards.diagonal(axis1=1, axis2=2)
     n = counts.sum(axis=(1, 2))
     guessing = (n > 0) & (bdtrc(correct.sum(axis=1) - 1, n, 0.5) > _GUESSING_P)
     return table.assign(
@@ -101,7 +101,7 @@ def _evidence(trials: pd.DataFrame, settings: RewardSettings) -> pd.DataFrame:
     )
 
 
-def _off_schedule(counts: Floats, paid: Floats, settings: RewardSettings) -> Mask:
+def _off_schedule(counts: Integers, paid: Floats, settings: RewardSettings) -> Mask:
     """Whether either stimulus paid far more or less often than its probability allows."""
     correct = np.diagonal(counts, axis1=1, axis2=2)
     # A reward that a person misses stays owed, so every trial shown can add one.
