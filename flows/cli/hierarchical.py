@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,13 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.cases import make_cases
-from behaviour.fitting.hierarchical.analysis import Analysis, check_varying, prepare, unit_rows
+from behaviour.fitting.hierarchical.analysis import (
+    Analysis,
+    check_varying,
+    fittable,
+    prepare,
+    unit_rows,
+)
 from behaviour.fitting.hierarchical.cautions import doubts, failure_message
 from behaviour.fitting.hierarchical.comparison import assess, compare
 from behaviour.fitting.hierarchical.export import save_draws
@@ -46,8 +52,8 @@ class Sampled:
     fits: list[tuple[Analysis, Posterior]]
 
     @property
-    def converged(self) -> bool:
-        return not any(posterior.diagnostics.failures for _, posterior in self.fits)
+    def all_ok(self) -> bool:
+        return self.data.all_ok and not any(each.diagnostics.failures for _, each in self.fits)
 
     def table(self, name: str) -> pd.DataFrame:
         if name in ("parameters", "fits"):
@@ -104,14 +110,16 @@ def sample_models(data: Data, models: Sequence[Model], options: McmcOptions) -> 
     """Every mistake that can be found beforehand is, since sampling takes minutes."""
     varying = tuple(options.varying) if options.varying else None
     check_varying(models, varying)
+    units, left_out = fittable(models, data.units)
+    data = replace(data, units=units, all_ok=data.all_ok and not left_out)
     structure, rows = Structure(options.formula, options.priors, varying), _rows(data, options)
-    analyses = [prepare(model, data.units, structure, rows) for model in models]
+    analyses = [prepare(model, units, structure, rows) for model in models]
     read_contrasts(analyses[0].hierarchy.design, options.contrast or ())
     analyses[0].fold_columns(options.leave_out)
     if options.save_draws:
         options.save_draws.mkdir(parents=True, exist_ok=True)
     console.print(f"Parameters vary as ~ {analyses[0].hierarchy.design.formula}")
-    for note in analyses[0].hierarchy.notes:
+    for note in (*left_out, *analyses[0].hierarchy.notes):
         console.print(note, style="yellow")
     files = file_names([model.name for model in models])
     fits = [(each, _sample(each, options, files[each.model.name])) for each in analyses]

@@ -101,7 +101,7 @@ def fit(
         from flows.cli.hierarchical import sample_models
 
         sampled = sample_models(data, models, options)
-        printed, drawn, all_ok = sampled.table, sampled.plots, data.all_ok and sampled.converged
+        printed, drawn, all_ok = sampled.table, sampled.plots, sampled.all_ok
     else:
         held_out = table in ("fits", "model_comparison")
         analysis = fitting.Analysis(data, models, method, held_out=held_out)

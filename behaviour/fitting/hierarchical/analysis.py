@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.fitting.choices import refusal
 from behaviour.fitting.em import common_model
 from behaviour.fitting.hierarchical.posterior import Posterior, Target, load_posterior
 from behaviour.fitting.hierarchical.request import LeftOut, Sampling, Structure
@@ -14,6 +15,7 @@ from behaviour.fitting.hierarchical.sampling import Progress, first_guess, sampl
 from behaviour.fitting.hierarchical.structure import Hierarchy, build_hierarchy
 from behaviour.fitting.units import Unit
 from behaviour.models.model import Model
+from behaviour.readers.values import listing
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,19 @@ def prepare(
         model, rows, structure.formula, priors=structure.priors, varying=structure.varying
     )
     return Analysis(model, [units[i] for i in hierarchy.design.rows.index], hierarchy, structure)
+
+
+def fittable(models: Sequence[Model], units: Sequence[Unit]) -> tuple[list[Unit], list[str]]:
+    """The units that all the models can take, as comparing them needs, and notes on the rest."""
+    kept, refused = [], dict[str, list[str]]()
+    for unit in units:
+        if reason := next(filter(None, (refusal(model, unit.choices) for model in models)), None):
+            refused.setdefault(reason, []).append(unit.id)
+        else:
+            kept.append(unit)
+    if not kept:
+        raise InputError(next(iter(refused), "No session has a choice to fit."))
+    return kept, [f"Left out {listing(ids, 5)}: {reason}" for reason, ids in refused.items()]
 
 
 def unit_rows(units: Sequence[Unit]) -> pd.DataFrame:

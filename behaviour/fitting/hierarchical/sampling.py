@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices
 from behaviour.fitting.hierarchical.density import Density, Likelihood
 from behaviour.fitting.hierarchical.libraries import Chain, run_chain
@@ -83,6 +84,7 @@ def sample(
     posterior = _run(target, guess, _PILOTS[0], random)
     for pilot in _PILOTS[1:]:
         posterior = _run(target, _learn(posterior), pilot, random, posterior)
+    report(f"{sampling.chains} chains of {sampling.draws:,} draws")
     for retries_left in range(sampling.retries, -1, -1):
         posterior = _run(target, _learn(posterior), sampling, random, posterior, threads, report)
         if not retries_left or not (failures := posterior.diagnostics.failures):
@@ -110,9 +112,13 @@ def _run(
     densities = [Density(frame, target.new_likelihood()) for _ in seeds]
 
     def one_chain(index: int) -> Chain:
-        report(f"chain {index + 1} of {sampling.chains}")
-        densities[index](starts[index])  # An error here is readable; inside the sampler it is not.
-        return run_chain(densities[index], starts[index], replace(sampling, seed=seeds[index]))
+        start = _possible_start(densities[index], starts[index])
+        chain = run_chain(densities[index], start, replace(sampling, seed=seeds[index]))
+        report(
+            f"chain {index + 1} of {sampling.chains} is done ({chain.n_steps.mean():.0f} steps a "
+            f"draw, {chain.diverging.sum()} divergent)"
+        )
+        return chain
 
     if threads > 1:
         with ThreadPoolExecutor(threads) as pool:
@@ -122,6 +128,18 @@ def _run(
     *arrays, counts = zip(*chains, strict=True)
     n_gradients = sum(counts) + (earlier.chains.n_gradients if earlier else 0)
     return Posterior(target, guess, Chain._make([*map(np.array, arrays), n_gradients]))
+
+
+def _possible_start(density: Density, wanted: Array) -> Array:
+    """`wanted`, or nearer the centre if the data rule it out, as a fast response can."""
+    for share in (1, 0.5, 0.25, 0.1, 0.0):
+        value, gradient = density(share * wanted)
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return share * wanted
+    raise InputError(
+        "The sampler found no parameters at which all the data are possible. Leave a diffusion "
+        "model's contaminant free, and check that a rule of your own never overflows."
+    )
 
 
 def _learn(posterior: Posterior) -> Guess:

@@ -14,7 +14,7 @@ from behaviour.fitting.units import KEYS, Unit
 from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.variables import choices, require_columns
 from behaviour.tasks.record import DEFAULT_TASK, Task
-from flows.stages.fits.inputs import TaskData, study_cases, task_data
+from flows.stages.fits.inputs import study_cases, task_data
 from flows.stages.fits.plan import model_specs
 from flows.stages.hierarchical.steps import Job
 from flows.stages.stage import Run
@@ -41,20 +41,24 @@ class Plan:
 
 
 def make_plan(run: Run, asked: Hierarchical) -> Plan:
-    from behaviour.fitting.hierarchical.analysis import check_varying
+    from behaviour.fitting.hierarchical.analysis import check_varying, fittable
     from behaviour.fitting.hierarchical.summaries import read_contrasts
 
     data, fitting = task_data(run, _task_name(run, asked)), run.study.settings.fitting
     chosen = fitting.main_model if data.task.name == DEFAULT_TASK else data.own.main_model
     names = asked.models or [chosen or data.task.main_model]
     specs = model_specs(data.task, names, fitting, run.study.root, data.own)
-    check_varying([spec.model for spec in specs.values()], asked.varying)
-    units, rows, formula, notes = _design(run, asked, data)
+    models = [spec.model for spec in specs.values()]
+    check_varying(models, asked.varying)
+    pools_animals = (data.own.main_unit or data.task.main_unit) == "animal"
+    kind = asked.unit or ("animal" if pools_animals else "timepoint")
+    units, left_out = fittable(models, data.units(kind))
+    rows, formula, notes = _design(run, asked, units)
     structure = Structure(formula, asked.priors, asked.varying)
     jobs = {name: Job(spec, units, rows, structure) for name, spec in specs.items()}
     first, *_ = (job.prepare() for job in jobs.values())
     read_contrasts(first.hierarchy.design, asked.contrasts)
-    notes += first.hierarchy.notes
+    notes += [*left_out, *first.hierarchy.notes]
     return Plan(asked, data.task, jobs, first.units, notes, partial(study_cases, run, data))
 
 
@@ -68,14 +72,11 @@ def _task_name(run: Run, asked: Hierarchical) -> str:
 
 
 def _design(
-    run: Run, asked: Hierarchical, data: TaskData
-) -> tuple[list[Unit], pd.DataFrame, str, list[str]]:
-    """The units, a row for each, the formula, and notes on the factors that it leaves out."""
+    run: Run, asked: Hierarchical, units: Sequence[Unit]
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """A row for each unit, the formula, and notes on the factors that it leaves out."""
     from behaviour.fitting.hierarchical.analysis import unit_rows
 
-    units = data.units(asked.unit)
-    if not units:
-        raise InputError(data.refusal or "No session has a choice to fit.")
     rows = with_design(run, unit_rows(units))
     for covariate in asked.covariates:
         rows = with_covariates(run, rows, covariate)
@@ -87,4 +88,4 @@ def _design(
     require_columns(rows, named)
     # Without the other columns, an edit to one of them does not start the sampler again.
     used = rows.columns.intersection([*KEYS, "session", "litter", "cohort", *named])
-    return units, rows[used], formula, notes
+    return rows[used], formula, notes

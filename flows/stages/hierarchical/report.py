@@ -99,7 +99,7 @@ def _listings(tables: Tables, model: str, converged: bool) -> list[Block]:
 def _methods(plan: Plan, tables: Tables) -> str:
     fits, asked = tables["posterior_fits"], plan.asked
     first, failed = fits.iloc[0], fits.loc[~fits["converged"], "model"]
-    unit = "session" if asked.unit == "session" else "animal, time point and condition"
+    unit = "animal, time point and condition" if first["unit"] == "timepoint" else first["unit"]
     confined = f", with the fixed terms on {_joined(asked.varying)} only" if asked.varying else ""
     draws = _joined([f"{n:,}" for n in sorted(fits["draws"].unique())], "or")
     sentences = [

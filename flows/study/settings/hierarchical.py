@@ -50,10 +50,12 @@ class Hierarchical(Section):
         description="What to compare, and within what. Unset, it is every simple effect.",
         examples=[["stress | sex:maternal_separation"]],
     )
-    unit: Literal["session", "timepoint"] = Field(
-        "timepoint",
-        description='What has its own parameters within an animal: each "session", or its '
-        'sessions pooled in a "timepoint" and condition.',
+    unit: Literal["session", "timepoint", "animal"] | None = Field(
+        None,
+        description='What has its own parameters: each "session", an animal\'s sessions pooled in '
+        'a "timepoint" and condition, or all those of an "animal". Unset, it is "timepoint", '
+        "unless the task's main fits pool whole animals.",
+        examples=["session"],
     )
     priors: PriorSet = Field(
         "weak",
