@@ -33,6 +33,10 @@ def compare(title, model, units, average="mean"):
         f"em converged: {population.converged}, in {population.iterations} iterations; "
         f"iBIC {integrated_bic(population, units):.0f}"
     )
+    if "alpha" in model.names:
+        spreads = [modes[0].covariance for modes in population.modes]
+        tied = np.median([each[0, 1] / np.sqrt(each[0, 0] * each[1, 1]) for each in spreads])
+        print(f"Median posterior correlation of alpha and drift_scale: {tied:.2f}")
     return tables["em"]
 
 

@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from behaviour.errors import InputError
-from behaviour.fitting.choices import by_session, from_arrays, from_trials
+from behaviour.fitting.choices import by_session, from_arrays, from_trials, refusal
 from behaviour.fitting.grid import fit_grid
 from behaviour.fitting.map import fit_map, log_likelihood, to_unbounded
 from behaviour.fitting.prediction import trial_values
 from behaviour.models import stimulus
 from behaviour.models.catalogue import get_model
 from behaviour.models.nesting import extra_parameters
+from behaviour.plots.fits import plot_session
 from behaviour.tasks.reversal.curves import reversal_curve
 from behaviour.tasks.reversal.detection import find_rule
 from behaviour.tasks.reversal.measures import session_measures
@@ -142,3 +143,16 @@ def test_measures_and_reversals_follow_the_stimulus():
 def test_trials_that_a_model_cannot_use_are_refused(choices, message):
     with pytest.raises(InputError, match=message):
         fit_map(get_model("rl1"), choices())
+    assert message in refusal(get_model("rl1"), choices())
+    assert refusal(get_model("ql2"), choices()) is None
+
+
+def test_a_sessions_figure_shows_the_stimuli():
+    model = get_model("rl1")
+    trials = simulate_sessions(model, point(model), n_sessions=1, seed=0)
+    figure = plot_session(trials.join(trial_values(model, from_trials(trials), point(model))))
+    value_of_a, _ = figure.axes[1].lines
+    assert value_of_a.get_label() == "Stimulus A"
+    changes = np.diff(value_of_a.get_ydata()) != 0
+    assert changes.any()
+    assert (trials["chosen_stimulus"][:-1][changes] == "A").all()
