@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from behaviour.errors import InputError
 from behaviour.protocols import schema
 from behaviour.protocols.schema import Protocol
+from behaviour.protocols.task_keys import own_keys
 from behaviour.readers.source import read_content
 from behaviour.readers.values import suggestion
 from behaviour.tasks.record import TASK_NAMES, Task, get_task
@@ -98,7 +99,7 @@ def _blanks(value: object, path: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _tasks_with(key: str) -> list[str]:
-    return [name for name in TASK_NAMES if key in schema.own_keys(get_task(name))]
+    return [name for name in TASK_NAMES if key in own_keys(get_task(name))]
 
 
 def _explain(fault: ErrorDetails) -> tuple[str, str]:

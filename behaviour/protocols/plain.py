@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from behaviour.protocols.schema import STIMULI, Protocol, own_keys
+from behaviour.protocols.schema import Protocol
+from behaviour.protocols.task_keys import STIMULI, own_keys
 from behaviour.readers.values import find_name
 from behaviour.tasks.record import DEFAULT_TASK, get_task
 

@@ -13,7 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
+from behaviour.protocols.task_keys import STIMULI, check_own_keys, check_sides, own_keys
+from behaviour.tasks.record import DEFAULT_TASK, get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 
 Format = Literal["table", "klimbic", "medpc", "abet-events", "abet-report", "prt-text"]
@@ -32,10 +33,6 @@ SESSION_COLUMNS = (
     "record", "animal", "started", "label", "order", "timepoint",
     "program", "format", "protocol", "task", "status", "reason",
 )  # fmt: skip
-RICH = "rich"
-STIMULI = ("left_stimulus", "right_stimulus", "chosen_stimulus")
-# The keys of [trials] that speak of sides and reversals.
-_SIDE_KEYS = ("correct_side", "first_side", "reversal", "correct_stimulus", *STIMULI)
 BLANK = "?"  # what a starter protocol leaves to be filled in
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
 
@@ -342,56 +339,7 @@ class Protocol(Section):
                 f"[settings] {' '.join(map(str, fault['loc']))}: {fault['msg']}"
             ) from None
         if task.has_reversals:
-            _check_sides(self)
+            check_sides(self)
         else:
-            _check_own_keys(self, task)
+            check_own_keys(self, task)
         return self
-
-
-def own_keys(task: Task) -> dict[str, str]:
-    """The keys that a task adds to [trials], or reads in its own way, with their kinds."""
-    if task.has_reversals:
-        return {}
-    named = ["choice", *[RICH] * (RICH in task.choices)]
-    return dict.fromkeys(named, "text") | {each.name: each.kind for each in task.own_columns}
-
-
-def _check_sides(protocol: Protocol) -> None:
-    trials = protocol.trials
-    if trials.block_trials:
-        raise ValueError("`block_trials` does not apply here: blocks end at reversals")
-    if trials.first_side and protocol.reversal is None and trials.block is None:
-        raise ValueError("`first_side` needs a [reversal] rule or a `block` column")
-    placed = trials.left_stimulus or trials.right_stimulus
-    if trials.has_stimuli and not (placed or (trials.choice and trials.chosen_stimulus)):
-        raise ValueError("[trials] needs `left_stimulus`, or `chosen_stimulus` with `choice`")
-    if trials.has_stimuli and trials.first_side:
-        raise ValueError("stimuli change sides, so give `correct_stimulus` and not `first_side`")
-    better = trials.correct_side or trials.first_side or trials.correct_stimulus
-    if not (trials.choice or trials.chosen_stimulus or (trials.correct and better)):
-        raise ValueError("[trials] needs `choice`, or `correct` with `correct_side`")
-
-
-def _check_own_keys(protocol: Protocol, task: Task) -> None:
-    trials, own = protocol.trials, protocol.trials.own
-    foreign = [key for key in _SIDE_KEYS if getattr(trials, key)]
-    foreign += [key for key in ("reversal", "reversals_between_sessions") if getattr(protocol, key)]
-    if foreign or "reversals" in protocol.totals:
-        raise ValueError(f"`{[*foreign, 'reversals'][0]}` does not apply to the {task.name} task")
-    for column in task.own_columns:
-        if column.required and column.name not in getattr(own, column.kind):
-            raise ValueError(f"the {task.name} task needs `{column.name}` in [trials]")
-    if not ("choice" in own.text or (trials.correct and task.instructed_by)):
-        raise ValueError("[trials] needs `choice`" + " or `correct`" * bool(task.instructed_by))
-    if not trials.reward:
-        raise ValueError(f"the {task.name} task needs `reward` in [trials]")
-    if trials.block and trials.block_trials:
-        raise ValueError("give `block` or `block_trials`, not both")
-    # With `rich`, the two alternatives go by the lab's own names, the same in every key.
-    named = {key: set(own.text[key].cases) for key in (RICH, "choice", task.instructed_by or "")
-             if key in own.text and own.text[key].cases}  # fmt: skip
-    wanted = next(iter(named.values()), set()) if RICH in own.text else set(task.choices)
-    for key, cases in named.items():
-        if cases != wanted or len(cases) != 2:
-            names = " and ".join(sorted(wanted)) if len(wanted) == 2 else "two names"
-            raise ValueError(f"`{key}` needs codes for {names}, but has {', '.join(sorted(cases))}")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from behaviour.protocols.plain import plain_columns
-from behaviour.protocols.schema import BLANK, RICH
+from behaviour.protocols.schema import BLANK
+from behaviour.protocols.task_keys import RICH
 from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
 
 _LAYOUTS = {

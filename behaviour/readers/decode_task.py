@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from behaviour.protocols.schema import RICH, Protocol, Trials
+from behaviour.protocols.schema import Protocol, Trials
+from behaviour.protocols.task_keys import RICH
 from behaviour.readers.cells import Cells, Floats
 from behaviour.readers.coding import (
     UNKNOWN,

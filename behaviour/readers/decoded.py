@@ -63,7 +63,7 @@ def _labels(cases: Cases, labels: tuple[str, str]) -> pd.api.extensions.Extensio
 
 def _typed(values: np.ndarray) -> np.ndarray | pd.api.extensions.ExtensionArray:
     if values.dtype == object:
-        return pd.array(np.where(values == "", None, values), dtype="str")
+        return pd.Series(values, dtype="str").mask(values == "").array
     return _nullable(values) if values.dtype == np.int8 else values
 
 

@@ -13,11 +13,11 @@ from behaviour.readers.containers import open_file
 from behaviour.readers.dates import DateOrder, parse_dates
 from behaviour.readers.sessions import naming
 from behaviour.readers.table import Table
+from behaviour.readers.table_tasks import table_protocols
 from behaviour.readers.trial_table import (
     NO_MACHINE_FILE,
     session_keys,
     table_contents,
-    table_protocols,
 )
 
 _SHOWN_VALUES = 6

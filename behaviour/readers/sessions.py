@@ -23,12 +23,12 @@ from behaviour.readers.grid import Indices
 from behaviour.readers.identity import session_ids
 from behaviour.readers.session_fields import Fields, read_fields
 from behaviour.readers.table import Table
+from behaviour.readers.table_tasks import table_protocols
 from behaviour.readers.totals import check_totals
 from behaviour.readers.trial_table import (
     explain_misfit,
     session_keys,
     table_contents,
-    table_protocols,
 )
 from behaviour.readers.values import listing
 from behaviour.tasks.record import get_task
@@ -91,8 +91,15 @@ def _decode_file(
     contents: Contents, protocols: Sequence[Protocol], name: str, date_order: DateOrder | None
 ) -> SessionFile:
     rows = [_unclaimed(contents, record) for record in range(len(contents.animals))]
-    claims = np.array([_claimant(protocols, names) for names in contents.programs])
+    claimants = [_claimants(protocols, names) for names in contents.programs]
+    claims = np.array([numbers[0] if len(numbers) == 1 else -1 for numbers in claimants])
     problems, frames = dict(contents.problems), []
+    for record, numbers in enumerate(claimants):
+        if len(numbers) > 1:
+            problems[record] = (
+                f"the protocols {listing([protocols[number].name for number in numbers])} are of "
+                "different tasks, and each claims this session. Give each its own `programs`."
+            )
     factors: dict[str, None] = {}
     for number, protocol in enumerate(protocols):
         if len(records := np.flatnonzero(claims == number)):
@@ -141,12 +148,16 @@ def _unclaimed(contents: Contents, record: int) -> Fields:
     }
 
 
-def _claimant(protocols: Sequence[Protocol], names: tuple[str, ...]) -> int:
+def _claimants(protocols: Sequence[Protocol], names: tuple[str, ...]) -> list[int]:
+    """Each task's first protocol that claims the program. Naming it beats claiming all."""
+    firsts: dict[str, int] = {}
     for number, protocol in enumerate(protocols):
         patterns = protocol.programs
         if not patterns or any(matches_pattern(n, p) for n in names for p in patterns):
-            return number
-    return -1
+            firsts.setdefault(protocol.task, number)
+    return [number for number in firsts.values() if protocols[number].programs] or [
+        *firsts.values()
+    ]
 
 
 def _decode(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from behaviour.protocols.schema import STIMULI, Trials
+from behaviour.protocols.schema import Trials
+from behaviour.protocols.task_keys import STIMULI
 from behaviour.readers.cells import Cells
 from behaviour.readers.coding import UNKNOWN, Cases, Texts, decode_cases, decode_labels
 from behaviour.readers.decoded import agree, either

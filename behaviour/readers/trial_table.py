@@ -9,14 +9,13 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, shipped_names
 from behaviour.protocols.plain import ALL_HEADINGS, PLAIN, REQUIRED, plain_columns, plain_protocol
-from behaviour.protocols.schema import RICH, Name, Protocol, Session
+from behaviour.protocols.schema import Name, Protocol, Session
 from behaviour.readers.cells import Column, Contents, GridCells, first_rows, position_of
 from behaviour.readers.dates import day_of, join_date_time
 from behaviour.readers.grid import Grid, Indices
 from behaviour.readers.identity import canonical
 from behaviour.readers.table import Table, check_widths, find_table, top_rows
-from behaviour.readers.values import find_name, listing, name_key, suggestion
-from behaviour.tasks.record import TASK_NAMES, Task, get_task
+from behaviour.readers.values import listing, name_key, suggestion
 
 # Other tools' standard columns, which are read without being asked for.
 STANDARD_PROTOCOLS = ("hbayesdm", "hddm-rl", "hddm")
@@ -93,7 +92,7 @@ def _lacking(protocol: Protocol, names: Sequence[str]) -> list[str]:
     return [column for column in protocol.named_columns() if position_of(column, names) < 0]
 
 
-def _all_but_fits(protocol: Protocol, names: Sequence[str]) -> bool:
+def all_but_fits(protocol: Protocol, names: Sequence[str]) -> bool:
     """Such a protocol was meant for this table, and may code it differently."""
     if protocol.format != "table" or protocol.columns:
         return False
@@ -108,58 +107,10 @@ def fitting_protocols(names: Sequence[str], protocols: Sequence[Protocol]) -> li
     headless = [p for p in given if list(p.columns) == list(names)]
     if fitting := headless or [p for p in given if not p.columns and not _lacking(p, names)]:
         return fitting
-    if any(_all_but_fits(protocol, names) for protocol in given):
+    if any(all_but_fits(protocol, names) for protocol in given):
         return []
     built_in = [plain_protocol(names), *map(load_protocol, STANDARD_PROTOCOLS)]
     return [p for p in built_in if p and not _lacking(p, names)][:1]
-
-
-def table_protocols(table: Table, protocols: Sequence[Protocol]) -> list[Protocol]:
-    """As `fitting_protocols`, but a plain table's cells say which tasks it holds."""
-    fitting = fitting_protocols(table.names, protocols)
-    if any(protocol.name != PLAIN for protocol in fitting):
-        return fitting
-    if not fitting and any(_all_but_fits(protocol, table.names) for protocol in protocols):
-        return []
-    columns = plain_columns(table.names)
-
-    def holds(heading: str | None, labels: Sequence[str]) -> bool:
-        place = position_of(heading, table.names) if heading else -1
-        return bool(Column.of(table.grid.column(place, table.rows)).matches(labels).any())
-
-    if named := [name for name in TASK_NAMES if holds(columns.get("program"), [name])]:
-        return [_plain_of_named_task(table, name) for name in named]
-    if fitting and holds(columns["choice"], ["left", "right", "l", "r"]):
-        return fitting
-    for task in map(get_task, TASK_NAMES):
-        telling = (columns.get("choice"), task.instructed_by)
-        is_its_own = find_name(table.names, RICH) or any(holds(h, task.choices) for h in telling)
-        if is_its_own and task.own_columns and (plain := plain_protocol(table.names, task.name)):
-            return [plain]
-    choice = columns.get("choice")
-    if meant := [
-        t for t in map(get_task, TASK_NAMES) if t.own_columns and holds(choice, t.choices)
-    ]:
-        raise _lacks_columns(table, meant)
-    return fitting
-
-
-def _plain_of_named_task(table: Table, task: str) -> Protocol:
-    if plain := plain_protocol(table.names, task, by_task=True):
-        return plain
-    raise _lacks_columns(table, [get_task(task)])
-
-
-def _lacks_columns(table: Table, tasks: Sequence[Task]) -> InputError:
-    needs = [
-        f"the {task.name} task needs "
-        + listing([*REQUIRED, *(each.name for each in task.own_columns if each.required)])
-        for task in tasks
-    ]
-    return InputError(
-        f"found the columns {listing(table.names)}. In a plain table, {', and '.join(needs)}. "
-        "Rename the columns, or write a protocol."
-    )
 
 
 def explain_misfit(table: Table, name: str, protocols: Sequence[Protocol]) -> InputError:

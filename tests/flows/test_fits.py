@@ -10,8 +10,12 @@ from behaviour.tasks.record import get_task
 from flows.errors import StudyError
 from flows.stages.fits import stage
 from flows.stages.fits.plan import make_plan
+from flows.stages.fits.spec import ModelSpec
+from flows.stages.fits.steps import fit_population
 from flows.stages.run import open_run
 from flows.stages.sessions.stage import run_stage as run_sessions
+from flows.stages.statistics.defaults import default_analyses
+from flows.stages.statistics.plan import model_jobs
 from flows.study.folder import open_study
 from flows.study.settings.fitting import FittingSettings
 from flows.study.settings.study import Settings
@@ -197,3 +201,52 @@ def test_a_setting_reaches_only_the_models_that_use_it(tmp_path):
 def test_a_bad_setting_is_named(tmp_path, settings, message):
     with pytest.raises(StudyError, match=f"study.toml.*{message}"):
         make_plan(get_task("reversal"), FittingSettings(**settings), tmp_path)
+
+
+def test_a_diffusion_model_is_fitted_as_the_main_one_is_but_never_on_a_grid(tmp_path):
+    settings = FittingSettings(models=("ql3", "ddm"), main_method="grid", main_unit="session")
+    plan = make_plan(get_task("reversal"), settings, tmp_path)
+    assert [job[1] for job in plan.jobs if job[0] == "ddm"] == ["map", "map"]
+    assert [job for job in plan.jobs if plan.role(job) == "diffusion"] == [
+        ("ddm", "map", "session")
+    ]
+
+
+def test_a_task_has_its_own_models_and_method(tmp_path):
+    plan = make_plan(get_task("reward"), Settings(preset="thesis").fitting, tmp_path)
+    assert {job[1:] for job in plan.jobs} == {("em", "timepoint")}
+    with pytest.raises(StudyError, match=r"prt-belief is another task's model"):
+        make_plan(get_task("reversal"), FittingSettings(models=("prt-belief",)), tmp_path)
+
+
+def test_a_diffusion_model_gets_its_own_comparison_times_and_analysis(tmp_path):
+    settings = """workers = 1
+    [design]
+    factors = ["sex"]
+    [fitting]
+    models = ["ql2", "ddm"]
+    main_model = "ql2"
+    grid = []
+    map = ["timepoint"]
+    """
+    study = make_study(tmp_path / "study", settings)
+    times = 0.4 + np.random.default_rng(0).lognormal(-0.5, 0.6, 60)
+    add_table(study, "a.csv", *(session(each, 13, response_time=times) for each in ("007", "008")))
+    result, tables, _ = run_fits(study)
+    assert not result.problems and "figures/reversal-response-times-1.png" in result.files
+    assert tables["model_comparison"]["rank"].tolist() == [1, 1]
+    counts = tables["response_times"].groupby("animal")[["observed", "fitted"]].sum()
+    assert counts.to_numpy() == pytest.approx(np.full((2, 2), 60), rel=0.02)
+    with open_run(open_study(study.root)) as run:
+        run.tables.update(tables)
+        (job,) = model_jobs(run, default_analyses(run)[-1])
+    assert job.asked.name == "diffusion" and "boundary" in set(job.rows["outcome"])
+
+
+def test_an_animal_without_times_does_not_stop_the_others_em_fit():
+    times = 0.4 + np.random.default_rng(0).lognormal(-0.5, 0.6, 60)
+    tables = [session("007", day, response_time=times) for day in range(1, 7)]
+    units = [from_trials(table) for table in (session("008", 1), *tables)]
+    refused, *fits = fit_population(ModelSpec("ddm"), units)
+    assert "needs the column response_time" in refused
+    assert [fit["n_trials"] for fit in fits] == [60] * 6

@@ -1,7 +1,7 @@
 """Checks of the main fits: per-trial values, simulated behaviour, and recovery."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -24,14 +24,18 @@ def folder_for(run: Run, name: str) -> Path:
 
 
 def grouped_problems(steps: Sequence[Step], results: Sequence[StepResult]) -> list[Problem]:
-    """A problem for each cause of failure."""
+    pairs = zip(steps, results, strict=True)
+    return by_cause((step.name, done.error) for step, done in pairs if done.error)
+
+
+def by_cause(failures: Iterable[tuple[str, str]]) -> list[Problem]:
+    """One problem for each reason, from pairs of what failed and why."""
     failed: dict[str, list[str]] = {}
-    for step, done in zip(steps, results, strict=True):
-        if done.error:
-            failed.setdefault(done.error, []).append(step.name)
+    for name, reason in failures:
+        failed.setdefault(reason, []).append(name)
     return [
-        Problem(names[0] + f" and {len(names) - 1} more" * (len(names) > 1), error)
-        for error, names in failed.items()
+        Problem(names[0] + f" and {len(names) - 1} more" * (len(names) > 1), reason)
+        for reason, names in failed.items()
     ]
 
 

@@ -69,7 +69,7 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
 def typical_session(trials: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """The trials and values of the session whose choices are predicted with median success."""
     columns = trials.columns.intersection(
-        ["session_id", "trial", "choice", "reward", "correct_side"]
+        ["session_id", "trial", "choice", "reward", "correct_side", "left_stimulus"]
     )
     joined = values.merge(trials[columns], on=["session_id", "trial"])
     p_chosen = joined["p_left"].where(joined["choice"] == "left", 1 - joined["p_left"])
@@ -83,8 +83,8 @@ def check_plots(task: Task, tables: Tables, session: pd.DataFrame | None) -> lis
     if session is not None:
         name = session["session_id"].iloc[0]
         caption = (
-            f"Session {name}, which is predicted with median success. Left choices are marked "
-            "above and right ones below."
+            f"Session {name}, which is predicted with median success. Choices of the first option "
+            "are marked above, and the others below."
         )
         plots.append(Plot(f"{task.name}-session", caption, fits.plot_session, {"trials": session}))
     if len(measures := tables.get("predicted_measures", ())):

@@ -10,7 +10,7 @@ from behaviour.fitting.units import Unit
 from behaviour.tasks.record import TASK_NAMES
 from flows.errors import USER_ERRORS
 from flows.stages.fits.accounts import describe_task
-from flows.stages.fits.checks import check_fits, check_response_times, grouped_problems
+from flows.stages.fits.checks import by_cause, check_fits, check_response_times, grouped_problems
 from flows.stages.fits.extras import FEWEST_FOR_A_PRIOR, group_priors, own_fit_tables
 from flows.stages.fits.inputs import TaskData, task_data
 from flows.stages.fits.plan import Job, Plan, make_plan
@@ -103,8 +103,10 @@ def _fit(
         if done.error:
             continue
         if method == "em":
-            summaries = zip(units[kind], done.value, strict=True)
-            fitted[job] = [Fitted(unit, model, method, summary) for unit, summary in summaries]
+            pairs = list(zip(units[kind], done.value, strict=True))
+            fitted[job] = [Fitted(u, model, method, s) for u, s in pairs if isinstance(s, dict)]
+            refused = [(f"fit {model} by em to {u.id}", s) for u, s in pairs if isinstance(s, str)]
+            result.problems += by_cause(refused)
         else:
             fitted[job].append(Fitted(units[kind][index], model, method, done.value))
     return fitted

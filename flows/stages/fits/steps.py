@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from behaviour.fitting.choices import Choices
+from behaviour.fitting.choices import Choices, refusal
 from flows.stages.fits.spec import ModelSpec
 
 
@@ -13,10 +13,14 @@ def fit_unit(spec: ModelSpec, method: str, choices: Choices) -> dict[str, Any]:
     return summarise_one(spec.model, method, choices, spec.baseline)
 
 
-def fit_population(spec: ModelSpec, units: Sequence[Choices]) -> list[dict[str, Any]]:
+def fit_population(spec: ModelSpec, units: Sequence[Choices]) -> list[dict[str, Any] | str]:
+    """Each unit's summary, or why it could not take part."""
     from behaviour.fitting.methods import summarise_em
 
-    return summarise_em(spec.model, units, spec.baseline)
+    reasons = [refusal(spec.model, choices) for choices in units]
+    usable = [choices for choices, reason in zip(units, reasons, strict=True) if not reason]
+    summaries = iter(summarise_em(spec.model, usable, spec.baseline) if usable else ())
+    return [reason or next(summaries) for reason in reasons]
 
 
 def profile_session(spec: ModelSpec, choices: Choices) -> dict[str, list]:

@@ -77,6 +77,9 @@ def missing_sessions(sessions: pd.DataFrame, animals: pd.DataFrame) -> pd.DataFr
         gaps = ((share > 0.5) & (present == 0)).stack()
         rows += [(animal, task, timepoint, slot) for animal, slot in gaps.index[gaps]]
         absent = animals["animal"][~animals["animal"].isin(present.index)]
+        on_task = done["animal"][done["task"] == task]
+        if on_task.nunique() <= len(animals) / 2:  # the animals on other tasks may not be due on it
+            absent = absent[absent.isin(on_task) | ~absent.isin(done["animal"])]
         rows += [(animal, task, timepoint, "any session") for animal in absent]
     return pd.DataFrame(sorted(rows), columns=[*SERIES, "expected"])
 

@@ -103,7 +103,7 @@ def _model_parts(
     if len(found):
         parts.append(listing(_tests(found), "Effects that pass the false discovery rate of 5%"))
     if job.asked.table == "parameters" and found["term"].duplicated().any():
-        parts.append(Text(text=_TRADE_OFF))
+        parts.append(Text(text=_TRADE_OFF, warning=True))
     shown = plots.strongest(anova[anova["outcome"].isin(fitted["outcome"])], n_panels)
     rows = frames["rows"][frames["rows"][".outcome"].isin(shown)]
     if len(cells := frames["cells"]):

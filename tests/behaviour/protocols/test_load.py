@@ -6,6 +6,7 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.protocols import schema
 from behaviour.protocols.load import load_protocol, parse_protocol, shipped_names
+from behaviour.protocols.task_keys import own_keys
 from behaviour.tasks.record import TASK_NAMES, get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 
@@ -26,7 +27,7 @@ def test_every_key_is_in_the_manual():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", MANUAL.read_text("utf-8")))))
     sorted_by_kind = {"own", *schema.OwnKeys.model_fields}
     assert {key for section in sections for key in section.model_fields} - sorted_by_kind <= words
-    assert {key for name in TASK_NAMES for key in schema.own_keys(get_task(name))} <= words
+    assert {key for name in TASK_NAMES for key in own_keys(get_task(name))} <= words
 
 
 def test_the_manuals_whole_protocols_load():

@@ -78,6 +78,20 @@ def test_a_damaged_human_session_fails_alone(read, old, new, message):
     assert message in sessions["reason"][0]
 
 
+@given(
+    st.integers(0, len(HUMAN)), st.integers(0, 120), st.sampled_from(["", "\n", " 9", "Subject:"])
+)
+def test_any_damage_to_a_human_file_is_read_or_named(tmp_path_factory, place, length, scrap):
+    path = tmp_path_factory.mktemp("damage") / "file.txt"
+    path.write_text(HUMAN[:place] + scrap + HUMAN[place + length :])
+    try:
+        sessions, trials, _ = read_file(path)
+    except InputError as error:
+        assert str(error).startswith("file.txt")
+    else:
+        assert set(trials["record"]) == set(sessions.query("status == 'ok'")["record"])
+
+
 def test_the_real_human_files_give_their_known_counts(shared):
     sessions, trials, _ = read_files(sorted((shared / "data/behaviour/prt-human").glob("*.txt")))
     made = trials.dropna(subset="choice").merge(sessions[["session_id", "animal"]])
@@ -124,6 +138,7 @@ def test_a_protocol_must_suit_its_task(old, new, message):
         ("rich,stimulus,choice,reward", ["a,rich,b,0", "a,lean,a,0"], "reward", ["lean", "rich"]),
         ("forced,choice,reward", ["1,lean,0", "0,rich,1"], "choice-value", ["lean", "rich"]),
         ("stimulus,offered,choice,reward", ["f,,,1", "f,0.4,offer,"], "pavlovian", [None, "offer"]),
+        ("task,choice,reward", ["learn,L,1", "reversal,R,0"], "reversal", ["left", "right"]),
         ("stimulus,forced,choice,reward", ["x,0,1,1", "y,1,2,0"], "reversal", ["left", "right"]),
     ],
 )
@@ -148,6 +163,24 @@ def test_one_table_can_hold_several_tasks_with_ids_of_their_own(tmp_path):
     sessions, trials, _ = read_files([tmp_path / "all.csv"])
     assert sessions["session_id"].tolist() == ["R1_session-1", "R1_reward_session-1"]
     assert (sessions["session"].tolist(), column(trials, "choice")) == ([1, 1], ["left", "rich"])
+
+
+def test_a_protocol_never_takes_another_tasks_table(tmp_path):
+    common = '[session]\nanimal = "animal"\n[trials]\nreward = "reward"\ntrial = "trial"\n'
+    sided = parse_protocol(common + 'choice = "choice"', "sided.toml")
+    coded = 'choice = { column = "choice", rich = 1, lean = 2 }\nforced = "%s"'
+    value = parse_protocol('task = "choice-value"\n' + common + coded % "forced")
+    scored = parse_protocol(common + 'choice = "choice"\ncorrect = "forced"', "scored.toml")
+
+    def read_with(protocols, text="animal,trial,forced,choice,reward\nR1,1,0,1,1\n"):
+        (tmp_path / "file.csv").write_text(text)
+        return read_file(tmp_path / "file.csv", protocols).sessions.iloc[0]
+
+    assert read_with([sided, value])["task"] == "choice-value"
+    assert "of different tasks" in read_with([scored, value])["reason"]
+    plain = "animal,trial,stimulus,choice,reward\nR1,1,rich,rich,1\n"
+    assert read_with([scored], plain)["task"] == "reward"
+    assert read_with([value], plain.replace("rich,1", "left,1"))["task"] == "reversal"
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.booleans()), min_size=2, max_size=12))
