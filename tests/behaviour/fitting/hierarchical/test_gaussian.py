@@ -23,9 +23,11 @@ from behaviour.models.catalogue import get_model
 NOISE = 0.4
 
 
-def layout(n_litters=6):
-    """Two rats a litter, each at two time points. The treatment is given by litter."""
-    rows = pd.MultiIndex.from_product([range(2 * n_litters), ["pre", "post"]]).to_frame(index=False)
+def layout(n_litters, timepoints=("pre", "post")):
+    """Two rats a litter, each at every time point. The treatment is given by litter."""
+    rows = pd.MultiIndex.from_product([range(2 * n_litters), list(timepoints)]).to_frame(
+        index=False
+    )
     return pd.DataFrame(
         {
             "animal": rows[0].astype(str),
@@ -97,17 +99,17 @@ def test_the_density_is_the_stated_prior_times_the_jacobian():
 
 @pytest.fixture(scope="module")
 def solved():
-    """One parameter, seen with known noise in 12 rats at 2 time points; and the exact answers."""
-    random, rows = np.random.default_rng(2), layout().drop(columns="litter")
+    """One parameter, seen with known noise in 12 rats at 4 time points; and the exact answers."""
+    random, rows = np.random.default_rng(2), layout(6, "1234").drop(columns="litter")
     rat, sign = rows["animal"].astype(int).to_numpy(), np.where(rows["group"] == "control", 1, -1)
-    y = 0.3 * sign + 0.6 * random.normal(size=12)[rat] + 0.5 * random.normal(size=24)
+    y = 0.3 * sign + 0.6 * random.normal(size=12)[rat] + 0.5 * random.normal(size=48)
 
     def likelihood(x):
         offset = (y[:, None] - x) / NOISE
         return -(offset[:, 0] ** 2) / 2 - np.log(NOISE * np.sqrt(2 * np.pi)), offset / NOISE
 
     hierarchy = build_hierarchy(get_model("no-learning(side_bias=0)"), rows, "group")
-    empty = Guess(np.zeros((24, 1, 1)), np.zeros((24, 1)), np.ones((2, 1)), np.ones((2, 1)))
+    empty = Guess(np.zeros((48, 1, 1)), np.zeros((48, 1)), np.ones((2, 1)), np.ones((2, 1)))
     posterior = sample(Target(hierarchy, lambda: likelihood), empty, Sampling(tune=150, draws=600))
 
     between, within = (each.ravel() for each in np.meshgrid(*[np.arange(0.025, 2.5, 0.05)] * 2))
@@ -115,23 +117,27 @@ def solved():
     covariance = (
         (4 + np.outer(sign, sign))
         + between[:, None, None] ** 2 * (rat[:, None] == rat)
-        + (within[:, None, None] ** 2 + NOISE**2) * np.eye(24)
+        + (within[:, None, None] ** 2 + NOISE**2) * np.eye(48)
     )
 
-    def joint(kept):
-        part = covariance[:, kept][:, :, kept]
-        squares = np.linalg.solve(part, y[kept]) @ y[kept]
-        return prior - (squares + np.linalg.slogdet(2 * np.pi * part)[1]) / 2
+    precision = np.linalg.inv(covariance)
+    pull = precision @ y
+    joint = prior - (pull @ y + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+    share = np.exp(joint - logsumexp(joint))
 
-    whole = joint(rat >= 0)
-    share = np.exp(whole - logsumexp(whole))
+    def without(fold):
+        """The marginal likelihood of the rest, by dividing out the fold's conditional density."""
+        own = precision[:, fold][:, :, fold]
+        squares = (pull[:, fold] * np.linalg.solve(own, pull[:, fold, None])[..., 0]).sum(axis=1)
+        return logsumexp(joint + (squares - np.linalg.slogdet(own / (2 * np.pi))[1]) / 2)
+
     return SimpleNamespace(
         posterior=posterior,
-        evidence=logsumexp(whole),
-        without=lambda left_out: logsumexp(joint(~left_out)),
+        evidence=logsumexp(joint),
+        without=without,
         rat=rat,
         spreads=[share @ between, share @ within],
-        effect=share @ np.linalg.solve(covariance, y) @ sign,
+        effect=share @ pull @ sign,
     )
 
 
@@ -150,7 +156,7 @@ def test_bridge_sampling_gets_a_known_marginal_likelihood(solved):
 
 
 def test_leaving_out_an_animal_or_a_unit_equals_refitting_without_it(solved):
-    for by, fold_of in ((["animal"], solved.rat), (["animal", "timepoint"], np.arange(24))):
+    for by, fold_of in ((["animal"], solved.rat), (["animal", "timepoint"], np.arange(48))):
         found = leave_one_out(solved.posterior, by)
         exact = [solved.evidence - solved.without(fold_of == each) for each in np.unique(fold_of)]
         trusted = found["pareto_k"].to_numpy() <= MAX_PARETO_K
