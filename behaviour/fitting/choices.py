@@ -53,7 +53,10 @@ def from_arrays(
 def watched_rows(trials: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
     if layout.watched is None:
         return np.zeros(len(trials), dtype=bool)
-    return pd.Series(layout.watched(trials)).to_numpy(dtype=bool, na_value=False)
+    try:
+        return pd.Series(layout.watched(trials)).to_numpy(dtype=bool, na_value=False)
+    except KeyError as error:
+        raise InputError(f"This task's models need the column {error.args[0]}.") from None
 
 
 def used_rows(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:
@@ -69,8 +72,6 @@ def lacks_reward(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np
 
 def from_trials(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> Choices:
     """The choices in a trials table, whose sessions are told apart by `session_id` or `session`."""
-    if isinstance(layout, tuple):
-        layout = Layout(layout)
     used = used_rows(trials, layout)
     choice = np.maximum(_codes(trials["choice"], layout.choices)[used], LEFT)
     if lacks_reward(trials, layout).any():
@@ -121,8 +122,6 @@ def _name_codes(column: pd.Series) -> NDArray[np.intp]:
 
 def by_session(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> dict[str, Choices]:
     """The choices of each `session_id` that has any. `np.concatenate` pools sessions."""
-    if isinstance(layout, tuple):
-        layout = Layout(layout)
     choices = from_trials(trials, layout)
     starts = np.flatnonzero(choices["starts_session"])
     names = trials["session_id"][used_rows(trials, layout)].iloc[starts]
@@ -150,6 +149,17 @@ def model_for(model: Model, choices: Choices) -> Model:
     if model.within_session is model or count_sessions(choices) > 1:
         return model
     return model.within_session
+
+
+def refusal(model: Model, choices: Choices) -> str | None:
+    """Why the model cannot be fitted to these choices, if so: a joint fit can leave them out."""
+    from behaviour.fitting.kernels.learner import bind
+
+    try:
+        bind(model_for(model, choices), choices)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _check_times(model: Model, times: NDArray[np.float64]) -> None:

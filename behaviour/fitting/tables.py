@@ -44,7 +44,6 @@ def fit_tables(
             "unit": each.unit.kind,
             "unit_id": each.unit.id,
             "n_sessions": len(each.unit.session_ids),
-            "explains": "choices",
             **dict.fromkeys(_NUMBERS),
             **each.summary,
         }

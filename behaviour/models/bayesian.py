@@ -14,6 +14,7 @@ from behaviour.models.trial import LEFT, RIGHT
 
 POINTS = 50
 Q = (np.arange(POINTS) + 0.5) / POINTS
+NOT_Q = 1 - Q
 LOG_Q, LOG_NOT_Q = np.log(Q), np.log1p(-Q)
 
 # Where things lie in the state. RECENT holds the latest evidence as binary digits.
@@ -24,7 +25,7 @@ N_RECENT = RECENT + 1
 
 _COUNTS = np.arange(int(MEMORY.grid[-1]) + 1)
 # LIKELIHOOD[ones, zeros] = q^ones · (1 − q)^zeros
-LIKELIHOOD = Q ** _COUNTS[:, None, None] * (1 - Q) ** _COUNTS[None, :, None]
+LIKELIHOOD = Q ** _COUNTS[:, None, None] * NOT_Q ** _COUNTS[None, :, None]
 ONES = np.array([digits.bit_count() for digits in range(2 ** _COUNTS[-1])])
 
 
@@ -50,19 +51,24 @@ def learn(p: Record, state: State, trial: Record) -> None:
     n = min(int(state[N_RECENT]) + 1, int(p.memory))
     recent = (2 * int(state[RECENT]) + evidence) & ((1 << n) - 1)
     state[RECENT], state[N_RECENT] = recent, n
-    likelihood = LIKELIHOOD[ONES[recent], n - ONES[recent]]
+    ones, zeros = ONES[recent], n - ONES[recent]
 
-    belief, prior = state[BELIEF:PRIOR], state[PRIOR:RECENT]
-    total = 0.0
-    for i in range(len(belief)):
-        total += belief[i] * likelihood[i]
+    # The chance of one outcome is the value of the side that it favours, which saves a pass.
+    total = state[LEFT] if evidence else state[RIGHT]
+    if n > 1:
+        total = 0.0
+        for i in range(POINTS):
+            total += state[BELIEF + i] * LIKELIHOOD[ones, zeros, i]
     hazard = p.hazard
     kept = (1 - hazard) / total
-    mean = 0.0
-    for i in range(len(belief)):
-        belief[i] = kept * belief[i] * likelihood[i] + hazard * prior[i]
-        mean += Q[i] * belief[i]
-    state[LEFT], state[RIGHT] = mean, 1 - mean
+    # Each has its own sum: taking right as 1 − left would let rounding errors grow through `total`.
+    left = right = 0.0
+    for i in range(POINTS):
+        belief = kept * state[BELIEF + i] * LIKELIHOOD[ones, zeros, i] + hazard * state[PRIOR + i]
+        state[BELIEF + i] = belief
+        left += Q[i] * belief
+        right += NOT_Q[i] * belief
+    state[LEFT], state[RIGHT] = left, right
 
 
 BAYESIAN = Rule(

@@ -23,7 +23,7 @@ from behaviour.models.parameters import (
     WHOLE,
     Parameter,
 )
-from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, TWO_SIDES, Layout  # noqa: F401
+from behaviour.models.trial import LEFT, RIGHT, TWO_SIDES, Layout
 
 # A rule's functions are compiled, so they take records whose fields are known only then.
 Record = Any

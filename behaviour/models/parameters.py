@@ -182,6 +182,3 @@ CONTAMINANT = Parameter(
     "contaminant", "logit", (-3.5, 1.5), (0.03,), "Share of responses that are not decisions"
 )
 DIFFUSION = (BOUNDARY, START_POINT, NON_DECISION_TIME, CONTAMINANT)
-
-PARAMETERS = {each.name: each for each in list(globals().values()) if isinstance(each, Parameter)}
-del PARAMETERS[WHOLE.name]

@@ -37,12 +37,15 @@ def plot_estimates(parameters: pd.DataFrame) -> "Figure":
 
 
 def plot_session(trials: pd.DataFrame) -> "Figure":
-    """A session's choices against the model's: its trials joined with their `trial_values`."""
+    """A session's choices against the model's: its trials joined with their `trial_values`.
+
+    Where two stimuli change sides, it shows the stimuli.
+    """
     figure, (above, below) = panels(2, columns=1, size=(8.5, 2.0))
-    made = trials[trials["choice"].notna()]
+    made, (first, second) = _by_stimulus(trials[trials["choice"].notna()])
     number, left = made["trial"].to_numpy(float), (made["choice"] == "left").to_numpy(bool)
     if "correct_side" in made and (better := (made["correct_side"] == "left")).any():
-        shade = {"step": "mid", "color": "0.92", "linewidth": 0, "label": "Left is better"}
+        shade = {"step": "mid", "color": "0.92", "linewidth": 0, "label": f"{first} is better"}
         above.fill_between(number, -0.15, 1.15, where=better.to_numpy(bool), **shade)  # type: ignore[arg-type]
     above.plot(number, made["p_left"], color=BLUE, linewidth=1.2, label="Model")
     rewarded = made["reward"].to_numpy(float) > 0
@@ -51,14 +54,30 @@ def plot_session(trials: pd.DataFrame) -> "Figure":
         above.plot(
             number[rows], side, "o", ms=3, mec="black", mew=0.5, mfc=face, label=f"{label} choice"
         )
-    above.set(ylabel="P(left)", ylim=(-0.15, 1.15), yticks=(0, 0.5, 1))
+    above.set(ylabel=f"P({first})", ylim=(-0.15, 1.15), yticks=(0, 0.5, 1))
     below.sharex(above)
-    below.plot(number, made["value_left"], color=BLUE, linewidth=1.2, label="Left")
-    below.plot(number, made["value_right"], color=RED, linewidth=1.2, linestyle="--", label="Right")
+    below.plot(number, made["value_left"], color=BLUE, linewidth=1.2, label=first)
+    below.plot(number, made["value_right"], color=RED, linewidth=1.2, linestyle="--", label=second)
     below.set(xlabel="Trial", ylabel="Value")
     for axis in (above, below):
         axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
     return figure
+
+
+def _by_stimulus(made: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The trials as if the first of two stimuli had always been on the left, and the two labels."""
+    names = sorted(made["left_stimulus"].dropna().unique()) if "left_stimulus" in made else []
+    if len(names) != 2:
+        return made, ["Left", "Right"]
+    sides = made.columns.intersection(["choice", "correct_side"])
+    mirrored = made.assign(
+        **{column: made[column].map({"left": "right", "right": "left"}) for column in sides},
+        p_left=1 - made["p_left"],
+        value_left=made["value_right"],
+        value_right=made["value_left"],
+    )
+    mirrored = made.where(made["left_stimulus"] == names[0], mirrored, axis="index")
+    return mirrored, ["Stimulus " + name.replace("$", r"\$") for name in names]
 
 
 def plot_profile(profile: pd.DataFrame) -> "Figure":

@@ -46,14 +46,12 @@ def bind(model: Model, trials: NDArray[np.void]) -> Learner:
     if model.rule.needs:
         trials = _with_needs(model, trials)
     lanes, n_values = max(LANES, model.n_learning + 1), len(model.weights)
-    design = np.empty((lanes, n_values + len(model.terms), len(trials)))
+    design, sign = np.empty((lanes, n_values + len(model.terms), len(trials))), trials["sign"]
     for row, term in enumerate(model.terms, start=n_values):
-        design[:, row] = (
-            trials["sign"] * trials["previous"] if term.name == KAPPA.name else trials["sign"]
-        )
+        design[:, row] = sign * trials["previous"] if term.name == KAPPA.name else sign
     p = np.empty((lanes, len(model.rule.inputs)))
     state = np.empty((lanes, 2, model.rule.size))
-    unscored = len(trials) - int(np.count_nonzero(trials["sign"]))
+    unscored = len(trials) - int(np.count_nonzero(sign))
     passages = compile_passages().address if model.response else 0
     scores = np.empty(5 * len(trials) if passages else 0)
     return Learner(

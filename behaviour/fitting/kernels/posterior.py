@@ -75,12 +75,10 @@ def _slope(value: float, scale: float) -> float:
 
 
 @inner
-def _evaluate(
+def _with_times(
     learner: Learner, design: Floats, natural: Floats, weights: Floats, surprise: Floats
 ) -> float:
-    """The log-likelihood. Fills `surprise` with its derivative in each log-odds or drift."""
-    if not learner.passages:
-        return log_likelihood(design, weights, surprise) + learner.unscored * UNSCORED
+    """A diffusion model's log-likelihood. Fills `surprise` with its derivative in each drift."""
     weigh(design, weights, surprise)
     a, start, delay, share = response(learner, natural)
     return passages(
@@ -142,9 +140,10 @@ def differentiate(learner: Learner, x: Floats, work: Work) -> float:
             factor /= -value * value
         for t in range(n_trials):
             slopes[j, t] = factor * design[0, k, t]
-    total = _evaluate(learner, design[0], natural, weights, work.surprise)
-    if learner.passages:
-        _as_scores(learner, work)
+    if not learner.passages:
+        return log_likelihood(design[0], weights, work.surprise) + learner.unscored * UNSCORED
+    total = _with_times(learner, design[0], natural, weights, work.surprise)
+    _as_scores(learner, work)
     return total
 
 
@@ -266,7 +265,7 @@ def _climb(
         if is_known:
             return -math.inf
         new_f = _backtrack(learner, prior, x, f, promise, work)
-        if new_f < f:
+        if not new_f > f:  # which also ends a climb that started where the likelihood is 0
             break
         for j in range(len(x)):
             x[j], step[j] = trial[j], trial[j] - x[j]
@@ -338,7 +337,10 @@ def log_likelihoods(learner: Learner, points: Floats) -> Floats:
         for lane in range(count):
             for k in range(n_weights):
                 weights[k] = wired(learner.wiring, n_inputs + k, points[first + lane])
-            result[first + lane] = _evaluate(
-                learner, learner.design[lane], points[first + lane], weights, surprise
+            design, point = learner.design[lane], points[first + lane]
+            result[first + lane] = (
+                _with_times(learner, design, point, weights, surprise)
+                if learner.passages
+                else log_likelihood(design, weights, surprise) + learner.unscored * UNSCORED
             )
     return result

@@ -15,9 +15,9 @@ from numba.extending import intrinsic, register_jitable
 from behaviour.errors import InputError
 from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, digest
 from behaviour.models.model import Rule
-from behaviour.models.trial import LEFT, RIGHT, TRIAL
+from behaviour.models.trial import LEFT, RIGHT, STIMULUS_FIELDS, TRIAL
 
-_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 6)
+_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 5)
 
 
 @cache
@@ -26,9 +26,10 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
     _rehearse(rule)
     learn, start, look = _jitable(rule.learn), _jitable(rule.start), _jitable(rule.look)
     inputs = np.dtype([(name, "f8") for name in rule.inputs])
-    carried = rule.size if rule.carried is None else rule.carried
+    size = rule.size
+    carried = size if rule.carried is None else rule.carried
 
-    def run(p_at, state_at, trials_at, design_at, lanes, size, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
+    def run(p_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
         # Each lane is a learner with its own parameters. They go through the trials side by
         # side, so the processor works on one while it waits for another.
         p = carray(p_at, lanes, inputs)
@@ -36,30 +37,33 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
         trials = carray(trials_at, n_trials, TRIAL)
         design = carray(design_at, (lanes, rows, n_trials), np.float64)
         for t in range(max(first, 0), last):
-            if t > 0:
+            trial = trials[t]
+            sign = trial.sign
+            if t > 0 and not trial.starts_session:  # nearly every trial, so it has its own loop
                 for lane in range(lanes):
                     learn(p[lane], state[lane, 0], trials[t - 1])
-            if trials[t].starts_session:
-                for lane in range(lanes):
-                    now, fresh = state[lane, 0], state[lane, 1]
-                    for i in range(size):
-                        fresh[i] = 0.0
-                    start(p[lane], fresh)
-                    for i in range(size):
-                        gained = now[i] - fresh[i] if t > 0 and i < carried else 0.0
-                        now[i] = fresh[i] + p[lane].carry_over * gained
-            sign = trials[t].sign
+                    look(p[lane], state[lane, 0], trial)
+                    _compare(state[lane, 0], n_values, sign, design[lane], t)
+                continue
             for lane in range(lanes):
-                look(p[lane], state[lane, 0], trials[t])
-                for k in range(n_values):
-                    design[lane, k, t] = sign * (state[lane, 0, 2 * k] - state[lane, 0, 2 * k + 1])
+                now, fresh = state[lane, 0], state[lane, 1]
+                if t > 0:
+                    learn(p[lane], now, trials[t - 1])
+                for i in range(size):
+                    fresh[i] = 0.0
+                start(p[lane], fresh)
+                for i in range(size):
+                    gained = now[i] - fresh[i] if t > 0 and i < carried else 0.0
+                    now[i] = fresh[i] + p[lane].carry_over * gained
+                look(p[lane], now, trial)
+                _compare(now, n_values, sign, design[lane], t)
 
     files = [Path(inspect.getfile(function)) for function in (learn, start, look)]
     on_disk = all(file.is_file() for file in files)  # a rule typed at a prompt is not cached
     if on_disk:
         # A cache file for each rule, or two processes that compile at once could swap their code.
         names = [function.__qualname__ for function in (learn, start, look)]
-        identity = repr((names, inputs, carried, n_values))
+        identity = repr((names, inputs, size, carried, n_values))
         contents = [identity.encode(), *(file.read_bytes() for file in files)]
         run.__qualname__ += f"_{SOURCES}_{digest(contents)}"
     try:
@@ -68,12 +72,20 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
         raise InputError(f"The rule {learn.__name__} cannot be compiled: {error}") from None
 
 
+@register_jitable(forceinline=True, **OPTIONS)
+def _compare(state: Any, n_values: int, sign: float, design: Any, t: int) -> None:
+    for k in range(n_values):
+        design[k, t] = sign * (state[2 * k] - state[2 * k + 1])
+
+
 def _rehearse(rule: Rule) -> None:
     """Try a rule as plain Python, where a slip raises. Compiled, it could overwrite memory."""
     p = np.ones(1, [(name, "f8") for name in rule.inputs]).view(np.recarray)[0]
     trials = np.zeros(4, TRIAL).view(np.recarray)
     trials.choice, trials.reward = [LEFT, LEFT, RIGHT, RIGHT], [0, 1, 0, 1]
-    trials.stimulus[::2] = trials.other_stimulus[1::2] = rule.stimuli - 1
+    for first, name in enumerate(STIMULUS_FIELDS):
+        # Only the stimuli that a rule needs are numbered from 0.
+        trials[name][first::2] = rule.stimuli - 1 if name in rule.needs else 2**30
     state = np.zeros(rule.size)
     try:
         with np.errstate(all="ignore"):
@@ -84,7 +96,8 @@ def _rehearse(rule: Rule) -> None:
     except Exception as error:
         raise InputError(
             f"The rule {rule.learn.__name__} fails with {type(error).__name__}: {error}. "
-            "Check that `reads` names its parameters and that `size` covers its state."
+            "Check that `reads` names its parameters, that `needs` names the stimuli that it "
+            "reads, and that `size` covers its state."
         ) from None
 
 
@@ -107,9 +120,7 @@ def _advance(_, address, p, state, trials, design, lanes, first, last):  # type:
             for kind, value in zip(signature.args[1:5], arguments[1:5], strict=True)
         ]
         pointer = context.get_value_type(types.voidptr)
-        shape = [
-            builder.extract_value(arrays[i].shape, axis) for i, axis in ((1, 2), (3, 1), (3, 2))
-        ]
+        shape = [builder.extract_value(arrays[3].shape, axis) for axis in (1, 2)]
         values = [builder.bitcast(array.data, pointer) for array in arrays]
         values += [arguments[5], *shape, *arguments[6:]]
         function = ir.FunctionType(ir.VoidType(), [value.type for value in values])

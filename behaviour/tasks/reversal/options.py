@@ -25,4 +25,5 @@ def shown(trials: pd.DataFrame) -> tuple[NDArray[np.int64], tuple[str, ...]]:
 def option_at(trials: pd.DataFrame, column: str) -> NDArray[np.int64]:
     """The code of the option on the side that `column` names. Meaningless where it names none."""
     right = (trials[column] == SIDES[RIGHT]).to_numpy(dtype=bool, na_value=False)
-    return np.where(right, *shown(trials)[0].T[::-1])
+    codes, _ = shown(trials)
+    return np.where(right, codes[:, RIGHT], codes[:, LEFT])

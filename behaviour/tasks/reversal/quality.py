@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from behaviour.tasks.flags import raised_flags
 from behaviour.tasks.reversal.measures import session_measures
 
 Flag = Literal[
@@ -90,14 +91,7 @@ def flags(trials: pd.DataFrame, limits: QualityLimits | None = None) -> pd.DataF
             "the median response took {response_time:.0f} s: check the protocol's unit",
         ),
     }
-    rows = [
-        (session_id, flag, reason.format(**values))
-        for flag, (raised, reason) in checks.items()
-        for session_id, values in table[raised].to_dict("index").items()
-    ]
-    result = pd.DataFrame(rows, columns=["session_id", "flag", "reason"], dtype="str")
-    order = np.argsort(table.index.get_indexer(result["session_id"]), kind="stable")
-    return result.iloc[order].reset_index(drop=True)
+    return raised_flags(table, checks)
 
 
 def _pay(trials: pd.DataFrame) -> pd.DataFrame:

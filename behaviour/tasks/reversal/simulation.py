@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from behaviour.errors import InputError
 from behaviour.models.catalogue import get_model
 from behaviour.models.model import Model
-from behaviour.models.trial import LEFT, RIGHT, SIDES, blank_trials
+from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, blank_trials
 from behaviour.tasks.reversal.options import shown
 from behaviour.tasks.reversal.rule import ReversalRule
 
@@ -159,8 +159,9 @@ def simulate_like(
     runs = [_play(model, parameters, plan, random) for _ in range(repeats)]
     for repeat, (_, played) in enumerate(runs):
         played[:, 0] += repeat * len(plan.lengths)
-    choices, played = (np.concatenate(parts) for parts in zip(*runs, strict=True))
-    return _table(choices, played, plan)
+    # As bytes, since NumPy would compare the records' types field by field for each run.
+    choices = np.concatenate([each.view(np.uint8) for each, _ in runs]).view(TRIAL)
+    return _table(choices, np.concatenate([played for _, played in runs]), plan)
 
 
 def _observed_pay(session: NDArray, wrong: NDArray, reward: NDArray) -> NDArray[np.float64]:

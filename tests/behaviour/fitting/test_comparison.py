@@ -16,6 +16,7 @@ def fits_table(rows):
         task="reversal", method="grid", unit="session", animal=table["unit_id"], n_trials=100,
         n_parameters=k, bic=k * np.log(100) + deviance, aic=2 * k + deviance, pseudo_r2=0.1,
         held_out_log_likelihood=np.nan,
+        explains=table["model"].map(lambda name: get_model(name).explains),
     )  # fmt: skip
 
 
@@ -67,3 +68,11 @@ def test_certain_evidence_gives_the_beta_binomial_answer():
 def test_one_extreme_animal_does_not_decide():
     selection = select_models(np.array([[0, -5.0]] * 15 + [[-5000.0, 0]]))
     assert selection.protected_exceedance[0] > 0.99
+
+
+def test_models_of_choices_never_meet_models_of_choices_and_times():
+    fits = fits_table([("a", "ql3", -50), ("a", "ql2", -60), ("a", "ddm", -9), ("a", "rlddm", -99)])
+    table = compare_models(fits)
+    assert table.loc[table["rank"] == 1, "model"].tolist() == ["ql3", "ddm"]
+    pairs = compare_pairs(fits, {name: get_model(name) for name in fits["model"]})
+    assert pairs[["model_a", "model_b"]].to_numpy().tolist() == [["ql2", "ql3"], ["ddm", "rlddm"]]

@@ -1,11 +1,14 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import by_session, from_trials
+from behaviour.fitting.map import log_likelihood
 from behaviour.fitting.methods import fit_one
 from behaviour.fitting.units import make_units, split_fittable
 from behaviour.models.catalogue import get_model
+from behaviour.models.trial import Layout
 
 TRIALS = pd.DataFrame(
     {
@@ -68,3 +71,21 @@ def test_sessions_without_rewards_are_set_aside():
 def test_bad_input_is_named(work, message):
     with pytest.raises(InputError, match=message):
         work()
+
+
+def forced(trials):
+    return trials["forced"] == 1
+
+
+def test_a_watched_trial_teaches_but_is_not_scored():
+    trials = pd.DataFrame({"choice": ["left", "right", "right"], "reward": 1, "forced": [0, 1, 0]})
+    choices, model = from_trials(trials, Layout(watched=forced)), get_model("ql3")
+    # Both sides are worth 0.5 by the last trial, and the last choice made was left.
+    expected = np.log(0.5) + np.log(1 / (1 + np.e))
+    values = {"alpha": 0.5, "beta": 1, "kappa": 1}
+    assert log_likelihood(model, choices, values) == pytest.approx(expected)
+    fit = fit_one(model, "grid", choices)
+    assert fit.n_trials == 2
+    assert fit.log_likelihood == pytest.approx(log_likelihood(model, choices, fit.estimates))
+    with pytest.raises(InputError, match="need the column forced"):
+        from_trials(trials.drop(columns="forced"), Layout(watched=forced))
