@@ -110,9 +110,10 @@ def mcmc(draws):
         columns = {"animal": str(i), "timepoint": None, "session": None, "group": group}
         units.append(Unit(str(i), "animal", (), columns, choices[i]))
     analysis = prepare(get_model("compression-scaled"), units, Structure("group"))
-    posterior = analysis.sample(Sampling(chains=2, draws=max(draws // 2, 100), retries=0))
+    posterior = analysis.sample(Sampling(draws=max(draws, 100), retries=0))
     print(posterior.diagnostics.row())
-    return posterior_tables(analysis, posterior)["posterior_contrasts"]
+    contrasts = posterior_tables(analysis, posterior)["posterior_contrasts"]
+    return contrasts[["parameter", "contrast", "estimate", "conf.low", "conf.high"]]
 
 
 def main():
@@ -120,7 +121,7 @@ def main():
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["effects", "treatment", "score", "mcmc"])
     arguments = parser.parse_args()
-    for run, size in ((effects, 1000), (treatment, 20), (score, 20), (mcmc, 1000)):
+    for run, size in ((effects, 1000), (treatment, 20), (score, 20), (mcmc, 500)):
         if arguments.only in (None, run.__name__):
             size = size // 20 if arguments.quick else size
             print(f"\n{run.__name__}, {size} of each\n{run(size).round(3).to_string()}", flush=True)
