@@ -111,6 +111,11 @@ def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
         "data do not identify all stay in the statistics, because leaving them out would select "
         "animals by their results."
     )
+    if method == "em":
+        text += (
+            " BIC asks much of one animal's choices; iBIC, in the comparison below, says whether "
+            "the animals as a whole learn."
+        )
     estimates = rows_of(tables["parameters"], plan.main)
     if len(moot := estimates.loc[estimates["role"].isna(), "parameter"]):
         text += (

@@ -26,6 +26,11 @@ from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysi
 DESIGN = "{design}"
 THESIS_SUFFIX = "-thesis-method"
 _ID_COLUMNS = ("session_id", "fit_id", "scan", "session")
+_SHRUNK = (
+    "Empirical Bayes draws every estimate toward one shared mean. Groups can still be tested, but "
+    "their differences come out too small, and the limits of their means too narrow. For sizes, "
+    "use a [[hierarchical]] fit."
+)
 # What to say of the rows where a column has this value.
 _FLAGS = {
     ("at_bound", True): "sit on a bound",
@@ -121,6 +126,8 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         raise InputError(f"A predictor cannot be named {clash[0]!r}. Rename that column.")
     used = rows.dropna(subset=["value", *formula.columns])
     cautions += confounding_notes(used, formula)
+    if asked.table == "parameters" and (used["method"] == "em").any():
+        cautions.append(_SHRUNK)
     notes = [asked.note] if asked.note else []
     notes += _source_notes(used, asked) + _flag_notes(used)
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
