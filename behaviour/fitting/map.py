@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from behaviour.fitting.choices import Choices, count_choices, model_for
+from behaviour.fitting.kernels.derivatives import LIMIT
 from behaviour.fitting.kernels.learner import Floats, bind
 from behaviour.fitting.kernels.posterior import (
     EXPECTED,
-    LIMIT,
     NO_COVARIANCE,
     OBSERVED,
     Prior,

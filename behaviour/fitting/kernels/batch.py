@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from behaviour.fitting.kernels.derivatives import Work, differentiate
 from behaviour.fitting.kernels.jit import kernel
 from behaviour.fitting.kernels.learner import Floats, Integers, Learner, bind
 from behaviour.fitting.kernels.logistic import score
-from behaviour.fitting.kernels.posterior import Work, differentiate
 from behaviour.models.model import Model
 
 
