@@ -1,7 +1,7 @@
-"""Hierarchical fits of public data, with the default settings.
+"""Hierarchical fits of public data.
 
     RODENT_PHENO_SHARED=<folder of public data> python -m benchmarks.hierarchical_real hddm
-    ... izquierdo --model ql4 [--pool-all]
+    ... izquierdo --model ql4 [--pool-all] [--draws N]
 
 `hddm` sets our group means beside those of HDDM's tutorials. `izquierdo` prints the sampler's
 checks on 24 rats, with parameters for each phase or, with --pool-all, for each rat.
@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from behaviour.fitting.choices import by_session, from_arrays
 from behaviour.fitting.hierarchical.analysis import prepare
-from behaviour.fitting.hierarchical.request import Structure
+from behaviour.fitting.hierarchical.request import Sampling, Structure
 from behaviour.fitting.hierarchical.summaries import posterior_tables
 from behaviour.fitting.map import to_natural
 from behaviour.fitting.units import make_units
@@ -38,8 +38,8 @@ TUTORIALS = {
 }
 
 
-def report(analysis):
-    posterior = analysis.sample(progress=lambda news: print(" ", news, flush=True))
+def report(analysis, sampling=None):
+    posterior = analysis.sample(sampling, progress=lambda news: print(" ", news, flush=True))
     tables = posterior_tables(analysis, posterior)
     print(tables["posterior_fits"].T.to_string(header=False))
     print(f"{posterior.chains.n_gradients:,} gradient evaluations")
@@ -70,14 +70,14 @@ def hddm(folder):
         print(means.round(3), people.head(2).round(3), sep="\n", end="\n\n", flush=True)
 
 
-def izquierdo(folder, name, pool_all):
+def izquierdo(folder, name, pool_all, draws):
     model = get_model(name)
     found = read_files([folder / REAL["izquierdo"]], [load_protocol("izquierdo")])
     choices, conditions = by_session(found.trials, model.layout), [] if pool_all else None
     units = make_units(
         found.sessions, choices, "timepoint", factors=found.factors, conditions=conditions
     )
-    _, tables = report(prepare(model, units, Structure("sex")))
+    _, tables = report(prepare(model, units, Structure("sex")), Sampling(draws=draws))
     numbers = ["estimate", "conf.low", "conf.high", "r_hat", "ess_bulk"]
     for table, label in (("means", "level"), ("contrasts", "contrast"), ("spreads", "level")):
         print(tables[f"posterior_{table}"][["parameter", label, *numbers]].round(3).to_string())
@@ -88,6 +88,9 @@ if __name__ == "__main__":
     parser.add_argument("data", choices=["hddm", "izquierdo"])
     parser.add_argument("--model", default="ql4")
     parser.add_argument("--pool-all", action="store_true")
+    parser.add_argument("--draws", type=int, default=Sampling.draws)
     asked, root = parser.parse_args(), Path(os.environ["RODENT_PHENO_SHARED"]) / "data/behaviour"
     with threadpool_limits(1):
-        hddm(root) if asked.data == "hddm" else izquierdo(root, asked.model, asked.pool_all)
+        hddm(root) if asked.data == "hddm" else izquierdo(
+            root, asked.model, asked.pool_all, asked.draws
+        )

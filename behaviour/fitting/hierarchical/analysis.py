@@ -1,10 +1,12 @@
 """One model on many animals: the entry point of hierarchical fitting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import refusal
@@ -13,9 +15,13 @@ from behaviour.fitting.hierarchical.posterior import Posterior, Target, load_pos
 from behaviour.fitting.hierarchical.request import LeftOut, Sampling, Structure
 from behaviour.fitting.hierarchical.sampling import Progress, first_guess, sample, target_of
 from behaviour.fitting.hierarchical.structure import Hierarchy, build_hierarchy
+from behaviour.fitting.map import to_natural
 from behaviour.fitting.units import Unit
 from behaviour.models.model import Model
 from behaviour.readers.values import listing
+
+# The likelihood of times falls off a cliff past the non-decision time, so steps must be shorter.
+_TIMED_ACCEPTANCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,15 @@ class Analysis:
         progress: Progress | None = None,
     ) -> Posterior:
         """Look at `diagnostics.failures` before you use the result."""
+        sampling = sampling or Sampling()
+        if self.model.response:
+            sampling = replace(sampling, acceptance=max(sampling.acceptance, _TIMED_ACCEPTANCE))
         guess = first_guess(self.model, [unit.choices for unit in self.units], self.hierarchy)
         return sample(self.target, guess, sampling, threads=threads, progress=progress)
+
+    def natural(self, x: ArrayLike) -> NDArray[np.float64]:
+        """Values on the parameters' scales, along the last axis, in natural units."""
+        return to_natural(self.model, np.asarray(x, dtype=float))
 
     def load(self, file: Path) -> Posterior:
         """What `Posterior.save` wrote for this same analysis."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from behaviour.fitting.hierarchical.analysis import Analysis
 from behaviour.fitting.hierarchical.posterior import Posterior
-from behaviour.fitting.map import to_natural
 
 
 def save_draws(analysis: Analysis, posterior: Posterior, file: Path) -> None:
@@ -21,7 +20,7 @@ def save_draws(analysis: Analysis, posterior: Posterior, file: Path) -> None:
     variables = {
         "coefficient": ((*lead, "term", "parameter"), coefficients),
         "spread": ((*lead, "level", "parameter"), draws.spreads),
-        "value": ((*lead, "unit", "parameter"), to_natural(analysis.model, draws.x)),
+        "value": ((*lead, "unit", "parameter"), analysis.natural(draws.x)),
     }
     labels = {
         "parameter": list(analysis.model.names),

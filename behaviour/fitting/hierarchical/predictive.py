@@ -12,7 +12,6 @@ from behaviour.fitting.hierarchical.analysis import Analysis
 from behaviour.fitting.hierarchical.libraries import INTERVAL
 from behaviour.fitting.hierarchical.posterior import Posterior
 from behaviour.fitting.hierarchical.summaries import OVERALL, marked
-from behaviour.fitting.map import to_natural
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import Factor
 from behaviour.tasks.record import get_task
@@ -29,7 +28,7 @@ def predictive_check(
     measure is averaged over an animal's sessions, and then over the cell's animals.
     """
     random = np.random.default_rng(seed)
-    values = to_natural(analysis.model, posterior.thinned(REPLICATES).x)
+    values = analysis.natural(posterior.thinned(REPLICATES).x)
     found = [_replay(analysis, case.with_rules(), values, random) for case in cases]
     if not (measured := [each for each in found if each is not None]):
         return pd.DataFrame()

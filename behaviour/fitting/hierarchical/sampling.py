@@ -84,16 +84,18 @@ def sample(
     posterior = _run(target, guess, _PILOTS[0], random)
     for pilot in _PILOTS[1:]:
         posterior = _run(target, _learn(posterior), pilot, random, posterior)
-    report(f"{sampling.chains} chains of {sampling.draws:,} draws")
     for retries_left in range(sampling.retries, -1, -1):
-        posterior = _run(target, _learn(posterior), sampling, random, posterior, threads, report)
-        if not retries_left or not (failures := posterior.diagnostics.failures):
-            break
-        report(f"sampling again, as {'; '.join(failures)}")
-        if posterior.diagnostics.divergences:
+        report(f"{sampling.chains} chains of {sampling.draws:,} draws")
+        guess, may_stop = _learn(posterior), retries_left > 0
+        posterior = _run(target, guess, sampling, random, posterior, threads, report, may_stop)
+        if retries_left and posterior.chains.diverging.any():
+            report("starting again with shorter steps")
             sampling = replace(sampling, acceptance=1 - (1 - sampling.acceptance) / 4)
-        if posterior.diagnostics._replace(divergences=0).failures:
+        elif retries_left and (failures := posterior.diagnostics.failures):
+            report(f"starting again, as {'; '.join(failures)}")
             sampling = replace(sampling, draws=2 * sampling.draws)
+        else:
+            break
     return posterior
 
 
@@ -105,7 +107,9 @@ def _run(
     earlier: Posterior | None = None,
     threads: int = 1,
     report: Progress = lambda _: None,
+    may_stop: bool = False,
 ) -> Posterior:
+    """If it `may_stop`, the run ends with the first chain that diverges: it has already failed."""
     frame = build_frame(target.hierarchy, guess)
     starts = sampling.scatter * random.standard_normal((sampling.chains, frame.size))
     seeds = random.integers(2**31, size=sampling.chains).tolist()
@@ -120,11 +124,13 @@ def _run(
         )
         return chain
 
-    if threads > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            chains = list(pool.map(one_chain, range(sampling.chains)))
-    else:
-        chains = [one_chain(index) for index in range(sampling.chains)]
+    chains = []
+    with ThreadPoolExecutor(threads) as pool:
+        for chain in (pool.map if threads > 1 else map)(one_chain, range(sampling.chains)):
+            chains.append(chain)
+            if may_stop and chain.diverging.any():
+                pool.shutdown(cancel_futures=True)
+                break
     *arrays, counts = zip(*chains, strict=True)
     n_gradients = sum(counts) + (earlier.chains.n_gradients if earlier else 0)
     return Posterior(target, guess, Chain._make([*map(np.array, arrays), n_gradients]))

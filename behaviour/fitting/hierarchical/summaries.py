@@ -10,7 +10,7 @@ from behaviour.fitting.choices import count_choices
 from behaviour.fitting.hierarchical.analysis import Analysis
 from behaviour.fitting.hierarchical.libraries import effective_size, highest_density, r_hat
 from behaviour.fitting.hierarchical.posterior import Posterior
-from behaviour.fitting.map import informed, to_natural
+from behaviour.fitting.map import informed
 from behaviour.fitting.result import Fit
 from behaviour.statistics.design import Design
 from behaviour.statistics.means import (
@@ -66,13 +66,13 @@ def unit_summaries(analysis: Analysis, posterior: Posterior) -> list[dict[str, A
     """For `tables.Fitted`. A parameter is identified if its unit can be told from its group."""
     model, x = analysis.model, posterior.draws.x
     centre, sd = np.median(x, axis=(0, 1)), x.std(axis=(0, 1))
-    errors = to_natural(model, x).std(axis=(0, 1))
+    errors = analysis.natural(x).std(axis=(0, 1))
     scatter = np.median(np.linalg.norm(posterior.draws.spreads, axis=2), axis=(0, 1))
     prior_sd = dict(zip(model.names, scatter.tolist(), strict=True))
     log_likelihoods = posterior.density.likelihood(centre)[0].tolist()
     mark, summaries = {"converged": not posterior.diagnostics.failures}, []
     for i, unit in enumerate(analysis.units):
-        n, values = count_choices(unit.choices), to_natural(model, centre[i])
+        n, values = count_choices(unit.choices), analysis.natural(centre[i])
         fit = Fit(model, "mcmc", n, values, sd[i], log_likelihoods[i], prior_sd)
         rows = zip(
             fit.parameter_rows(), errors[i].tolist(), informed(fit, unit.choices), strict=True
@@ -128,7 +128,7 @@ def _means(analysis: Analysis, coefficients: Array) -> pd.DataFrame:
     rows = np.vstack([design.fixed.at({}, 1), cells.rows])
     labels = {name: [OVERALL, *cells.labels[name]] for name in ("term", "level")}
     link = rows @ coefficients
-    values = _describe(to_natural(analysis.model, link))
+    values = _describe(analysis.natural(link))
     values |= {
         "link.estimate": np.median(link, axis=(0, 1)),
         "link.std.error": link.std(axis=(0, 1)),
@@ -149,7 +149,7 @@ def _contrasts(
         [place[key] for key in wanted[[*family, level]].itertuples(index=False)]
         for level in ("level1", "level2")
     )
-    natural = to_natural(analysis.model, cells.rows @ coefficients)
+    natural = analysis.natural(cells.rows @ coefficients)
     in_units = _interval(natural[:, :, first] - natural[:, :, second])
     values = _effect(pairs.rows @ coefficients) | {f"natural.{n}": v for n, v in in_units.items()}
     table = _rows(analysis, pairs.labels, values, pairs.reasons)

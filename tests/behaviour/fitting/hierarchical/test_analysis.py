@@ -1,5 +1,7 @@
 """Real models under a hierarchy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -53,5 +55,5 @@ def test_threads_change_no_number_and_one_litter_a_group_gives_no_difference():
 
 
 def test_a_run_that_is_too_short_is_repeated_with_more_draws():
-    longer = prepare(get_model("ql2"), rats()).sample(Sampling(2, tune=50, draws=100, retries=1))
+    longer = prepare(get_model("ql2"), rats()).sample(replace(SHORT, acceptance=0.99, retries=1))
     assert longer.draws.x.shape[:2] == (2, 200)
