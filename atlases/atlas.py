@@ -61,6 +61,8 @@ def import_atlas(
     names = read_label_table(table)
     image, numbered = read_volume(template), _read_labels(labels)
     present = set(np.unique(numbered.data).tolist()) - {0}
+    # Some atlases give one side the negatives of the ids in their table.
+    names = {-label: name for label, name in names.items() if -label in present} | names
     if len(present & names.keys()) < len(present) / 2:
         raise AtlasError(
             f"{table.name} names only {len(present & names.keys())} of the {len(present)} labels "

@@ -12,7 +12,7 @@ WHOLE_ATLAS_PREFIX = "atlas_"
 _ITK_SNAP_ROW = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')
 _ID_HEADINGS = ("index", "id", "label id", "label value", "value", "label", "number")
 _SIDED_ID_HEADINGS = ("left label value", "right label value")
-_NAME_HEADINGS = ("name", "label name", "structure", "region", "description", "label")
+_NAME_HEADINGS = ("name", "label name", "structure", "region", "roi", "description", "label")
 _SIDE = re.compile(r"^(?:left|right) | (?:left|right|l|r)$")
 
 

@@ -21,11 +21,11 @@ from scipy.spatial.transform import Rotation
 from tedana.workflows import t2smap_workflow
 
 from atlases.nifti import read_array, write_volume
-from atlases.volume import Volume, dilated, grid_around, mask_on, move_points
+from atlases.volume import Volume, grid_around, mask_on, move_points
 from rodent_mri.anatomy.volumes import place_regions
 from rodent_mri.functional.cleaned import clean_run, output_brain
 from rodent_mri.functional.echoes import fit_echoes
-from rodent_mri.functional.motion import estimate_motion
+from rodent_mri.functional.motion import estimate_motion, motion_mask
 from rodent_mri.functional.native import prepare_run, read_first_echo
 from rodent_mri.inputs.acquisition import read_acquisition
 from rodent_mri.inputs.bids import find_scans
@@ -116,7 +116,7 @@ def compare_motion(volreg, folder):
     print("Motion error in the brain, µm:")
     for case, hard in (("plain", False), ("coil and jaw", True)):
         grid, frames, truth = moving_head(atlas, hard)
-        mask = dilated(mask_on(atlas.mask, grid), 0.45).data
+        mask = motion_mask(mask_on(atlas.mask, grid))
         estimates = {
             "ours": estimate_motion(frames, grid.with_data(frames[0]), mask),
             "3dvolreg": volreg_motion(volreg, grid, frames, folder),

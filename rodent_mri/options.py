@@ -70,8 +70,8 @@ class FunctionalOptions(_Options):
     )
     ica_denoising: bool = Field(
         False,
-        description="Also regress out what tedana's ICA finds not to be BOLD. It needs three "
-        "echoes, and the extra rodent-pheno[tedana].",
+        description="Remove what tedana's ICA finds not to be BOLD, in place of despiking. It "
+        "needs three echoes, and the extra rodent-pheno[tedana].",
     )
     slice_timing: bool = Field(
         True, description="Correct slice timing when the sidecar has a plausible SliceTiming."

@@ -20,6 +20,7 @@ def add(
     table: Path,
     mask: Path | None = None,
     name: str | None = None,
+    orientation: str | None = None,
 ) -> None:
     """Take in an atlas as it was published, in place of the study's present one.
 
@@ -37,6 +38,9 @@ def add(
         The brain mask. Without it, the brain is what the labels enclose.
     name
         What the report calls the atlas. By default, the name of the label file.
+    orientation
+        If its headers are mislabelled, where their x, y and z axes really point: RIA is right,
+        inferior, anterior.
     """
     from tempfile import TemporaryDirectory
 
@@ -44,9 +48,10 @@ def add(
     from atlases.regions import NAMED_REGIONS, nuisance_regions, region_labels
     from flows.errors import StudyError
     from flows.study.folder import open_study, run_lock
+    from rodent_mri.anatomy.upright import upright
 
     opened = open_study(study)
-    found = import_atlas(template, labels, table, mask, name=name)
+    found = upright(import_atlas(template, labels, table, mask, name=name), orientation)
     given = {path.resolve() for path in (template, labels, table, mask) if path}
     if clashing := given & {opened.atlas / file for file in FILES}:
         raise StudyError(f"{min(clashing).name} would be overwritten. Move it out of atlas/ first.")

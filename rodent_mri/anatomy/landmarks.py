@@ -35,7 +35,7 @@ class Landmarks:
         weights = np.ones(len(self.points))
         for _ in range(4):
             field = RBFInterpolator(
-                self.points, self.gaps, kernel="linear", smoothing=SMOOTHING_MM / weights
+                self.points, self.gaps, kernel="linear", degree=1, smoothing=SMOOTHING_MM / weights
             )
             miss = np.linalg.norm(field(self.points) - self.gaps, axis=1)
             weights = 1 / (1 + (miss / (2 * np.median(miss) + 1e-6)) ** 2)

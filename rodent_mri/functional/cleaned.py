@@ -67,6 +67,8 @@ def clean_run(
     frames = frame_table(series, motion, options, radius_mm=RAT_RADIUS_MM * size)
     kept = ~frames["censored"].to_numpy()
     tsnr = _to_percent_change(series, kept)
+    if run.components:
+        run.components.remove_from(series)
     weights = region_weights([r for r in regions if r.name != BRAIN], brain, mask.data)
     means = weights.means(series)
     is_tissue = np.array([name in TISSUES for name, _ in weights.keys])
@@ -76,11 +78,7 @@ def clean_run(
     band = {"high_pass_hz": options.high_pass_hz, "low_pass_hz": options.low_pass_hz}
     filtered = make_cleaner(kept, np.empty((len(kept), 0)), tr_seconds=tr_seconds, **band)
     confounds, missing = regressors(frames, options, filtered, radius_mm=RAT_RADIUS_MM * size)
-    if run.components:
-        rejected = run.components.confounds(filtered)
-        frames = frames.join(pd.DataFrame(rejected).rename(columns="ica_rejected_{:02}".format))
-        confounds = np.c_[confounds, rejected]
-    elif options.ica_denoising:
+    if options.ica_denoising and not run.components:
         missing.append("ICA's components (they need three echoes)")
     cleaner = make_cleaner(kept, confounds, tr_seconds=tr_seconds, **band)
     if cleaner.degrees_of_freedom < MIN_DEGREES_OF_FREEDOM // 2:

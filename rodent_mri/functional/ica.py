@@ -11,7 +11,6 @@ import pandas as pd
 from atlases.nifti import write_volume
 from atlases.volume import Array, Volume
 from rodent_mri.errors import ScanError
-from rodent_mri.functional.cleaning import Cleaner
 
 MIN_ECHOES = 3
 # tedana's default tree also rejects BOLD components for explaining much of the variance.
@@ -25,13 +24,17 @@ class Components:
     bold: Array
     rejected: Array
 
-    def confounds(self, band: Cleaner) -> Array:
-        """The rejected ones, without what they share with BOLD in the frames and band that stay.
+    def remove_from(self, series: Array) -> None:
+        """Take the rejected ones out of (frames, voxels), in place, fitted together with the rest.
 
-        ICA's time courses are correlated, so regressing them as they are would take BOLD out too.
+        They must not join the confounds. In the frames and band that stay, little may be left of
+        one but a trace of BOLD, and regression takes no notice of size.
         """
-        shared = np.linalg.lstsq(band.components(self.bold), band.components(self.rejected))[0]
-        return self.rejected - self.bold @ shared
+        courses = np.c_[self.rejected, self.bold]
+        courses -= courses.mean(axis=0)
+        count = self.rejected.shape[1]
+        amounts = np.linalg.pinv(courses)[:count].astype(series.dtype) @ series
+        series -= courses[:, :count].astype(series.dtype) @ amounts
 
 
 def find_components(echoes: Iterable[Array], echo_seconds: Array, brain: Volume) -> Components:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from atlases.volume import Array, Volume, move_points
+from atlases.volume import Array, Volume, dilated, move_points
 from rodent_mri.errors import ScanError
 from rodent_mri.functional.cubic import resample, sample_frame, soften
 
@@ -17,6 +17,11 @@ SETTLED_VOXELS = 0.01  # a step this small leaves an error some ten times smalle
 MIN_VOXELS = 100
 RAT_RADIUS_MM = 7.5
 COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
+
+
+def motion_mask(brain: Volume) -> Array:
+    """The brain and the skull's sharp edges around it, but not the jaw."""
+    return dilated(brain, 3 * brain.voxel_mm.min()).data
 
 
 def estimate_motion(
@@ -31,10 +36,11 @@ def estimate_motion(
     usable[1:-1, 1:-1, 1:-1] = mask[1:-1, 1:-1, 1:-1]  # anatomy comes and goes at the edges
     if usable.sum() < MIN_VOXELS:
         raise ScanError("Too little of the brain is in the field of view to follow its motion.")
+    usable &= np.indices(mask.shape).sum(axis=0) % 2 == 0  # once smoothed, neighbours add nothing
     voxels = np.argwhere(usable).astype(float, order="C")
     points = move_points(reference.affine, voxels)
     centre = points.mean(axis=0)
-    still = soften(np.ascontiguousarray(reference.data, np.float32))
+    still = _smoothed(reference.data)
     expected = still[usable]
     solver = _solver(reference.with_data(still), voxels, points - centre)
     reach = np.r_[1, 1, 1, np.full(3, np.linalg.norm(points - centre, axis=1).mean())]
@@ -43,7 +49,7 @@ def estimate_motion(
     matrices, values = np.empty((len(frames), 4, 4)), np.empty_like(expected)
     matrix = np.eye(4)
     for number, frame in enumerate(frames):
-        frame = soften(np.ascontiguousarray(frame, np.float32))
+        frame = _smoothed(frame)
         for _ in range(MAX_STEPS):
             sample_frame(frame, to_voxels @ matrix @ reference.affine, voxels, values)
             gain = values.sum() / expected.sum()
@@ -77,6 +83,11 @@ def framewise_displacement(motion: Array, *, radius_mm: float) -> Array:
     """Head movement since the previous frame, in mm (Power et al., 2012); NaN for the first."""
     step = np.abs(np.diff(motion, axis=0, prepend=np.nan))
     return step[:, :3].sum(axis=1) + radius_mm * step[:, 3:].sum(axis=1)
+
+
+def _smoothed(frame: Array) -> Array:
+    """Detail near the voxel's size is aliased, and does not move as the head does."""
+    return soften(soften(np.ascontiguousarray(frame, np.float32)))
 
 
 def _solver(reference: Volume, voxels: Array, offsets: Array) -> Array:

@@ -10,7 +10,7 @@ from rodent_mri.errors import ScanError
 from rodent_mri.functional.cubic import resample
 from rodent_mri.functional.echoes import EchoFit, fit_echoes
 from rodent_mri.functional.ica import MIN_ECHOES, Components, find_components
-from rodent_mri.functional.motion import estimate_motion
+from rodent_mri.functional.motion import estimate_motion, motion_mask
 from rodent_mri.functional.temporal import (
     correct_slice_timing,
     count_unsteady_frames,
@@ -82,7 +82,7 @@ def prepare_run(
     box = bounding_box(brain, margin_mm)
     reference, brain = reference.cropped(box), brain.cropped(box)
     echoes = [np.ascontiguousarray(first.frames[(slice(None), *box)])]
-    motion = estimate_motion(echoes[0], reference, dilated(brain, brain.voxel_mm.min()).data)
+    motion = estimate_motion(echoes[0], reference, motion_mask(brain))
     for echo in range(1, len(acquisition.echo_seconds)):
         echoes.append(np.ascontiguousarray(read_echo(echo, box[::-1]).T[skipped:]))
     means = np.stack([_realigned_mean(frames, motion, reference) for frames in echoes])
@@ -98,7 +98,9 @@ def prepare_run(
         components = find_components(realigned, acquisition.echo_seconds, brain)
     del echoes
     _at_one_time(frames, box, acquisition, options)
-    despiked = despike(frames, dilated(brain, margin_mm).data) if options.despike else 0.0
+    # ICA's components are fitted to the series as tedana saw it, spikes and all.
+    squash = options.despike and not components
+    despiked = despike(frames, dilated(brain, margin_mm).data) if squash else 0.0
     mean = reference.with_data((weights * means).sum(axis=0))
     return NativeRun(frames, mean, motion, skipped, fit, despiked, components)
 

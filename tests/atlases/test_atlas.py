@@ -29,6 +29,7 @@ def volumes(atlas):
     [
         '# ITK-SNAP\r\n 0 0 0 0 0 0 0 "Clear Label"\r\n 7 1 2 3 1 1 0 "Core, inner "\r\n',
         '\ufeffindex,name\n7,"Core, inner"\n\n',
+        'index,ROI,system\n7,"Core, inner",a\n',
         "Name;ID\nCore, inner;7.0\n",
         "7\tCore, inner\t255\t0\t0\n",
         '"","atlas","id","name"\n"129","a",7,"Core, inner"\n',
@@ -72,6 +73,15 @@ def test_a_region_that_lacks_a_part_is_missing_and_nothing_stands_in():
     assert region_labels(atlas, {"own": [1, "cingulate AREA 1"]})["own"] == [1, 1]
     with pytest.raises(AtlasError, match="Did you mean 'Cingulate area 1'"):
         region_labels(atlas, {"own": ["Cingulate are 1"]})
+
+
+def test_negative_ids_on_one_side_take_the_tables_names(tmp_path):
+    ids = np.where(PHANTOM.labels.points()[..., 0] < 0, -1, 1) * PHANTOM.labels.data
+    save_atlas(replace(PHANTOM, labels=PHANTOM.labels.with_data(ids.astype("f4"))), tmp_path)
+    atlas = import_atlas(
+        *(tmp_path / n for n in ("template.nii.gz", "labels.nii.gz", "labels.tsv"))
+    )
+    assert volumes(atlas)["amygdala", "left"] == pytest.approx(volumes(PHANTOM)["amygdala", "left"])
 
 
 def test_files_that_do_not_belong_together_are_refused(tmp_path):

@@ -65,13 +65,14 @@ def _preparation(options: FunctionalOptions, runs: list[Entry], size: float) -> 
         sentences.append(f"Echoes shared the first echo's motion, and were {how}.")
     if options.slice_timing and (timed := sum(e.figures["has_slice_times"] for e in runs)):
         sentences.append(f"Slice timing was corrected in {timed} of {len(runs)} runs.")
-    if options.despike:
+    denoised = sum("ica_rejected" in entry.figures for entry in runs)
+    if options.despike and denoised < len(runs):
         sentences.append("Spikes beyond 2.5 robust SDs were squashed to at most 4.")
-    if denoised := sum("ica_rejected" in entry.figures for entry in runs):
+    if denoised:
         sentences.append(
             f"In {denoised} of {len(runs)} runs, the components that multi-echo ICA rejected "
-            f"(tedana {version('tedana')}, minimal decision tree) joined the confounds, once made "
-            "orthogonal to the accepted ones."
+            f"(tedana {version('tedana')}, minimal decision tree) were removed non-aggressively, "
+            "in place of despiking."
         )
     direct = sum(not entry.figures.get("anatomical") for entry in runs)
     if direct < len(runs):

@@ -35,7 +35,7 @@ SCANS = Table(
         Column("tsnr", "number", "Median temporal SNR in the brain, before it is cleaned."),
         Column("t2star_ms", "number", "Median T2* in the brain, if there are several echoes."),
         Column("despiked_fraction", "number", "The share of values that despiking changed."),
-        Column("ica_rejected", "integer", "Components regressed out, if `ica_denoising` is on."),
+        Column("ica_rejected", "integer", "Components removed, if `ica_denoising` is on."),
     ),
 )
 

@@ -1,16 +1,18 @@
-"""Scans simulated on the real SIGMA template go through the commands, and the truth comes back.
+"""Scans simulated on the real SIGMA template go through a study, and the truth comes back.
 
 Run with `-s` to see the errors.
 """
 
-import subprocess
-import sys
+from contextlib import redirect_stderr
+from io import StringIO
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from atlases.atlas import load_atlas
+from flows.cli.app import main
+from flows.stages.run import run_study
 from rodent_mri.derivatives import read_tsv
 from rodent_mri.registration.transform import read_warp
 from rodent_mri.simulation.bold import Disturbances, Scanner, simulate_run, source_masks
@@ -45,10 +47,9 @@ RATS = {"007": (0.95, 0.8, 1), "012": (1.03, 1.2, 10)}
 
 
 def command(*words):
-    program = "from flows.cli.app import main; raise SystemExit(main())"
-    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stderr
+    with redirect_stderr(StringIO()) as said:
+        assert main(list(map(str, words))) == 0, said.getvalue()
+    return " ".join(said.getvalue().split())
 
 
 def planted_matrix():
@@ -88,7 +89,7 @@ def study(shared, tmp_path_factory):
         write_run(folder / "scans", rat, None, runs[rat], voxel_scale=voxel_scale)
         runs[rat].echoes.clear()
     command("add", root, folder / "scans")
-    command("run", root, "--only", "imaging")
+    assert run_study(root, "imaging").record.problems == []
     return root, heads, runs
 
 
@@ -145,7 +146,7 @@ def test_known_volumes_come_back(study):
     assert error.median() < 0.04
     tiny = ["infralimbic", "medial_orbitofrontal"]  # under 3 mm³: some 15 voxels a side
     assert whole.drop(tiny, level="region").max() < 0.1
-    assert whole.max() < 0.2
+    assert whole.max() < 0.12
 
 
 def test_the_atlas_lands_where_the_known_warp_put_it(study):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import nibabel as nib
@@ -16,10 +17,13 @@ from atlases.nifti import read_volume, write_volume
 from atlases.phantom import phantom_atlas
 from atlases.regions import region_labels
 from flows.cli.app import main
+from flows.stages.imaging.functional_steps import Anatomy, process_run
+from flows.stages.imaging.template_steps import Reference
 from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import create_study, open_study
 from flows.study.scan_intake import add_bids
+from rodent_mri.inputs.bids import find_scans
 from rodent_mri.simulation.bold import Disturbances, Scanner, simulate_run, source_masks
 from rodent_mri.simulation.files import write_anatomical, write_run
 from rodent_mri.simulation.head import random_head, simulate_anatomical, true_volumes
@@ -247,6 +251,34 @@ def test_a_run_borrows_an_anatomical_and_a_region_out_of_view_is_missing(root):
     assert rows.query("region_a == 'amygdala'")["r"].notna().all()
 
 
+def test_a_run_that_does_not_fit_its_anatomical_goes_straight_to_the_template(root):
+    """The anatomical's inside is replaced by noise after it has been registered."""
+    study, anat = open_study(root), root / "derivatives/sub-007/ses-pre/anat"
+    anatomy = Anatomy(
+        *(next(anat.glob(f"*{end}.nii.gz")) for end in ("pre_desc-preproc_T2w", "mask", "xfm"))
+    )
+    image, inside = read_volume(anatomy.image), read_volume(anatomy.mask).data > 0
+    image.data[inside] = np.random.default_rng(0).permutation(image.data[inside])
+    write_volume(anatomy.image, image)
+    (run,) = (scan for scan in find_scans(study.bids)[0] if scan.is_functional)
+    atlas = Reference("atlas", study.atlas / "template.nii.gz", study.atlas / "mask.nii.gz", 1.0)
+    regions, settings = next(root.glob("derivatives/tpl-*/*/*.npz")), study.settings.imaging
+    options = (settings.registration, settings.functional)
+    found = process_run(run, atlas, regions, anatomy, *options, [], root / "out")
+    ((status, reason),) = found["findings"]
+    assert (status, found["anatomical"]) == ("flagged", None)
+    assert "does not fit its anatomical" in reason
+    assert found["alignment"] > 0.5
+
+
+def test_ica_without_tedana_names_the_extra(root, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tedana", None)
+    settings = (root / "study.toml").read_text()
+    (root / "study.toml").write_text(settings.replace("= 0.7 ", "= 0.7, ica_denoising = true "))
+    (problem,) = run_study(root, "imaging").record.problems
+    assert "rodent-pheno[tedana]" in problem.reason
+
+
 def test_a_run_that_censoring_leaves_too_short_is_excluded(root):
     settings = (root / "study.toml").read_text()
     (root / "study.toml").write_text(settings.replace("= 0.7 ", "= 0.7, min_kept_fraction = 1 "))
@@ -269,9 +301,10 @@ def test_a_region_is_borrowed_from_a_second_atlas(tmp_path):
     files = [f"--{name}={tmp_path}/{name}.nii.gz" for name in warped] + [
         f"--table={tmp_path}/labels.tsv"
     ]
-    assert (
-        main(["atlas", "borrow", str(study.root), "own", *files, "--label", "caudate putamen"]) == 0
-    )
+    borrow = ["atlas", "borrow", str(study.root), "own", *files, "--label", "caudate putamen"]
+    assert main([*borrow, "--within", "amygdala"]) == 1
+    assert not load_atlas(study.atlas).masks
+    assert main([*borrow, "--within", "caudate putamen"]) == 0
     borrowed = load_atlas(study.atlas).masks["own"].data > 0.5
     truth = np.isin(ATLAS.labels.data, LABELS["caudate_putamen"])
     assert 2 * (borrowed & truth).sum() / (borrowed.sum() + truth.sum()) > 0.85

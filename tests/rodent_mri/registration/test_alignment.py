@@ -5,11 +5,11 @@ from pydantic import ValidationError
 from atlases.atlas import import_atlas
 from atlases.nifti import read_volume, write_volume
 from atlases.phantom import phantom_atlas
-from atlases.volume import Volume, bounding_box, move_points
+from atlases.volume import Volume, bounding_box, move_points, without_padding
 from rodent_mri.anatomy.template import as_member, average, spread_evenly
 from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.quality.verdict import ANATOMICAL_LIMITS
+from rodent_mri.registration.agreement import Disagreement
 from rodent_mri.registration.align import (
     align_anatomical,
     align_epi_to_anatomical,
@@ -18,12 +18,13 @@ from rodent_mri.registration.align import (
 )
 from rodent_mri.registration.orientation import ORIENTATIONS
 from rodent_mri.registration.pose import allowed_orientations, find_poses
+from rodent_mri.registration.starts import likely_poses
 from rodent_mri.registration.target import make_target
 from rodent_mri.registration.transform import Transform, read_warp, write_warp
 from rodent_mri.simulation.head import random_head, simulate_anatomical, true_volumes
 
 ATLAS = phantom_atlas(0.3)
-OPTIONS = RegistrationOptions(voxel_mm=0.8, warp_iterations=(10, 5))
+OPTIONS = RegistrationOptions(voxel_mm=0.8, warp_iterations=(5, 15))
 TARGET = make_target(ATLAS.template, ATLAS.mask, OPTIONS)
 POINTS = TARGET.brain.points_inside()
 HEAD = random_head(ATLAS, 0, scale=0.93, tilt_degrees=15)
@@ -94,6 +95,28 @@ def test_a_turned_scan_is_aligned_and_flagged_and_the_same_each_time(tmp_path, m
     assert not list(tmp_path.iterdir())
 
 
+def test_the_gradient_of_local_agreement_is_its_slope():
+    cost = Disagreement(TARGET.image, TARGET.surround, SCAN)
+    step = 0.02 * np.sin(cost.points[:, ::-1] / 3)
+    slope = (cost(cost.points + step)[0] - cost(cost.points - step)[0]) / 2
+    assert (cost(cost.points)[1] * step).sum() == pytest.approx(slope, rel=0.02)
+
+
+def test_a_steep_tilt_is_found_under_mislabelled_axes():
+    head, turn = random_head(ATLAS, 3, tilt_degrees=30), mislabelled("ASR")
+    scan = simulate_anatomical(head, 3, voxel_mm=0.8, margin_mm=4).moved(turn)
+    pose = next(likely_poses(scan, TARGET, list(ORIENTATIONS)))
+    back = head.to_atlas(move_points(turn.T @ pose.matrix, POINTS))
+    assert pose.orientation == "ASR"
+    assert np.linalg.norm(back - POINTS, axis=1).mean() < 1
+
+
+def test_blank_end_slices_are_cut_off_but_not_the_space_around_a_stripped_brain():
+    padded = SCAN.with_data(np.pad(SCAN.data, [(0, 0), (0, 3), (0, 0)]))
+    assert without_padding(padded).shape == SCAN.shape
+    assert without_padding(TARGET.brain).shape == TARGET.brain.shape
+
+
 def test_a_blank_scan_is_explained():
     with pytest.raises(ScanError, match="blank"):
         align_anatomical(SCAN.with_data(np.zeros(SCAN.shape)), TARGET, OPTIONS)
@@ -138,7 +161,7 @@ def sigma(shared):
 @pytest.mark.parametrize(("orientation", "statuses"), [("auto", []), ("LAI", ["excluded"])])
 def test_a_real_rat_passes_and_forced_upside_down_is_excluded(shared, sigma, orientation, statuses):
     scan = read_volume(shared / "data/mri/rat-t2w-nirodents/sub-15_T2w.nii.gz")
-    options = RegistrationOptions(orientation=orientation, warp_iterations=(30, 4))
+    options = RegistrationOptions(orientation=orientation)
     findings = judge(align_anatomical(scan, sigma, options), "It", epi=False, chosen=orientation)
     assert [finding.status for finding in findings] == statuses
 
@@ -156,16 +179,21 @@ def test_a_real_epi_lands_on_its_edited_mask(shared, sigma):
     assert judge(found, "It", epi=True) == []
 
 
-@pytest.mark.parametrize(("orientation", "passes"), [("RAS", True), ("LAI", False)])
-def test_a_real_mouse_on_an_ex_vivo_template_passes_only_the_right_way_up(
-    shared, orientation, passes
-):
+@pytest.fixture(scope="module")
+def dsurqe(shared):
     files = ("C57BL6_mouse.ISO.nii.gz", "DSURQE.nii.gz", "DSURQE.txt")
     atlas = import_atlas(*(shared / "data/mri/mouse-dsurqe" / name for name in files))
-    options = RegistrationOptions(orientation=orientation, warp_iterations=(30, 3))
+    return make_target(atlas.template, atlas.mask, RegistrationOptions())
+
+
+@pytest.mark.parametrize(("orientation", "statuses"), [("auto", []), ("LAI", ["excluded"])])
+def test_a_real_mouse_on_an_ex_vivo_template_passes_only_the_right_way_up(
+    shared, dsurqe, orientation, statuses
+):
     scan = read_volume(shared / "data/mri/mouse-sammba/anat.nii.gz")
-    found = align_anatomical(scan, make_target(atlas.template, atlas.mask, options), options)
-    assert (found.score >= ANATOMICAL_LIMITS[0]) == passes
+    found = align_anatomical(scan, dsurqe, RegistrationOptions(orientation=orientation))
+    findings = judge(found, "It", epi=False, chosen=orientation)
+    assert [finding.status for finding in findings] == statuses
 
 
 def test_the_misoriented_published_template_is_recognised(shared, sigma):
@@ -175,3 +203,14 @@ def test_the_misoriented_published_template_is_recognised(shared, sigma):
     assert (
         find_poses(scan.cropped(bounding_box(scan, 2)), sigma, ORIENTATIONS)[0].orientation == "RIA"
     )
+
+
+def test_a_slab_that_misses_the_middle_of_the_brain_finds_its_place(shared, sigma):
+    scan = read_volume(shared / "data/mri/rat-t2w-nirodents/sub-15_T2w.nii.gz").blurred_to(0.45)
+    whole = next(likely_poses(scan, sigma, ["RAS"])).matrix
+    for slices in (np.s_[2:10], np.s_[14:22]):
+        slab = scan.cropped((slice(0, None), slices, slice(0, None)))
+        pose = next(likely_poses(slab, sigma, allowed_orientations(slab, "auto")))
+        points = sigma.brain.points_inside()
+        points = points[slab.covers(move_points(whole, points))]
+        assert np.linalg.norm(move_points(pose.matrix - whole, points), axis=1).mean() < 1

@@ -1,0 +1,16 @@
+import pytest
+
+from atlases.errors import AtlasError
+from atlases.phantom import phantom_atlas
+from rodent_mri.anatomy.upright import upright
+
+
+def test_a_mislabelled_atlas_is_refused_until_it_is_told_which_way_it_lies():
+    sound = phantom_atlas(0.6)
+    assert upright(sound, None) is sound
+    lying = upright(sound, "RSP")
+    with pytest.raises(AtlasError, match=r"longest along z.*--orientation"):
+        upright(lying, None)
+    with pytest.raises(AtlasError, match="not a rotation"):
+        upright(lying, "LIA")
+    assert upright(lying, "RIA").labels.affine == pytest.approx(sound.labels.affine)
