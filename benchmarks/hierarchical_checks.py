@@ -1,7 +1,7 @@
 """Whether hierarchical fits are right.
 
-    python -m benchmarks.hierarchical_checks coverage [--repeats 80]
-    python -m benchmarks.hierarchical_checks selection [--repeats 3]
+    python -m benchmarks.hierarchical_checks coverage [--repeats 50] [--from-prior]
+    python -m benchmarks.hierarchical_checks selection [--repeats 2]
     RODENT_PHENO_SHARED=<folder of public data> \\
         python -m benchmarks.hierarchical_checks stan --peer-python PYTHON --build FOLDER
 
@@ -49,11 +49,21 @@ def short(seed):
     return Sampling(chains=2, tune=100, draws=400, retries=0, seed=seed)
 
 
-def one_study(seed):
+def drawn_truth(rng):
+    """From the documented priors, under which a right posterior covers at exactly its rate."""
+    mean, sd = np.array([each.prior for each in QL4.parameters]).T
+    overall, difference = rng.normal(mean, sd), rng.normal(0, sd)
+    return overall - difference / 2, difference, *np.abs(rng.normal(0, sd, (2, 4)))
+
+
+def one_study(seed, from_prior):
     """24 rats of 200 trials in 12 litters, half of which are treated."""
     rng, litter = np.random.default_rng(seed), np.arange(24) // 2
-    x = MEANS + np.outer(litter % 2, TREATMENT) + rng.normal(0, LITTER_SD, (12, 4))[litter]
-    x += rng.normal(0, ANIMAL_SD, x.shape)
+    means, treatment, litter_sd, animal_sd = (
+        drawn_truth(rng) if from_prior else (MEANS, TREATMENT, LITTER_SD, ANIMAL_SD)
+    )
+    x = means + np.outer(litter % 2, treatment) + rng.normal(0, litter_sd, (12, 4))[litter]
+    x += rng.normal(0, animal_sd, x.shape)
     group = np.where(litter % 2, "treated", "control")
     units = as_units([played(each, rng, 200) for each in x], litter=litter.astype(str), group=group)
     analysis = prepare(QL4, units, Structure("group"))
@@ -64,21 +74,21 @@ def one_study(seed):
         return ((rows["conf.low"] <= truth) & (truth <= rows["conf.high"])).to_numpy()
 
     low, high = highest_density(posterior.draws.x)
-    cells = np.column_stack([natural(MEANS), natural(MEANS + TREATMENT)]).ravel()
-    differences = holds(tables["posterior_contrasts"], -TREATMENT)
+    cells = np.column_stack([natural(means), natural(means + treatment)]).ravel()
+    differences = holds(tables["posterior_contrasts"], -treatment)
     return {
         "group means": holds(tables["posterior_means"].query("term == 'group'"), cells).mean(),
         "differences": differences.mean(),
-        "differences that are 0": differences[TREATMENT == 0].mean(),
-        "spreads": holds(tables["posterior_spreads"], np.c_[LITTER_SD, ANIMAL_SD].ravel()).mean(),
+        "differences that are 0": np.nan if from_prior else differences[treatment == 0].mean(),
+        "spreads": holds(tables["posterior_spreads"], np.c_[litter_sd, animal_sd].ravel()).mean(),
         "each rat": ((low <= x) & (x <= high)).mean(),
     }
 
 
 def coverage(asked):
-    shares = pd.DataFrame(one_study(seed) for seed in range(asked.repeats))
+    shares = pd.DataFrame(one_study(seed, asked.from_prior) for seed in range(asked.repeats))
     print(f"Of 95% intervals in {asked.repeats} studies, the percentage that hold the truth")
-    print((100 * shares.agg(["mean", "sem"]).T).round(1))
+    print((100 * shares.agg(["mean", "sem"]).T).dropna().round(1))
 
 
 def selection(asked):
@@ -136,13 +146,15 @@ def stan(asked):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for check, repeats in ((coverage, 80), (selection, 3), (stan, None)):
+    for check, repeats in ((coverage, 50), (selection, 2), (stan, None)):
         command = commands.add_parser(check.__name__)
         command.set_defaults(check=check)
         if repeats:
             command.add_argument("--repeats", type=int, default=repeats)
         else:
             add_peer_options(command)
+        if check is coverage:
+            command.add_argument("--from-prior", action="store_true", help="draw each truth anew")
     with threadpool_limits(1):
         arguments = parser.parse_args()
         arguments.check(arguments)

@@ -28,8 +28,9 @@ from benchmarks.hierarchical_animals import as_units
 from benchmarks.model_animals import REAL
 
 TUTORIALS = {
-    "cavanagh_theta_nn.csv": {"boundary": 2.06},
-    "rlddm_data.csv": {
+    ("cavanagh_theta_nn.csv", "ddm(start_point=0.5,contaminant=0)"): {"boundary": 2.06},
+    ("cavanagh_theta_nn.csv", "ddm(start_point=0.5)"): {"boundary": 2.06},
+    ("rlddm_data.csv", "rlddm(start_point=0.5)"): {
         "boundary": 1.75,
         "drift_scale": 4.16,
         "non_decision_time": 0.435,
@@ -47,10 +48,10 @@ def report(analysis, sampling=None):
 
 
 def hddm(folder):
-    for file, published in TUTORIALS.items():
+    for (file, name), published in TUTORIALS.items():
         table = pd.read_csv(folder / "hddm" / file)
         learns = "feedback" in table
-        model = get_model("rlddm(start_point=0.5)" if learns else "ddm(start_point=0.5)")
+        model = get_model(name)
         choices = []
         for _, rows in table.groupby("subj_idx"):
             rows = rows.sort_values("split_by", kind="stable") if learns else rows

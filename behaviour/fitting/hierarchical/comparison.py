@@ -40,17 +40,25 @@ def compare(assessed: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:
     """Complete the stacked tables of `assess`, for models of the same units.
 
     A density of times is no rival to a probability of choices, so each kind is ranked apart.
-    `probability` takes the models of a kind to be equally likely beforehand.
+    `probability` takes the models of a kind to be equally likely beforehand. A difference
+    from the best model is reliable only if that model's own figure is.
     """
     elpd = {model: rows["elpd"].to_numpy() for model, rows in folds.groupby("model")}
     animals = folds.loc[folds["model"] == folds["model"].iloc[0], "animal"]
     ranked = []
     for _, rivals in assessed.groupby("explains"):
         evidence = rivals["log_marginal_likelihood"]
-        best = rivals.sort_values("elpd", ascending=False)["model"].iloc[0]
+        likeliest, leader = (
+            rivals.sort_values(by, ascending=False).iloc[0] for by in (evidence.name, "elpd")
+        )
+        best = leader["model"]
         behind = [pd.Series(elpd[model] - elpd[best], animals.index) for model in rivals["model"]]
         rivals = rivals.assign(
             log_bayes_factor=evidence - evidence.max(),
+            log_bayes_factor_error=np.hypot(rivals["bridge_error"], likeliest["bridge_error"])
+            * (rivals["model"] != likeliest["model"]),
+            bridge_reliable=rivals["bridge_reliable"] & likeliest["bridge_reliable"],
+            loo_reliable=rivals["loo_reliable"] & leader["loo_reliable"],
             probability=softmax(evidence.to_numpy()),
             elpd_diff=[each.sum(skipna=False) for each in behind],
             elpd_diff_se=[_error_of_sum(each, animals) for each in behind],

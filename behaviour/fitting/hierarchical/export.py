@@ -16,7 +16,8 @@ def save_draws(analysis: Analysis, posterior: Posterior, file: Path) -> None:
     lead, (n_chains, n_draws) = ("chain", "draw"), chains.log_density.shape
     place = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
     coefficients = hierarchy.to_design @ draws.coefficients
-    coefficients[:, :, ~hierarchy.design.fixed.kept] = np.nan
+    reasons = hierarchy.design.reasons(np.eye(coefficients.shape[2]))
+    coefficients[:, :, reasons.astype(bool)] = np.nan
     variables = {
         "coefficient": ((*lead, "term", "parameter"), coefficients),
         "spread": ((*lead, "level", "parameter"), draws.spreads),

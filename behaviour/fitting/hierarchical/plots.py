@@ -69,7 +69,7 @@ def plot_traces(traces: pd.DataFrame) -> "Figure":
 def plot_comparison(comparison: pd.DataFrame) -> "Figure":
     """Each model against the best of its kind, with two standard errors. Red is unreliable."""
     sides = (
-        ("log_bayes_factor", "bridge_error", "bridge_reliable", "Log Bayes factor"),
+        ("log_bayes_factor", "log_bayes_factor_error", "bridge_reliable", "Log Bayes factor"),
         ("elpd_diff", "elpd_diff_se", "loo_reliable", "Left-out log density"),
     )
     figure, axes = panels(2, size=(3.8, 1 + 0.3 * len(comparison)))

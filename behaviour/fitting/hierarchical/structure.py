@@ -79,8 +79,7 @@ def build_hierarchy(
     complete = rows.dropna(subset=parsed.columns)
     _check_size(complete)
     design = build_design(complete, _with_animals(parsed, complete))
-    notes = [*design.notes, *confounding_notes(complete, parsed)]
-    notes = [note for note in notes if "F test" not in note]
+    notes = [*map(_without_tests, design.notes), *confounding_notes(complete, parsed)]
     if len(complete) < len(rows):
         lacking = ", ".join(name for name in parsed.columns if rows[name].isna().any())
         notes.append(f"{len(rows) - len(complete)} of {len(rows)} units have no {lacking}, and "
@@ -98,6 +97,11 @@ def build_hierarchy(
     return Hierarchy(
         design, _levels(design), columns, free, np.array(densities), scales, tuple(notes)
     )
+
+
+def _without_tests(note: str) -> str:
+    """What the mixed models say of their F tests holds here for the coefficients."""
+    return note.partition(" Each F test")[0].replace("F test", "coefficient")
 
 
 def _refuse_discrete(model: Model) -> None:
@@ -159,7 +163,7 @@ def _coordinates(design: Design, by_cell: bool) -> tuple[Array, int]:
 def _levels(design: Design) -> tuple[Level, ...]:
     levels = [
         Level(
-            each.term.name if effect == "(Intercept)" else f"{effect} | {each.term.name}",
+            each.term.name if effect == "(Intercept)" else f"{effect} (per SD) | {each.term.name}",
             each.groups,
             weights,
         )

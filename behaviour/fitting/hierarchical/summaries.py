@@ -158,7 +158,7 @@ def _contrasts(
 
 def _coefficients(analysis: Analysis, coefficients: Array) -> pd.DataFrame:
     design = analysis.hierarchy.design
-    reasons = design.reasons(np.eye(len(design.fixed.names)), coefficients=True)
+    reasons = design.reasons(np.eye(len(design.fixed.names)))
     table = _rows(analysis, {"term": design.fixed.names}, _effect(coefficients), reasons)
     return table[(table["term"] == design.fixed.names[0]) | _varies(analysis, table)]
 

@@ -28,7 +28,14 @@ _LISTED = {
 }
 _SAMPLER = ["model", "converged", "draws", "r_hat", "unit_r_hat", "ess_bulk", "ess_tail"]
 _COMPARED = [
-    *("model", "explains", "log_bayes_factor", "bridge_error", "probability", "bridge_reliable"),
+    *(
+        "model",
+        "explains",
+        "log_bayes_factor",
+        "log_bayes_factor_error",
+        "probability",
+        "bridge_reliable",
+    ),
     *("elpd_diff", "elpd_diff_se", "n_doubtful", "loo_reliable", "converged"),
 ]
 _PRIORS = {

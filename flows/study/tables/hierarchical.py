@@ -127,8 +127,11 @@ TABLES = (
             Column("log_marginal_likelihood", "number", "By bridge sampling. Higher is better."),
             Column("bridge_error", "number", "Its Monte Carlo SD."),
             Column("log_bayes_factor", "number", "Against the best model."),
+            Column("log_bayes_factor_error", "number", "The Monte Carlo SD of that difference."),
             Column("probability", "number", "Of the model, if all were equally likely before."),
-            Column("bridge_reliable", "boolean", "The fit converged, and the error is within 0.3."),
+            Column(
+                "bridge_reliable", "boolean", "It and the best converged, with errors within 0.3."
+            ),
             Column("left_out", "string", "`animal`, `timepoint` or `session`."),
             Column("elpd", "number", "The log density of each fold given the others, summed."),
             Column("elpd_se", "number", "Its standard error over animals."),
@@ -137,7 +140,7 @@ TABLES = (
             Column("p_loo", "number", "The effective number of parameters that folds share."),
             Column("max_pareto_k", "number", "The highest Pareto k of any fold."),
             Column("n_doubtful", "integer", "The folds whose k is above 0.7."),
-            Column("loo_reliable", "boolean", "The fit converged, and no fold is doubtful."),
+            Column("loo_reliable", "boolean", "It and the best converged, with no doubtful fold."),
             CONVERGED,
         ),
         refers_to=("posterior_fits",),

@@ -57,3 +57,13 @@ def test_threads_change_no_number_and_one_litter_a_group_gives_no_difference():
 def test_a_run_that_is_too_short_is_repeated_with_more_draws():
     longer = prepare(get_model("ql2"), rats()).sample(replace(SHORT, acceptance=0.99, retries=1))
     assert longer.draws.x.shape[:2] == (2, 200)
+
+
+def test_with_an_empty_cell_no_coefficient_passes_for_a_main_effect():
+    units = as_units([unit.choices for unit in rats()], group="cccddd", sex="fmfmmm")
+    analysis = prepare(get_model("ql2"), units, Structure("group * sex"))
+    assert any("cells are empty" in note for note in analysis.hierarchy.notes)
+    tables = posterior_tables(analysis, analysis.sample(SHORT))
+    assert tables["posterior_coefficients"]["estimate"].isna().all()
+    means = tables["posterior_means"].query("term == 'group:sex' and parameter == 'beta'")
+    assert list(means.loc[means["estimate"].isna(), "level"]) == ["d:f"]
