@@ -56,7 +56,9 @@ def watched_rows(trials: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
     try:
         return pd.Series(layout.watched(trials)).to_numpy(dtype=bool, na_value=False)
     except KeyError as error:
-        raise InputError(f"This task's models need the column {error.args[0]}.") from None
+        raise InputError(
+            f"This task's measures and models need the column {error.args[0]}."
+        ) from None
 
 
 def used_rows(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:

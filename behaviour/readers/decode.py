@@ -8,7 +8,7 @@ import pandas as pd
 
 from behaviour.protocols.schema import Protocol, Trials
 from behaviour.readers.cells import Cells, first_rows
-from behaviour.readers.coding import UNKNOWN, Cases, decode_cases, decode_latency
+from behaviour.readers.coding import UNKNOWN, Cases, decode_cases
 from behaviour.readers.decoded import (
     Decoded,
     agree,
@@ -18,6 +18,7 @@ from behaviour.readers.decoded import (
     either,
     given_blocks,
     refuse_silence,
+    response_times,
     session_start,
     trial_rows,
 )
@@ -64,9 +65,7 @@ def decode_reversal(cells: Cells, protocol: Protocol) -> Decoded:
     extras["reversal"] = np.where(expected, met, UNKNOWN).astype(np.int8)
     if keys.reversal:
         extras["reversal"] = decode_cases(cells, keys.reversal, "reversal")
-    response_time = np.where(
-        chose, decode_latency(cells, keys.response_time, "response_time"), np.nan
-    )
+    response_time = response_times(cells, keys, chose)
     reward = decode_rewards(cells, keys, chose)
     choice, side = stimuli.sides(choice), stimuli.sides(side)
     return Decoded(cells.record, choice, reward, correct, side, block, response_time, extras)

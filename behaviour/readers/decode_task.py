@@ -11,7 +11,6 @@ from behaviour.readers.coding import (
     Texts,
     decode_cases,
     decode_labels,
-    decode_latency,
 )
 from behaviour.readers.decoded import (
     Decoded,
@@ -22,6 +21,7 @@ from behaviour.readers.decoded import (
     either,
     given_blocks,
     refuse_silence,
+    response_times,
     session_start,
     trial_rows,
 )
@@ -62,7 +62,6 @@ def decode_task(cells: Cells, protocol: Protocol) -> Decoded:
     choice[~chose] = correct[~chose] = UNKNOWN
     _require_cells(cells, task, own, chose | watched)
     extras = common_extras(cells, keys) | own
-    latency = decode_latency(cells, keys.response_time, "response_time")
     return Decoded(
         record=cells.record,
         choice=choice,
@@ -70,7 +69,7 @@ def decode_task(cells: Cells, protocol: Protocol) -> Decoded:
         correct=correct,
         correct_side=np.full_like(choice, UNKNOWN),
         block=_blocks(cells, keys),
-        response_time=np.where(chose, latency, np.nan),
+        response_time=response_times(cells, keys, chose),
         extras=extras,
         choices=task.choices,
     )
@@ -170,7 +169,8 @@ def _rewards(cells: Cells, keys: Trials, task: Task, chose: Mask, watched: Mask)
         watched & (reward == UNKNOWN),
         lambda _: f"this trial has neither a reward nor `{task.watched}`. Fill in one of them.",
     )
-    return np.where(watched, reward, np.int8(UNKNOWN))
+    # A decision that paid keeps its reward, so that it can be flagged.
+    return np.where(watched | (chose & (reward == 1)), reward, np.int8(UNKNOWN))
 
 
 def _blocks(cells: Cells, keys: Trials) -> Indices:

@@ -148,6 +148,11 @@ def given_blocks(cells: Cells, keys: Trials) -> Indices:
     return np.where(known, count_before(changed, cells.record) + changed + 1, 0)
 
 
+def response_times(cells: Cells, keys: Trials, chose: Mask) -> Floats:
+    """In seconds. An omission has none, whatever the box timed."""
+    return np.where(chose, decode_latency(cells, keys.response_time, "response_time"), np.nan)
+
+
 def common_extras(cells: Cells, keys: Trials) -> dict[str, Floats | Cases | Texts]:
     """The optional columns that the protocol gives and that any task can have."""
     extras: dict[str, Floats | Cases | Texts] = {

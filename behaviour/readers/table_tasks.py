@@ -44,18 +44,45 @@ def _shown_tasks(table: Table, otherwise: list[Protocol]) -> list[Protocol]:
     # On its own, "reversal" may be a lab's word for one phase, beside "discrimination".
     if set(named) - {DEFAULT_TASK}:
         return [_plain_of_named_task(table, name) for name in named]
-    if _holds(table, "choice", _SIDE_WORDS):
-        return otherwise
     tasks = [task for task in map(get_task, TASK_NAMES) if task.own_columns]
-    for task in tasks:
-        telling = ("choice", task.instructed_by)
-        is_shown = any(_holds(table, heading, task.choices) for heading in telling)
-        is_shown |= RICH in task.choices and find_name(table.names, RICH) is not None
-        if is_shown and (plain := plain_protocol(table.names, task.name)):
-            return [plain]
+    if _holds(table, "choice", _SIDE_WORDS):
+        _refuse_sides(table, tasks)
+        return otherwise
+    shown = [
+        plain
+        for task in tasks
+        if _speaks_of(table, task) and (plain := plain_protocol(table.names, task.name))
+    ]
+    if len(shown) > 1:
+        raise InputError(
+            f"its columns suit the tasks {listing([each.task for each in shown])}. Add a column "
+            "`task` that names the right one, or remove the other's columns."
+        )
+    if shown:
+        return shown
     if meant := [task for task in tasks if _holds(table, "choice", task.choices)]:
         raise _lacks_columns(table, meant)
     return otherwise
+
+
+def _speaks_of(table: Table, task: Task) -> bool:
+    if RICH in task.choices and find_name(table.names, RICH) is not None:
+        return True
+    return any(_holds(table, heading, task.choices) for heading in ("choice", task.instructed_by))
+
+
+def _refuse_sides(table: Table, tasks: Sequence[Task]) -> None:
+    """Choices of left and right would pass for reversal learning, whatever else the table shows."""
+    for task in tasks:
+        if _holds(table, task.instructed_by, task.choices) and not _holds(
+            table, "task", [DEFAULT_TASK]
+        ):
+            words = " or ".join(task.choices)
+            raise InputError(
+                f"`{task.instructed_by}` is {words}, as in the {task.name} task, but `choice` is a "
+                f"side. Write the choices as {words}, or give `correct` in their place. If this is "
+                f"reversal learning, add a column `task` that says {DEFAULT_TASK}."
+            )
 
 
 def _plain_of_named_task(table: Table, task: str) -> Protocol:

@@ -11,6 +11,8 @@ from behaviour.errors import InputError
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
+    from behaviour.models.model import Model
+
 Tables = Mapping[str, "DataFrame"]
 
 TASK_NAMES = ("reversal", "reward", "pavlovian", "choice-value")
@@ -120,6 +122,10 @@ class Task:
     thesis_model: str | None = None
     # Whether the main model is also fitted with a prior for each group, against a shared one.
     compares_priors: bool = False
+    # (trials) -> the record of the version of the task that they are of, if its models differ
+    version: Callable[["DataFrame"], "Task"] | None = None
+    # (model) -> a warning, if its estimates would mislead on this version of the task
+    misfit: Callable[["Model"], str | None] = lambda _: None
     # (model, parameters, *, n_sessions, seed, schedule) -> trials
     simulate: Callable[..., "DataFrame"]
 
@@ -152,6 +158,9 @@ class Task:
     @property
     def has_reversals(self) -> bool:
         return self.truncate is not None
+
+    def as_run_in(self, trials: "DataFrame") -> "Task":
+        return self.version(trials) if self.version else self
 
 
 def get_task(name: str) -> Task:

@@ -14,4 +14,5 @@ def by_task(trials: pd.DataFrame) -> Iterator[tuple[Task, pd.DataFrame]]:
     for name, rows in trials.groupby("task"):
         task = get_task(str(name))
         kept = [*_ALWAYS, "timepoint", *["reversal"] * task.has_reversals]
+        kept += [column.name for column in task.own_columns if column.required]
         yield task, rows.loc[:, rows.notna().any().to_numpy() | rows.columns.isin(kept)]

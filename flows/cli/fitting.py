@@ -58,12 +58,15 @@ def read(
     sessions = found.sessions[found.sessions["status"] == "ok"]
     if len(tasks := sessions["task"].unique()) > 1:
         raise InputError(f"These files hold several tasks ({', '.join(tasks)}). Fit one at a time.")
-    task, loaded = get_task(tasks[0]), [load_protocol(name) for name in protocols or ()]
+    task = get_task(tasks[0]).as_run_in(found.trials)
+    loaded = [load_protocol(name) for name in protocols or ()]
     if cut is not None and not task.truncate:
         raise InputError("These sessions have no reversals. Leave out --up-to-reversal.")
     every = dict.fromkeys(each for n in names for each in (task.models if n == "all" else [n]))
     models = [(named.get(n) or get_model(n)).configured(start_value=start_value) for n in every]
     layout, settings = _layout(task, models), task_settings(task, sessions["protocol"], loaded)
+    for misfit in filter(None, map(task.misfit, models)):
+        console.print(misfit, style="yellow")
     trials, refusal = split_fittable(_usable(task, found.trials, settings), layout)
     if trials.empty:
         raise InputError(refusal or f"No trial lies within the {task.name} task's limits.")

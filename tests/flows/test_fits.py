@@ -250,3 +250,25 @@ def test_an_animal_without_times_does_not_stop_the_others_em_fit():
     refused, *fits = fit_population(ModelSpec("ddm"), units)
     assert "needs the column response_time" in refused
     assert [fit["n_trials"] for fit in fits] == [60] * 6
+
+
+def test_stimuli_that_change_sides_are_fitted_as_stimuli(tmp_path):
+    settings = "workers = 1\n[fitting]\nmodels = []\ngrid = []\nmap = []\n"
+    study = make_study(tmp_path / "study", settings)
+    tables = []
+    for day in (13, 14):
+        table = session("007", day, block_length=30)
+        swapped = np.random.default_rng(day).random(len(table)) < 0.5
+        for name in ("choice", "correct_side"):
+            table[name] = np.where((table[name] == "left") != swapped, "left", "right")
+        table["left_stimulus"] = np.where(swapped, "marble", "fan")
+        tables.append(table.assign(right_stimulus=np.where(swapped, "fan", "marble")))
+    add_table(study, "pictures.csv", *tables)
+    result, tables, _ = run_fits(study)
+    assert not result.problems
+    assert set(tables["parameters"].query("role == 'main'")["model"]) == {
+        "rl2-side-stim+bias+carry"
+    }
+    task = get_task("reversal").as_run_in(tables["trials"])
+    assert "rlddm-stim" in task.misfit(get_model("rlddm"))
+    assert not any(task.misfit(get_model(name)) for name in (*task.models, "ddm", "rlddm-stim"))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from behaviour.tasks.flags import raised_flags
+from behaviour.tasks.flags import effort_checks, raised_flags, recording_checks
 from behaviour.tasks.reversal.measures import session_measures
 
 Flag = Literal[
@@ -60,15 +60,8 @@ def flags(trials: pd.DataFrame, limits: QualityLimits | None = None) -> pd.DataF
     if "reversal" in trials:  # the column is empty where no reversal is due within a session
         due = trials["reversal"].notna().groupby(trials["session_id"], sort=False).any()
         table["reversals"] = table["reversals"].where(due)
-    checks: dict[Flag, tuple[pd.Series, str]] = {
-        "few_trials": (
-            table["choices"] < limits.min_choices,
-            f"{{choices:.0f}} choices, fewer than {limits.min_choices}",
-        ),
-        "many_omissions": (
-            table["proportion_omitted"] > limits.max_omitted,
-            "{omissions:.0f} of {trials:.0f} trials omitted",
-        ),
+    checks = {
+        **effort_checks(table, limits.min_choices, limits.max_omitted),
         "side_bias": (
             (table["side_share"] > limits.max_side_share) & ~earned,
             "{side_share:.0%} of choices went to the {side}",
@@ -77,18 +70,11 @@ def flags(trials: pd.DataFrame, limits: QualityLimits | None = None) -> pd.DataF
             table["reversals"] < limits.min_reversals,
             f"{{reversals:.0f}} reversals reached, fewer than {limits.min_reversals}",
         ),
-        "no_rewards": (
-            (table["rewards"] == 0) & (table["choices"] >= limits.min_choices),
-            "none of {choices:.0f} choices was rewarded: check the feeder and the protocol",
-        ),
+        **recording_checks(table, limits.min_choices, limits.max_response_time_s),
         "rewards_inverted": (
             table["pay_z"] < -_REWARD_Z,
             "{paid_correct:.0%} of correct but {paid_incorrect:.0%} of incorrect choices were "
             "rewarded: check the protocol's codes",
-        ),
-        "slow_responses": (
-            table["response_time"] > limits.max_response_time_s,
-            "the median response took {response_time:.0f} s: check the protocol's unit",
         ),
     }
     return raised_flags(table, checks)

@@ -1,8 +1,13 @@
 """The record of the reversal task."""
 
+from dataclasses import replace
 from typing import get_args
 
-from behaviour.models.catalogue import SIDE_MODELS
+import pandas as pd
+
+from behaviour.models import stimulus
+from behaviour.models.catalogue import BASELINE, SIDE_MODELS
+from behaviour.models.model import Model
 from behaviour.models.trial import SIDES
 from behaviour.tasks.record import Task
 from behaviour.tasks.reversal.curves import plot_curves, reversal_curve
@@ -10,6 +15,24 @@ from behaviour.tasks.reversal.detection import find_rule
 from behaviour.tasks.reversal.measures import measures, up_to_reversal
 from behaviour.tasks.reversal.quality import Flag, QualityLimits, flags
 from behaviour.tasks.reversal.simulation import simulate_like, simulate_sessions
+
+
+def _version(trials: pd.DataFrame) -> Task:
+    if "left_stimulus" not in trials:
+        return REVERSAL
+    on_the_left = trials.groupby("session_id")["left_stimulus"].nunique()
+    return MOVING_STIMULI if (on_the_left > 1).any() else REVERSAL
+
+
+def _learns_sides(model: Model) -> str | None:
+    if not model.n_learning or "stimulus" in model.rule.needs:
+        return None
+    return (
+        f"{model.name} learns the value of each side, but in these sessions the stimuli change "
+        "sides, so its estimates do not describe what was learned. Use a stimulus model, such as "
+        f"{'rlddm-stim' if model.response else MOVING_STIMULI.main_model}."
+    )
+
 
 REVERSAL = Task(
     name="reversal",
@@ -36,6 +59,7 @@ REVERSAL = Task(
     models=tuple(SIDE_MODELS),
     main_model="ql4+bias+carry",
     thesis_model="ql4",
+    version=_version,
     simulate=simulate_sessions,
     simulate_like=simulate_like,
     find_rule=find_rule,
@@ -51,4 +75,12 @@ REVERSAL = Task(
     rule_measures=("reversals", "trials_to_criterion"),
     choice_curve=reversal_curve,
     plot_curves=plot_curves,
+)
+# Values belong to the stimuli here, and a learner of sides would see nothing but noise.
+MOVING_STIMULI = replace(
+    REVERSAL,
+    models=tuple(each.name for each in (*stimulus.MODELS, BASELINE)),
+    main_model="rl2-side-stim+bias+carry",
+    thesis_model=None,
+    misfit=_learns_sides,
 )

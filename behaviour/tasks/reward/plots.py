@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.models.reward import LABELS
-from behaviour.plots.legend import with_legend
+from behaviour.plots.legend import as_label, with_legend
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.reward.information import frontier_reward
 from behaviour.tasks.reward.preceding import OUTCOMES
@@ -25,8 +25,6 @@ COURSE_MEASURES = {
 }
 _COMPLEXITY = "Policy complexity (bits)"
 _MARKERS = "os^Dv"
-_LEGEND_CHARACTERS = 100  # about what fits across a figure
-_LEGEND_ROW_INCHES = 0.22
 
 
 class _Part(NamedTuple):
@@ -49,7 +47,7 @@ def plot_course(measures: pd.DataFrame) -> "Figure":
         axis.set(xlabel="Block, counted through the sessions", ylabel=COURSE_MEASURES[name])
         axis.locator_params(axis="x", integer=True)
     axes[0].axhline(0, color=GREY, linewidth=0.8)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_preceding(table: pd.DataFrame) -> "Figure":
@@ -65,7 +63,7 @@ def plot_preceding(table: pd.DataFrame) -> "Figure":
         axis.set_xticks(range(4), ticks)
         axis.set_title(f"The {stimulus} stimulus is shown", fontsize=10)
         axis.set(xlabel="Preceding correct trial", ylabel="P(rich response)", xlim=(-0.5, 3.5))
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_surrogates(table: pd.DataFrame) -> "Figure":
@@ -84,7 +82,7 @@ def plot_surrogates(table: pd.DataFrame) -> "Figure":
     course.set(xlabel="Block, counted through the sessions", ylabel="Response bias (log b)")
     course.set_title("Solid: real. Dashed: surrogate", fontsize=10)
     course.locator_params(axis="x", integer=True)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_frontier(
@@ -106,7 +104,7 @@ def plot_frontier(
     gap.axhline(0, color=GREY, linewidth=0.8)
     reward.set(xlabel=_COMPLEXITY, ylabel="Rewards per response")
     gap.set(xlabel=_COMPLEXITY, ylabel="Inefficiency (rewards per response)")
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def _with_positions(blocks: pd.DataFrame) -> pd.DataFrame:
@@ -125,8 +123,7 @@ def _parts(table: pd.DataFrame) -> Iterator[_Part]:
         rows = table[(table["group"] == group) & (timepoint == time)]
         rounds, colour = divmod(groups.index(group), len(COLOURS))
         marker = _MARKERS[(times.index(time) + rounds * len(times)) % len(_MARKERS)]
-        # A label is the user's text: no mathematics, and no leading underscore, which hides it.
-        label = (f" {group}, {time}" if len(times) > 1 else f" {group}").replace("$", r"\$")
+        label = as_label(f"{group}, {time}" if len(times) > 1 else group)
         offset = (place - (len(cells) - 1) / 2) * min(0.12, 0.6 / len(cells))
         if len(rows):
             yield _Part(label, rows, {"color": COLOURS[colour], "marker": marker, "ms": 4}, offset)
@@ -137,11 +134,3 @@ def _means(axis: "Axes", part: _Part, rows: pd.DataFrame, column: str, **style: 
     summary = of_animal.groupby("position").agg(["mean", "sem"])
     x = summary.index.to_numpy(dtype=float) + part.offset
     axis.errorbar(x, summary["mean"], summary["sem"].fillna(0), lw=1, **part.style, **style)
-
-
-def _with_legend(figure: "Figure") -> "Figure":
-    """The figure grows by the legend's height, so that many groups do not squash the panels."""
-    labels = figure.axes[0].get_legend_handles_labels()[1]
-    columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels), default=0) + 10), 1), 4)
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW_INCHES * (len(labels) // columns))
-    return with_legend(figure, columns)

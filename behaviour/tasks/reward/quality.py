@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import bdtr, bdtrc
 
 from behaviour.models.reward import LABELS, LEAN, RICH
-from behaviour.tasks.flags import raised_flags
+from behaviour.tasks.flags import effort_checks, raised_flags
 from behaviour.tasks.reward.measures import session_measures
 from behaviour.tasks.reward.responses import Floats, Integers, Mask, Responses, numbers, share
 from behaviour.tasks.reward.settings import RewardSettings
@@ -31,15 +31,8 @@ def flags(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.Da
     """A row per session and flag, with the reason in words."""
     settings = settings or RewardSettings()
     table = _evidence(trials, settings)
-    checks: dict[Flag, tuple[pd.Series, str]] = {
-        "few_trials": (
-            table["choices"] < settings.min_responses,
-            f"{{choices:.0f}} responses, fewer than {settings.min_responses}",
-        ),
-        "many_omissions": (
-            table["proportion_omitted"] > settings.max_omitted,
-            "{omissions:.0f} of {trials:.0f} trials omitted",
-        ),
+    checks = {
+        **effort_checks(table, settings.min_responses, settings.max_omitted),
         "low_accuracy": (
             (table["proportion_correct"] < settings.min_accuracy) | table["guessing"],
             "{proportion_correct:.0%} of responses were correct, {verdict}",

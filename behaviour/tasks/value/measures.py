@@ -2,12 +2,13 @@
 
 import pandas as pd
 
+from behaviour.fitting.choices import watched_rows
 from behaviour.models import choice_value
-from behaviour.models.pavlovian import is_watched
 from behaviour.tasks.value.psychometric import (
     advantage,
     chose_stimulus,
     fit_sigmoids,
+    is_watched,
     psychometric_curve,
 )
 
@@ -47,7 +48,7 @@ def chose_rich(trials: pd.DataFrame) -> pd.Series:
 def choice_value_sessions(trials: pd.DataFrame) -> pd.DataFrame:
     """A column per measure, indexed by `session_id`."""
     rich, session = chose_rich(trials), trials["session_id"]
-    forced = choice_value.is_forced(trials).fillna(False).astype(bool)
+    forced = pd.Series(watched_rows(trials, choice_value.LAYOUT), trials.index)
     free = rich.notna() & ~forced
     place = free.groupby(session, sort=False)
     late = free & (place.cumsum() > place.transform("sum") / 2)

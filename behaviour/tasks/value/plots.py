@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from behaviour.plots.legend import with_legend
+from behaviour.plots.legend import as_label, with_legend
 from behaviour.plots.style import COLOURS, GREY, panels
 from behaviour.tasks.value.psychometric import sigmoid
 
@@ -54,14 +54,14 @@ def _panels(table: pd.DataFrame, x: str, y: str) -> tuple["Figure", dict[str, "A
     for axis, timepoint in zip(axes, timepoints, strict=True):
         axis.axhline(0.5, color=GREY, linewidth=0.8, linestyle=":")
         axis.set(xlabel=x, ylabel=f"{y} (proportion)", ylim=(-0.02, 1.02))
-        axis.set_title(timepoint if len(axes) > 1 else "")
+        axis.set_title(as_label(timepoint) if len(axes) > 1 else "")
     return figure, dict(zip(timepoints, axes, strict=True))
 
 
 def _groups(
     table: pd.DataFrame, axes: dict[str, "Axes"]
 ) -> Iterator[tuple["Axes", tuple[str, str], pd.DataFrame, str]]:
-    colours = dict(zip(sorted(table["group"].unique()), cycle(COLOURS)))
+    colours = dict(zip(sorted(table["group"].unique(), key=str.casefold), cycle(COLOURS)))
     for (timepoint, group), rows in table.groupby(["timepoint", "group"]):
         yield axes[timepoint], (timepoint, group), rows, colours[group]
 
@@ -71,5 +71,6 @@ def _points(axis: "Axes", rows: pd.DataFrame, x: str, group: str, colour: str) -
     shown = rows.reindex(columns=[x, "animal", "chose", "probability"])
     animals = shown.groupby([x, "animal"]).mean().groupby(x)
     mean, error = animals.mean(), animals["chose"].sem()
-    axis.errorbar(mean.index, mean["chose"], error, fmt="o", color=colour, ms=4, label=group)
+    label = as_label(group)
+    axis.errorbar(mean.index, mean["chose"], error, fmt="o", color=colour, ms=4, label=label)
     axis.plot(mean.index, mean["probability"], "--", color=colour, linewidth=1)

@@ -5,11 +5,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from behaviour.models.pavlovian import LAYOUT, STIMULUS, is_watched
+from behaviour.fitting.choices import watched_rows
+from behaviour.models.pavlovian import LAYOUT, STIMULUS
 
 # At this slope, a difference of 0.1 already decides over 99% of choices.
 MAX_SLOPE = 50.0
 _POINTS, _ZOOMS = 21, 5
+
+
+def is_watched(trials: pd.DataFrame) -> pd.Series:
+    return pd.Series(watched_rows(trials, LAYOUT), trials.index)
 
 
 def advantage(trials: pd.DataFrame) -> pd.Series:

@@ -5,8 +5,9 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from behaviour.tasks.flags import raised_flags
+from behaviour.tasks.flags import Checks, effort_checks, raised_flags, recording_checks
 from behaviour.tasks.value.measures import choice_value_sessions, chose_rich, pavlovian_sessions
+from behaviour.tasks.value.psychometric import is_watched
 
 PavlovianFlag = Literal[
     "few_trials",
@@ -21,7 +22,6 @@ PavlovianFlag = Literal[
 ChoiceValueFlag = Literal[
     "few_trials", "many_omissions", "slow_responses", "no_rewards", "rewards_inverted"
 ]
-Checks = dict[str, tuple[pd.Series, str]]
 
 # One-sided, by Fisher's exact test. A study has many sessions, so it is strict.
 _INVERTED_P = 1e-3
@@ -68,7 +68,7 @@ def pavlovian_flags(
 ) -> pd.DataFrame:
     """A row per session and flag, with the reason in words."""
     settings = settings or PavlovianSettings()
-    paid = trials["offered"].notna() & (trials["reward"].astype(float) == 1)
+    paid = ~is_watched(trials) & (trials["reward"].astype(float) == 1)
     table = pavlovian_sessions(trials).assign(paid=paid.groupby(trials["session_id"]).sum())
     share, most = table["proportion_stimulus"], settings.max_choice_share
     checks = {
@@ -113,21 +113,5 @@ def choice_value_flags(trials: pd.DataFrame, settings: ValueSettings | None = No
 
 
 def _common_checks(table: pd.DataFrame, settings: ValueSettings) -> Checks:
-    return {
-        "few_trials": (
-            table["choices"] < settings.min_choices,
-            f"{{choices:.0f}} choices, fewer than {settings.min_choices}",
-        ),
-        "many_omissions": (
-            table["proportion_omitted"] > settings.max_omitted,
-            "{omissions:.0f} responses omitted ({proportion_omitted:.0%})",
-        ),
-        "slow_responses": (
-            table["response_time"] > settings.max_response_time_s,
-            "the median response took {response_time:.0f} s: check the protocol's unit",
-        ),
-        "no_rewards": (
-            (table["rewards"] == 0) & (table["choices"] >= settings.min_choices),
-            "none of {trials:.0f} trials was rewarded: check the feeder and the protocol",
-        ),
-    }
+    effort = effort_checks(table, settings.min_choices, settings.max_omitted)
+    return effort | recording_checks(table, settings.min_choices, settings.max_response_time_s)

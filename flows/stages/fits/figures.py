@@ -60,6 +60,8 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
                 f"{paired[0]}. Dotted and solid grey lines mark differences of "
                 f"{comparison.POSITIVE} and {comparison.STRONG}."
             )
+            if how[0] == "em":
+                caption += " BIC favours small models in one animal's choices: go by iBIC."
             arguments = {"bic": by_model(of_set, "bic"), "reference": paired[0]}
             name, folded = f"{task.name}-bic-pairs", how[0] == "em"
             plots.append(Plot(name, caption, comparison.plot_bic_pairs, arguments, folded))

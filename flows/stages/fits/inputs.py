@@ -64,6 +64,7 @@ def task_data(run: Run, name: str) -> TaskData:
         if column not in (layout.x, layout.y) or column in task.trial_columns:
             raise InputError(f"No model of the {name} task takes a column {column!r}.")
         trials = trials.assign(**{column: _model_column(run, trials, source)})
+    task = task.as_run_in(trials)
     return TaskData(task, own, sessions, trials, by_session(trials, layout), conditions, refusal)
 
 

@@ -123,6 +123,9 @@ def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
             "parameter had no effect on those choices, so its estimate is the prior's alone."
         )
     blocks: list[Block] = [Text(text=text)]
+    for name in dict.fromkeys(job[0] for job in (plan.main, *plan.diffusion)):
+        if misfit := plan.task.misfit(plan.specs[name].model):
+            blocks.append(Text(text=misfit, warning=True))
     if method != (data.own.main_method or plan.task.main_method) and not plan.task.has_reversals:
         text = f"Empirical Bayes takes over once there are {FEWEST_FOR_A_PRIOR} fits to learn from."
         blocks.append(Text(text=text, warning=True))

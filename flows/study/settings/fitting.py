@@ -31,7 +31,8 @@ class FittingSettings(Section):
         None,
         description="The models to fit and compare. Unset, they are the thesis's eight and "
         "no-learning. A name can add terms, fix a parameter, or point to a file in the study. "
-        "Stimulus and diffusion models are fitted only if named.",
+        "Where stimuli change sides, the seven stimulus models take the place of the eight. "
+        "Diffusion models are fitted only if named.",
         examples=[["ql3", "ql4+bias", "bl-memory(memory=4)", "my_models.py:LEAKY", "no-learning"]],
     )
     grid: tuple[Unit, ...] = Field(
@@ -48,7 +49,8 @@ class FittingSettings(Section):
     main_model: str | None = Field(
         None,
         description="The model whose parameters go on to the statistics. Unset, it is "
-        "ql4+bias+carry. Choose it before you look at group results.",
+        "ql4+bias+carry, or rl2-side-stim+bias+carry where stimuli change sides. Choose it before "
+        "you look at group results.",
         examples=["ql3+bias"],
     )
     main_method: Method = Field("map", description="How the main model is fitted.")

@@ -180,7 +180,7 @@ def test_a_protocol_never_takes_another_tasks_table(tmp_path):
     assert "of different tasks" in read_with([scored, value])["reason"]
     plain = "animal,trial,stimulus,choice,reward\nR1,1,rich,rich,1\n"
     assert read_with([scored], plain)["task"] == "reward"
-    assert read_with([value], plain.replace("rich,1", "left,1"))["task"] == "reversal"
+    assert read_with([value], plain.replace("rich,rich", "fan,left"))["task"] == "reversal"
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.booleans()), min_size=2, max_size=12))
@@ -218,3 +218,21 @@ def test_stimuli_that_contradict_the_choice_or_number_three_fail(read):
     assert read(text).sessions["status"][0] == "ok"
     assert "contradicts" in read(text.replace("a,R", "a,L")).sessions["reason"][0]
     assert "a third" in read(text + "R1,c,c,L,0\n").sessions["reason"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("animal,stimulus,forced,choice,reward\nR1,rich,0,rich,1\n", "suit the tasks"),
+        ("animal,stimulus,choice,reward\nR1,rich,left,1\n", "`choice` is a side"),
+    ],
+)
+def test_a_table_is_not_taken_for_the_wrong_task(read, text, fault):
+    with pytest.raises(InputError, match=fault):
+        read(text)
+
+
+def test_a_decision_that_paid_is_flagged(read):
+    trials = read("animal,stimulus,offered,choice,reward\nR1,a,,,1\nR1,a,0.3,offer,1\n").trials
+    trials = trials.assign(session_id="R1")
+    assert "decisions_rewarded" in set(get_task("pavlovian").quality_flags(trials, None)["flag"])

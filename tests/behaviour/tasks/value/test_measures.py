@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
+from behaviour.errors import InputError
+from behaviour.tasks.split import by_task
 from behaviour.tasks.value.psychometric import MAX_SLOPE, fit_sigmoids
 from behaviour.tasks.value.task import CHOICE_VALUE, PAVLOVIAN
 
@@ -137,3 +139,17 @@ def test_the_figure_shows_each_group_s_choices(task):
     assert [each.get_label() for each in points] == ["a", "b"]
     shares = points[0][0].get_ydata()
     assert shares[-1] > shares[0]
+
+
+@pytest.mark.parametrize(("task", "column"), [(PAVLOVIAN, "offered"), (CHOICE_VALUE, "forced")])
+def test_a_missing_column_is_named(task, column):
+    trials = pd.DataFrame({"session_id": ["a"], "stimulus": "a", "choice": None, "reward": 1})
+    for function in (task.measures, task.quality_flags):
+        with pytest.raises(InputError, match=f"column {column}"):
+            function(trials, None)
+
+
+def test_a_session_of_sightings_alone_has_measures():
+    trials = pd.read_csv(io.StringIO(WATCHED))[:3].assign(session_id="a", task="pavlovian")
+    ((task, own),) = by_task(trials)
+    assert task.measures(own).set_index("measure").at["watched_trials", "value"] == 3
