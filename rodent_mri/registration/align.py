@@ -37,6 +37,7 @@ class Alignment:
     score: float
     orientation: str
     coverage: float  # the share of the target's brain that the scan shows
+    folded: bool = False  # so the warp is only the coarse one
 
 
 class _Fit:
@@ -46,6 +47,7 @@ class _Fit:
         self.original = self.scan = scan
         self.target, self.matrix, self.orientation = target, pose.matrix, pose.orientation
         self.log_bias: list[Volume] = []
+        self.folded = False
 
     def view(self, order: int = 1) -> tuple[Array, Array]:
         """The scan on the target's grid, and where it has data."""
@@ -79,7 +81,8 @@ class _Fit:
         cost = Disagreement(target.image, target.surround & seen, moving)
         fine = polish_warp(cost, target, coarse.data, fine_iterations)
         growth = Transform(np.eye(4), fine).jacobian()(target.brain.points_inside())
-        return fine if growth.min() > 0 else coarse
+        self.folded = bool(growth.min() <= 0)
+        return coarse if self.folded else fine
 
     def finish(self, displacement: Volume | None = None, *, epi: bool) -> Alignment:
         transform = Transform(self.matrix, displacement)
@@ -89,7 +92,7 @@ class _Fit:
         image = self.original if epi else self.scan
         score = alignment_score(self.target, image.at(points), seen, epi=epi)
         coverage = float(seen[self.target.brain.data].mean())
-        return Alignment(transform, self.log_bias, score, self.orientation, coverage)
+        return Alignment(transform, self.log_bias, score, self.orientation, coverage, self.folded)
 
     def _divide(self, log_field: Array) -> None:
         self.log_bias.append(self.target.image.with_data(log_field).moved(self.matrix))
@@ -166,6 +169,9 @@ def judge(alignment: Alignment, what: str, *, epi: bool, chosen: str = "auto") -
     if not VOLUME_RATIO_LIMITS[0] <= ratio <= VOLUME_RATIO_LIMITS[1]:
         reason = f"{what} makes the brain {ratio:.2f} times the volume of its target."
         findings.append(Finding("excluded", f"{reason} Check the voxel size and the species."))
+    if alignment.folded:
+        reason = f"{what} folded the brain, so a coarser warp was kept than other scans get."
+        findings.append(Finding("flagged", f"{reason} Its volumes lean towards the template's."))
     if alignment.orientation not in (AS_LABELLED, chosen):
         reason = f"{what} had to turn the image: its axes point {alignment.orientation}, not RAS."
         findings.append(Finding("flagged", f"{reason} Check left and right."))

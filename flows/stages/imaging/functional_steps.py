@@ -31,6 +31,7 @@ CONFOUNDS = "desc-confounds_timeseries"
 CARPETS = "desc-carpets_timeseries.npz"
 TSNR = "stat-tsnr_boldmap"
 CONNECTIVITY = "desc-regions_connectivity"
+MIN_SECOND_SCORE = 0.1  # a run that has failed once must clear the limit for exclusion by more
 UNLIKE_ITS_ANATOMICAL = (
     "It does not fit its anatomical (score {:.2f}), so it was registered straight to the template. "
     "Check that both are of the same animal, and look at its overlay."
@@ -83,7 +84,7 @@ def process_run(
     if anatomy and score < EPI_LIMITS[0]:
         # No rigid fit can match a strongly distorted run, or an anatomical of another animal.
         with suppress(ScanError):
-            if (direct := prepare(first, None))[2] >= EPI_LIMITS[0]:
+            if (direct := prepare(first, None))[2] >= MIN_SECOND_SCORE:
                 findings.append(Finding("flagged", UNLIKE_ITS_ANATOMICAL.format(score)))
                 (placement, run, score), anatomy, figures = direct, None, {"anatomical": None}
     del first

@@ -43,11 +43,12 @@ def _anatomy(settings: ImagingSettings, atlas: Atlas, spaces: list[Space]) -> st
             f"a study template{each}, built from {counts} of them, to which the atlas "
             f"{atlas.name} was registered once"
         )
+    refined = ", refined by a cosine-basis warp with a bending penalty"
+    refined *= bool(options.warp_iterations[1])
     return (
         "Anatomical scans were corrected for coil bias (N4, then a quadratic field matched to the "
         f"template) and registered to {target}. Registration was affine and then SyN with local "
-        f"cross-correlation (ANTsPy {version('antspyx')}), refined by a cosine-basis warp with a "
-        "bending penalty, at "
+        f"cross-correlation (ANTsPy {version('antspyx')}){refined}, at "
         f"{options.voxel_mm or WORKING_VOXEL_MM * atlas.size:g} mm, with voxels scaled by "
         f"{options.upscale:g}; all lengths are given at true size. Region volumes are integrals of "
         "the Jacobian determinant over the atlas's regions."

@@ -80,7 +80,8 @@ def _usable(entries: Iterable[Entry]) -> list[Entry]:
 def study_atlas(study: Study) -> Atlas:
     if not (study.atlas / DESCRIPTION).is_file():
         raise StudyError(
-            "The study has scans but no atlas. Set one with: rodent-pheno atlas add STUDY "
+            "The study has scans but no atlas. Set one with: rodent-pheno atlas fetch STUDY "
+            "sigma-v2 (rats), or for your own: rodent-pheno atlas add STUDY "
             "--template TEMPLATE.nii.gz --labels LABELS.nii.gz --table NAMES.txt"
         )
     return load_atlas(study.atlas)

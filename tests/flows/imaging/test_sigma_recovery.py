@@ -143,7 +143,7 @@ def test_known_volumes_come_back(study):
     print(whole.unstack(0).round(3))
     assert error.notna().all()
     assert whole.xs("brain", level="region").max() < 0.02
-    assert error.median() < 0.04
+    assert error.median() < 0.02
     tiny = ["infralimbic", "medial_orbitofrontal"]  # under 3 mm³: some 15 voxels a side
     assert whole.drop(tiny, level="region").max() < 0.1
     assert whole.max() < 0.12
@@ -158,7 +158,7 @@ def test_the_atlas_lands_where_the_known_warp_put_it(study):
         to_scan = read_warp(next(files.glob(f"sub-{rat}/anat/*xfm.nii.gz")))
         error_mm = np.linalg.norm(head.to_atlas(to_scan(to_template(points))) - points, axis=1)
         print(f"\nMean point error: {1000 * error_mm.mean():.0f} µm")
-        assert error_mm.mean() < 0.15
+        assert error_mm.mean() < 0.08
 
 
 def test_spikes_and_jumps_are_censored(study):

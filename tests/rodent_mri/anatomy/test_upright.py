@@ -11,6 +11,8 @@ def test_a_mislabelled_atlas_is_refused_until_it_is_told_which_way_it_lies():
     lying = upright(sound, "RSP")
     with pytest.raises(AtlasError, match=r"longest along z.*--orientation"):
         upright(lying, None)
+    with pytest.raises(AtlasError, match="longest along z"):
+        upright(lying, "LPS")
     with pytest.raises(AtlasError, match="not a rotation"):
         upright(lying, "LIA")
-    assert upright(lying, "RIA").labels.affine == pytest.approx(sound.labels.affine)
+    assert upright(lying, "ria").labels.affine == pytest.approx(sound.labels.affine)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -91,6 +93,8 @@ def test_a_turned_scan_is_aligned_and_flagged_and_the_same_each_time(tmp_path, m
     assert np.linalg.norm(back - POINTS, axis=1).mean() < 0.2
     assert [finding.status for finding in judge(found, "It", epi=False)] == ["flagged"]
     assert judge(found, "It", epi=False, chosen="LAI") == []
+    (folded,) = judge(replace(found, folded=True), "It", epi=False, chosen="LAI")
+    assert folded.status == "flagged"
     assert np.array_equal(found.transform(POINTS), again.transform(POINTS))
     assert not list(tmp_path.iterdir())
 
