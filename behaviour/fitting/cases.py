@@ -70,11 +70,15 @@ def make_cases(
         ids = each.unit.session_ids
         part = Part(each.id, ids, each.estimates, rules.get(ids[0]))
         groups.setdefault(tuple(each.unit.columns[key] for key in KEYS), []).append(part)
+    columns_of = {
+        task: trials[trials.columns.intersection(["session_id", *get_task(task).trial_columns])]
+        for task in {each.unit.columns["task"] for each in fitted}
+    }
     cases = []
     for key, parts in groups.items():
         keys = dict(zip(KEYS, key, strict=True))
         rows = np.sort(np.concatenate([rows_of[s] for part in parts for s in part.session_ids]))
-        columns = trials.columns.intersection(["session_id", *get_task(keys["task"]).trial_columns])
-        own = trials.iloc[rows][columns].reset_index(drop=True)
+        own = columns_of[keys["task"]].take(rows)
+        own.index = pd.RangeIndex(len(rows))
         cases.append(Case(keys, own, tuple(parts), cut))
     return cases

@@ -79,6 +79,25 @@ def fit_tables(
     }
 
 
+def stack_columns(parts: Iterable[Mapping[str, Mapping[str, list]]]) -> dict[str, pd.DataFrame]:
+    """As `stack`, for many small tables that are lists of values by column."""
+    named: dict[str, list[Mapping[str, list]]] = {}
+    for part in parts:
+        for name, columns in part.items():
+            named.setdefault(name, []).append(columns)
+    return {name: _joined(tables) for name, tables in named.items()}
+
+
+def _joined(tables: Sequence[Mapping[str, list]]) -> pd.DataFrame:
+    lengths = [len(next(iter(table.values()), ())) for table in tables]
+    return pd.DataFrame(
+        {
+            name: [v for t, n in zip(tables, lengths, strict=True) for v in t.get(name, [None] * n)]
+            for name in dict.fromkeys(name for table in tables for name in table)
+        }
+    )
+
+
 def stack(parts: Iterable[Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
     """Tables of the same name, one below the other."""
     named: dict[str, list[pd.DataFrame]] = {}

@@ -47,12 +47,14 @@ def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
     the same slot get the same ID.
     """
     stem = _safe(file_stem(file_name))
-    stamps = sessions["started"].dt.strftime("%Y-%m-%dT%H%M").fillna("").str.removesuffix("T0000")
+    columns = (sessions[name].tolist() for name in ("animal", "task", "started", "label"))
     ids = []
-    tasks = sessions["task"].fillna("").replace(DEFAULT_TASK, "")
-    for animal, task, stamp, label in zip(
-        sessions["animal"].fillna(""), tasks, stamps, sessions["label"], strict=True
-    ):
-        parts = [_safe(animal), task, *([stamp, label] if stamp or label else [stem])]
+    for animal, task, started, label in zip(*columns, strict=True):
+        stamp = f"{started:%Y-%m-%dT%H%M}".removesuffix("T0000") if pd.notna(started) else ""
+        parts = [
+            _safe(animal) if pd.notna(animal) else "",
+            task if pd.notna(task) and task != DEFAULT_TASK else "",
+            *([stamp, label] if stamp or label else [stem]),
+        ]
         ids.append("_".join(dict.fromkeys(filter(None, parts))))
     return pd.Series(ids, index=sessions.index, dtype="str", name="session_id")

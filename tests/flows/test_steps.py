@@ -151,3 +151,12 @@ def test_a_table_counts_by_its_rows_and_their_order_but_not_their_numbers():
     assert fingerprint(table) == fingerprint(table.set_axis([7, 8, 9]))
     assert fingerprint(table) != fingerprint(table[::-1])
     assert fingerprint(np.zeros((2, 3))) != fingerprint(np.zeros((3, 2)))
+
+
+@given(st.sampled_from(["str", "category", "Int8", "float64", "boolean", "object"]), st.data())
+def test_tables_that_differ_in_any_cell_have_different_fingerprints(kind, data):
+    values = {"str": "ab", "category": "ab", "boolean": [False, True]}.get(kind, [0, 1])
+    cells = st.lists(st.sampled_from([*values, None]), min_size=2, max_size=3)
+    first, second = data.draw(cells), data.draw(cells)
+    tables = [pd.DataFrame({"a": pd.Series(each, dtype=kind)}) for each in (first, second)]
+    assert (len(set(map(Fingerprinter(sha256_of), tables))) == 1) == (first == second)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviour.fitting.cases import Case
-from behaviour.fitting.tables import Fitted, stack
+from behaviour.fitting.tables import Fitted, stack_columns
 from behaviour.fitting.units import KEYS
 from flows.stages.fits.check_steps import check_case, count_response_times, recover_model
 from flows.stages.fits.inputs import TaskData, study_cases
@@ -58,7 +58,7 @@ def check_response_times(
     ]
     done = run.runner.run("check response times", steps)
     result.problems += grouped_problems(steps, done)
-    return stack({"response_times": pd.DataFrame(each.value)} for each in done if not each.error)
+    return stack_columns({"response_times": each.value} for each in done if not each.error)
 
 
 def check_fits(
@@ -96,7 +96,7 @@ def _simulate(
         for each in checked
         for path in each.files.values()
     ]
-    tables = stack({name: pd.DataFrame(c) for name, c in each.value.items()} for each in checked)
+    tables = stack_columns(each.value for each in checked)
     return {"trial_values": pa.concat_tables(values).to_pandas(), **tables} if values else tables
 
 
@@ -121,8 +121,5 @@ def _recover(
     ]
     done = run.runner.run("recover models", steps)
     result.problems += [Problem("recovery", e) for e in dict.fromkeys(d.error for d in done) if e]
-    return stack(
-        {name: pd.DataFrame(c).assign(task=plan.task.name) for name, c in each.value.items()}
-        for each in done
-        if not each.error
-    )
+    tables = stack_columns(each.value for each in done if not each.error)
+    return {name: table.assign(task=plan.task.name) for name, table in tables.items()}

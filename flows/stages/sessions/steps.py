@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from behaviour.protocols.schema import Protocol
-from behaviour.readers.copies import content_columns
+from behaviour.readers.copies import content_columns, rows_of_records
 from behaviour.readers.identity import session_ids
 from behaviour.readers.sessions import read_file
 from behaviour.tasks.record import get_task
@@ -26,14 +27,21 @@ def read_session_file(
     """Writes the file's sessions and trials, and returns the names of its factors."""
     found = read_file(path, protocols, date_order=date_order)
     sessions, trials = found.sessions, found.trials
-    by_record = trials["choice"].groupby(trials["record"])
-    sessions = sessions.rename(columns={name: FACTOR + name for name in found.factors}).assign(
-        session_id=session_ids(sessions, path.name),
-        trials=by_record.size().reindex(sessions["record"], fill_value=0).to_numpy(),
-        choices=by_record.count().reindex(sessions["record"], fill_value=0).to_numpy(),
-        switches=_switches(trials).reindex(sessions["record"], fill_value=0).to_numpy(),
-        **content_columns(sessions, trials, found.factors),
-    )
+    codes = pd.factorize(trials["choice"])[0]
+    played = [codes[rows] for rows in rows_of_records(sessions, trials)]
+    counts = {
+        "session_id": session_ids(sessions, path.name),
+        "trials": [len(each) for each in played],
+        "choices": [np.count_nonzero(each >= 0) for each in played],
+        # The first choice counts as one.
+        "switches": [np.count_nonzero(np.diff(each[each >= 0], prepend=-1)) for each in played],
+    }
+    parts = [
+        sessions.rename(columns={name: FACTOR + name for name in found.factors}),
+        pd.DataFrame(counts, index=sessions.index),
+        content_columns(sessions, trials, found.factors),
+    ]
+    sessions = pd.concat(parts, axis="columns")
     sessions.to_parquet(out / "sessions.parquet", index=False)
     trials.to_parquet(out / "trials.parquet", index=False)
     return list(found.factors)
@@ -49,8 +57,3 @@ def measure_sessions(task: str, trials: pd.DataFrame, settings: BaseModel, out: 
     own = record.tables(trials, settings) if record.tables else {}
     for name, table in {"measures": record.measures(trials, settings), **own}.items():
         table.to_parquet(out / f"{name}.parquet", index=False)
-
-
-def _switches(trials: pd.DataFrame) -> pd.Series:
-    made = trials.dropna(subset="choice")
-    return (made["choice"] != made["choice"].shift()).groupby(made["record"]).sum()

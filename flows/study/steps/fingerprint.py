@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -29,12 +29,16 @@ class Fingerprinter:
         self._seen: dict[int, tuple[Any, str]] = {}
 
     def __call__(self, value: Any) -> str:
+        if seen := self._seen.get(id(value)):
+            return seen[1]
         if isinstance(value, SCALARS):
             return repr(value)
-        if id(value) not in self._seen:
-            digest = hashlib.sha256(repr(self._describe(value)).encode()).hexdigest()
-            self._seen[id(value)] = (value, digest)
-        return self._seen[id(value)][1]
+        digest = _digest(self._describe(value))
+        self._seen[id(value)] = (value, digest)
+        return digest
+
+    def of_call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
+        return _digest([self(function), *((name, self(each)) for name, each in arguments.items())])
 
     def _describe(self, value: Any) -> Any:
         if isinstance(value, Path):
@@ -47,7 +51,7 @@ class Fingerprinter:
             return sorted(self(item) for item in value)
         if isinstance(value, np.ndarray):
             content = self(value.tolist()) if value.dtype == object else _digest_array(value)
-            return str(value.dtype), value.shape, content
+            return _dtype_name(value.dtype), value.shape, content
         if isinstance(value, (pd.DataFrame, pd.Series)):
             return self._describe_table(pd.DataFrame(value))
         if isinstance(value, BaseModel):
@@ -69,12 +73,26 @@ class Fingerprinter:
 
     def _describe_table(self, table: pd.DataFrame) -> Any:
         # Row numbers shift when other rows arrive, so only a named index counts.
-        rows = pd.util.hash_pandas_object(table, index=any(table.index.names))
-        kinds = [
-            list(kind.categories) if isinstance(kind, pd.CategoricalDtype) else str(kind)
-            for kind in table.dtypes
-        ]
-        return list(table.columns), kinds, _digest_array(rows.to_numpy())
+        named = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+        columns = [*(named if any(table.index.names) else ()), *(c for _, c in table.items())]
+        return [(column.name, self._describe_column(column.array)) for column in columns]
+
+    def _describe_column(self, cells: Any) -> Any:
+        if isinstance(cells, pd.Categorical):
+            return list(cells.categories), _digest_array(cells.codes)
+        if cells.dtype.kind == "f":
+            return _dtype_name(cells.dtype), _digest_array(cells.to_numpy(float, na_value=np.nan))
+        codes, distinct = cells.factorize()
+        return _dtype_name(cells.dtype), distinct.tolist(), _digest_array(codes)
+
+
+def _digest(description: Any) -> str:
+    return hashlib.sha256(repr(description).encode()).hexdigest()
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
+    return str(dtype)
 
 
 def _digest_array(array: np.ndarray) -> str:

@@ -4,8 +4,8 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from flows.errors import StudyError
 from flows.study.files import sha256_of
@@ -16,8 +16,7 @@ create table if not exists digests (path text primary key, stamp text, sha256 te
 """
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     key: str
     value_json: str
     digests: dict[str, str]
@@ -41,10 +40,14 @@ class Manifest:
         self._database.commit()
         self._database.close()
 
-    def record_of(self, name: str) -> Record | None:
-        query = "select key, value, files from steps where name = ?"
-        row = self._database.execute(query, (name,)).fetchone()
-        return row and Record(row[0], row[1], json.loads(row[2]))
+    def records_of(self, names: Iterable[str]) -> dict[str, Record]:
+        """Those of the named steps that have ever finished."""
+        query = "select * from steps where name in (select value from json_each(?))"
+        rows = self._database.execute(query, (json.dumps(list(names)),))
+        return {
+            name: Record(key, value, {} if files == "{}" else json.loads(files))
+            for name, key, value, files in rows
+        }
 
     def save(self, records: Iterable[tuple[str, Record]]) -> None:
         rows = [(name, r.key, r.value_json, json.dumps(r.digests)) for name, r in records]

@@ -85,11 +85,12 @@ class Runner:
         if repeated:
             raise ValueError(f"More than one step is named {repeated[0]!r}.")
         fingerprint = Fingerprinter(self._manifest.file_digest)
-        keys = {step.name: fingerprint((step.function, step.arguments)) for step in steps}
+        keys = {step.name: fingerprint.of_call(step.function, step.arguments) for step in steps}
+        records = self._manifest.records_of(keys)
         results = {
             step.name: result
             for step in steps
-            if (result := self._stored_result(step, keys[step.name]))
+            if (result := self._stored_result(step, keys[step.name], records.get(step.name)))
         }
         self.reused += len(results)
         if stale := [step for step in steps if step.name not in results]:
@@ -117,8 +118,7 @@ class Runner:
         with self._error_log.open("a", encoding="utf-8") as log:
             log.write(f"{name}\n{text}\n")
 
-    def _stored_result(self, step: Step, key: str) -> StepResult | None:
-        record = self._manifest.record_of(step.name)
+    def _stored_result(self, step: Step, key: str, record: Record | None) -> StepResult | None:
         if record is None or record.key != key:
             return None
         result = _result_of(step, record)
@@ -160,11 +160,12 @@ class Runner:
     ) -> dict[str, StepResult]:
         """Record a finished batch at once, so that a run that is cut short keeps it."""
         results, records = {}, {}
+        earlier = self._manifest.records_of(step.name for step in steps)
         for step, outcome in zip(steps, outcomes, strict=True):
             if outcome.error is None:
                 records[step.name] = Record(keys[step.name], outcome.value_json, outcome.digests)
                 results[step.name] = _result_of(step, records[step.name])
-                self._remove_leftovers(step, outcome)
+                _remove_leftovers(step, earlier.get(step.name), outcome)
             else:
                 results[step.name] = StepResult(error=outcome.error)
             if outcome.traceback:
@@ -172,11 +173,12 @@ class Runner:
         self._manifest.save(records.items())
         return results
 
-    def _remove_leftovers(self, step: Step, outcome: Outcome) -> None:
-        """Files that the step wrote under other settings would pass for current ones."""
-        if step.writes_to and (earlier := self._manifest.record_of(step.name)):
-            for name in earlier.digests.keys() - outcome.digests.keys():
-                (step.writes_to / name).unlink(missing_ok=True)
+
+def _remove_leftovers(step: Step, earlier: Record | None, outcome: Outcome) -> None:
+    """Files that the step wrote under other settings would pass for current ones."""
+    if step.writes_to and earlier:
+        for name in earlier.digests.keys() - outcome.digests.keys():
+            (step.writes_to / name).unlink(missing_ok=True)
 
 
 def _result_of(step: Step, record: Record) -> StepResult:

@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions, write_csv
 
 MISSING = "NA"
@@ -15,15 +16,13 @@ FORMULA = r"\s*(?:[=@]|[+-].*(?:\w\(|[!|]))"
 
 def as_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
     """The table as text. A cell that a spreadsheet would take for a formula gets a leading '."""
-    names = list(_as_cells(pd.Series(frame.columns, dtype="str")))
-    cells = [_as_cells(frame[name]) for name in frame.columns]
-    table = pa.table([pa.array(column, from_pandas=True) for column in cells], names=names)
-    texts = [pd.Series(column.unique()) for column in cells if column.dtype == "str"]
+    names = _as_cells(pd.Series(frame.columns, dtype="str"))
+    table = pa.table([_as_cells(column) for _, column in frame.items()], names=names.to_pylist())
     options = WriteOptions(
         include_header=header,
         null_string=MISSING,
-        quoting_style=_quoting(texts),
-        quoting_header=_quoting([pd.Series(names, dtype="str")]),
+        quoting_style=_quoting(table.columns),
+        quoting_header=_quoting([names]),
     )
     write_csv(table, written := io.BytesIO(), options)
     return written.getvalue().decode()
@@ -38,17 +37,22 @@ def from_cell(cell: str) -> str:
     return re.sub(f"^'(?={FORMULA})", "", cell)
 
 
-def _quoting(texts: list[pd.Series]) -> str:
+def _quoting(columns: list[pa.Array]) -> str:
     """Arrow quotes all text or none."""
-    return "needed" if any(text.str.contains(r'[,"\r\n]').any() for text in texts) else "none"
+    texts = [column for column in columns if pa.types.is_large_string(column.type)]
+    return "needed" if any(_any_matches(text, r'[,"\r\n]') for text in texts) else "none"
 
 
-def _as_cells(column: pd.Series) -> pd.Series:
+def _as_cells(column: pd.Series) -> pa.Array:
     if pd.api.types.is_bool_dtype(column):
-        return column.map({True: "TRUE", False: "FALSE"}).astype("str")
+        return pc.if_else(pa.array(column), "TRUE", "FALSE")
     if pd.api.types.is_numeric_dtype(column):
-        return column
-    text = column.astype("str")
-    distinct = pd.Series(text.unique())
-    risky = distinct[distinct.str.match(FORMULA)]
-    return text.mask(text.isin(risky), "'" + text) if len(risky) else text
+        return pa.array(column, from_pandas=True)
+    text = pa.array(column.astype("str"), pa.large_string())
+    if _any_matches(text, f"^{FORMULA}"):
+        return pc.replace_substring_regex(text, f"^({FORMULA})", r"'\1", max_replacements=1)
+    return text
+
+
+def _any_matches(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(pc.unique(text), pattern)).as_py())
