@@ -1,0 +1,1 @@
+"""Every feature through every interface, small and large. See __main__.py."""
