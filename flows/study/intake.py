@@ -71,6 +71,11 @@ def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) ->
     try:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
+        if path.name.lower().endswith((".nii", ".nii.gz")):
+            raise InputError(
+                "A scan is added with its BIDS folder, in which it is named like "
+                "sub-R01/anat/sub-R01_T2w.nii.gz. Add the folder that holds sub-R01."
+            )
         before = _stamp(path)
         found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
         folder = raw_folder(study, path)
