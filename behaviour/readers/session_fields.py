@@ -5,12 +5,21 @@ from typing import Any
 import numpy as np
 
 from behaviour.protocols.schema import Factor, Name, Protocol
+from behaviour.protocols.task_keys import RICH
 from behaviour.readers.cells import Cells, Column, Contents
+from behaviour.readers.coding import decode_labels
 from behaviour.readers.dates import join_date_time
 from behaviour.readers.grid import Indices
 from behaviour.readers.identity import file_stem, session_label, session_order
 
 Fields = dict[str, Any]
+
+# As a factor, it keeps a fit from carrying what was learned across a change of the rich stimulus.
+RICH_FACTOR = "rich_was"
+
+
+def factor_names(protocol: Protocol) -> list[str]:
+    return [*protocol.factors, *[RICH_FACTOR] * (RICH in protocol.trials.own.text)]
 
 
 def read_fields(
@@ -50,6 +59,10 @@ def read_fields(
     columns["timepoint"] = [text or None for text in values(session.timepoint)]
     for name, factor in protocol.factors.items():
         columns[name] = _levels(cells, records, name, factor)
+    if coding := protocol.trials.own.text.get(RICH):
+        labels = decode_labels(cells, coding, RICH, np.zeros(len(cells.record), bool))
+        named = dict(zip(cells.record[labels != ""][::-1], labels[labels != ""][::-1], strict=True))
+        columns[RICH_FACTOR] = [named.get(record) for record in records]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -21,7 +21,7 @@ from behaviour.readers.decode_task import decode_task
 from behaviour.readers.decoded import no_trials
 from behaviour.readers.grid import Indices
 from behaviour.readers.identity import session_ids
-from behaviour.readers.session_fields import Fields, read_fields
+from behaviour.readers.session_fields import Fields, factor_names, read_fields
 from behaviour.readers.table import Table
 from behaviour.readers.table_tasks import table_protocols
 from behaviour.readers.totals import check_totals
@@ -104,7 +104,7 @@ def _decode_file(
     for number, protocol in enumerate(protocols):
         if len(records := np.flatnonzero(claims == number)):
             frames.append(_decode(contents, protocol, records, name, rows, problems))
-            factors |= dict.fromkeys(protocol.factors)
+            factors |= dict.fromkeys(factor_names(protocol))
     stated = next(filter(None, (protocol.date_order for protocol in protocols)), None)
     order = stated or contents.date_order or date_order
     started = parse_dates([row["started"] for row in rows], order)

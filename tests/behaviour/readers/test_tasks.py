@@ -236,3 +236,10 @@ def test_a_decision_that_paid_is_flagged(read):
     trials = read("animal,stimulus,offered,choice,reward\nR1,a,,,1\nR1,a,0.3,offer,1\n").trials
     trials = trials.assign(session_id="R1")
     assert "decisions_rewarded" in set(get_task("pavlovian").quality_flags(trials, None)["flag"])
+
+
+def test_sessions_are_not_pooled_across_a_change_of_the_rich_stimulus(read):
+    rows = [f"R1,{n},long,long,1,{rich}" for n, rich in enumerate(("long", "Long", "short"), 1)]
+    sessions, _, factors = read("\n".join(["animal,session,stimulus,choice,reward,rich", *rows]))
+    assert factors == ("rich_was",)
+    assert sessions["rich_was"].tolist() == ["long", "long", "short"]
