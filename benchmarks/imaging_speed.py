@@ -6,7 +6,8 @@
 Peers niimath and ants: from three .nii.gz echoes of thesis size (147,000 voxels, 655 frames) to
 the cleaned series on disk on a 0.3 mm grid, with registration aside. niimath, or ANTsPy with
 tedana, estimates motion, combines the echoes and resamples; nilearn then smooths, filters and
-regresses. They cannot despike, so ours is timed without that and with it.
+regresses. It gets only its cosine high-pass, as its band-pass is far slower. They cannot despike,
+so ours is timed without that and with it.
 
 Peers synquick and greedy: a 0.16 mm anatomical under a known warp onto the SIGMA template, without
 and with a coil bias. SyNQuick gets N4 first where there is a bias. With --rough, the warp's waves
@@ -92,7 +93,7 @@ def nilearn_clean(moved, motion, tr_seconds):
 
     masker = NiftiMasker(
         "brain.nii.gz", smoothing_fwhm=0.5, detrend=True, standardize=None,
-        high_pass=0.01, low_pass=0.1, t_r=tr_seconds,
+        high_pass=0.01, t_r=tr_seconds, clean_args={"filter": "cosine"},
     )  # fmt: skip
     series = masker.fit_transform(moved, confounds=motion)
     nib.save(masker.inverse_transform(series), "theirs.nii.gz")

@@ -101,7 +101,7 @@ def fetch(study: Path, name: str, /, *, cache: Path | None = None) -> None:
         f"Licence: {download.licence}.\nPlease cite {download.citation}."
     )
     files = downloads.fetch(download, cache, progress=console.is_terminal)
-    add(study, **files, name=name)
+    add(study, **files, name=name, orientation=None)
 
 
 @atlas.command

@@ -51,7 +51,8 @@ class Landmarks:
         for n in nearest:
             others = Landmarks(np.delete(self.points, n, 0), np.delete(self.gaps, n, 0))
             misses.append(others.field()(self.points[[n]])[0] - self.gaps[n])
-        before, after = np.median(np.linalg.norm([self.gaps[nearest], misses], axis=2), axis=1)
+        both = np.stack([self.gaps[nearest], np.array(misses)])
+        before, after = np.median(np.linalg.norm(both, axis=2), axis=1)
         return float(before), float(after)
 
 

@@ -39,7 +39,7 @@ def polish_warp(cost: Disagreement, target: Target, start: Array, iterations: in
         forces[:, places] = len(places) * pulls.T
         gradient = along_axes(back, forces.reshape(3, *cost.mask.shape)) * unit_mm
         restoring = penalty * amounts
-        return len(places) * value + amounts @ restoring / 2, gradient.ravel() + restoring
+        return len(places) * value + float(amounts @ restoring) / 2, gradient.ravel() + restoring
 
     first = along_axes(back, np.moveaxis(start, -1, 0).astype(np.float32)) / unit_mm
     best, _ = _minimise(objective, first.ravel(), iterations)
