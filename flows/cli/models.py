@@ -81,7 +81,7 @@ def fit(
     start_value
         A Q-learner's value of each side when a session starts. By default 0.
     """
-    from flows.cli import fitting
+    from flows.cli import fit_results, fitting
     from flows.study.tables.csv import print_csv
 
     options = mcmc or McmcOptions()
@@ -104,11 +104,11 @@ def fit(
         printed, drawn, all_ok = sampled.table, sampled.plots, sampled.all_ok
     else:
         held_out = table in ("fits", "model_comparison")
-        analysis = fitting.Analysis(data, models, method, held_out=held_out)
+        analysis = fit_results.Analysis(data, models, method, held_out=held_out)
         printed, drawn, all_ok = analysis.table, analysis.plots, data.all_ok
     print_csv(printed(table))
     if plots:
-        fitting.save_plots(drawn(), plots)
+        fit_results.save_plots(drawn(), plots)
     return int(not all_ok)
 
 
@@ -151,7 +151,7 @@ def recover(
     simulations
         How many of each model.
     """
-    from flows.cli import fitting
+    from flows.cli import fit_results, fitting
     from flows.study.tables.csv import print_csv
 
     data, models = fitting.read(
@@ -164,13 +164,13 @@ def recover(
         conditions=conditions,
         cut=up_to_reversal,
     )
-    analysis = fitting.Analysis(data, models, method)
+    analysis = fit_results.Analysis(data, models, method)
     tables = analysis.recover(simulations, seed, against_rivals=table == "confusion" or bool(plots))
     print_csv(tables[table])
     if plots:
         from flows.stages.fits.figures import recovery_plots
 
-        fitting.save_plots(recovery_plots(data.task, tables, models[0].name), plots)
+        fit_results.save_plots(recovery_plots(data.task, tables, models[0].name), plots)
     return int(not data.all_ok)
 
 
