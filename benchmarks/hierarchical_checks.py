@@ -41,6 +41,7 @@ def natural(x):
 
 def played(x, rng, n_trials):
     rat = dict(zip(QL4.names, natural(x).tolist(), strict=True)) | {"side_bias": 0, "carry_over": 0}
+    rat["beta"] = max(rat["beta"], 0.002)  # as good as certain, and short of an overflow
     return play(rat, rng, n_sessions=1, n_trials=n_trials, last_reversal=0)[0]
 
 
