@@ -208,6 +208,9 @@ def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | No
 
 
 def _flag_notes(rows: pd.DataFrame) -> list[str]:
+    if "method" in rows and (rows["method"] == "em").all():
+        # iBIC judges those fits. One animal's BIC asks more than its choices can give.
+        rows = rows.drop(columns="beats_baseline", errors="ignore")
     counts = {text: rows[c].eq(flag).sum() for (c, flag), text in _FLAGS.items() if c in rows}
     found = ", ".join(f"{n:,} {text}" for text, n in counts.items() if n)
     return [

@@ -77,7 +77,7 @@ class ClusterWorkers:
         except ImportError:
             raise StudyError(
                 "`cluster.dask` is set, and Dask is not installed. "
-                "Install it with `pip install 'rodent-pheno[dask]'`."
+                "Install it with `pip install '.[dask]'` in a clone of rodent-pheno."
             ) from None
         address = self._settings.dask
         if address == "slurm":
