@@ -71,7 +71,7 @@ class FunctionalOptions(_Options):
     ica_denoising: bool = Field(
         False,
         description="Remove what tedana's ICA finds not to be BOLD, in place of despiking. It "
-        "needs three echoes, and the extra rodent-pheno[tedana].",
+        "needs three echoes, and the package's tedana extra.",
     )
     slice_timing: bool = Field(
         True, description="Correct slice timing when the sidecar has a plausible SliceTiming."

@@ -1,10 +1,14 @@
 """Whole studies, through `rodent-pheno run` and its Prefect flow."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 from benchmarks.everything.measure import command
 
-THESIS_SCANS = 92
+MAKE_STUDY = Path(__file__).parents[1] / "imaging_study.py"
+THESIS_SCANS, TEMPLATE_SCANS = 92, 16
 
 
 def run(inputs):
@@ -21,18 +25,18 @@ def run(inputs):
 
 
 def run_imaging(folder, *, quick):
-    """Two sizes tell the cost of a scan from that of the template and the start."""
-    from benchmarks.imaging_study import make_study
-
-    few, many = (2, 3) if quick else (4, 8)
-    seconds = {}
-    for n_scans in (few, many):
-        study = folder / f"{n_scans}-scans"
-        shutil.rmtree(study, ignore_errors=True)
-        make_study(study, n_scans, quick=quick)
-        cost = command("run", study)
-        seconds[n_scans] = cost.seconds
-        print(f"{n_scans} scans: {cost}; nothing changed: {command('run', study)}", flush=True)
-    each = (seconds[many] - seconds[few]) / (many - few)
-    minutes = (seconds[many] + (THESIS_SCANS - many) * each) / 60
-    print(f"A further scan adds {each:.0f} s, so {THESIS_SCANS} would take {minutes:.0f} minutes.")
+    """Eight scans with their template, then two more that find it frozen."""
+    study, n_scans = folder / "scans", 2 if quick else 8
+    shutil.rmtree(study, ignore_errors=True)
+    making = [sys.executable, MAKE_STUDY, study, "--scans", str(n_scans + 2)]
+    subprocess.run([*making, *["--quick"] * quick], check=True)
+    later = [path.rename(study / path.name) for path in sorted(study.glob("bids/sub-*"))[-2:]]
+    first, again = command("run", study), command("run", study)
+    for path in later:
+        path.rename(study / "bids" / path.name)
+    more = command("run", study)
+    print(f"\n{n_scans} scans: {first}\nnothing changed: {again}\ntwo more: {more}")
+    # The first sixteen also make the template.
+    each = (more.seconds - again.seconds) / 2
+    seconds = first.seconds * TEMPLATE_SCANS / n_scans + (THESIS_SCANS - TEMPLATE_SCANS) * each
+    print(f"A further scan adds {each:.0f} s, so {THESIS_SCANS} take about {seconds / 60:.0f} min.")

@@ -51,7 +51,7 @@ def process_scans(run: Run) -> StageResult:
     if atlas.is_phantom:
         refuse_real_scans(entries)
     if run.study.settings.imaging.functional.ica_denoising and not find_spec("tedana"):
-        raise StudyError("`ica_denoising` needs tedana: pip install 'rodent-pheno[tedana]'")
+        raise StudyError("`ica_denoising` needs tedana. In a clone: pip install '.[tedana]'")
     _describe_derivatives(run.study)
     anatomicals = [entry for entry in entries if not entry.scan.is_functional]
     spaces = _spaces(run, atlas, entries)
