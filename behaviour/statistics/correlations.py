@@ -132,12 +132,12 @@ class _Correlator:
         left_df = _effective_df(u, v, self._space(key))
         if left_df <= 1:
             return row | {"reason": "too few litters, and littermates are alike"}
-        row |= {"method": method, **_test(r, left_df, ranked=method == "spearman")}
+        test = _test(r, left_df, ranked=method == "spearman")
         plain = df == n - 2 and not (first.tied or second.tied)
         if method == "spearman" and plain and n <= MAX_EXACT_ANIMALS:
             exact = _exact_spearman_p(r, n)
-            row["p.value"] = exact if left_df == df else max(exact, row["p.value"])
-        return row
+            test["p.value"] = exact if left_df == df else max(exact, test["p.value"])
+        return row | {"method": method, **test}
 
     def _find_space(self, used: bytes) -> _Space:
         chosen = np.frombuffer(used, bool)

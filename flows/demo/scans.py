@@ -14,6 +14,7 @@ from rodent_mri.simulation.files import write_anatomical, write_run
 from rodent_mri.simulation.head import random_head, simulate_anatomical
 
 CONNECTION = ("medial_orbitofrontal", "basolateral_amygdala")
+COUPLING_Z = 0.6
 PLANTED = PlantedEffect(
     what="Stress couples the amygdala to the orbitofrontal cortex in separated rats only",
     analysis="connectivity",
@@ -22,7 +23,7 @@ PLANTED = PlantedEffect(
         "maternal_separation": {"separated": 1, "control": -1},
         "stress": {"after": 1, "before": -1},
     },
-    size=0.6,
+    size=COUPLING_Z,
 )
 
 SCANNER = Scanner(voxel_mm=0.8, frames=140, interleaved=True)
@@ -82,7 +83,7 @@ def _scan_rat(study: Study, atlas: Atlas, animal: str, separated: bool, seed: li
     tissues = [atlas.labels.data == names[n] for n in ("corpus callosum", "lateral ventricle")]
     own_z = random.normal(0, SPREAD_Z, (len(labels), len(labels)))
     for visit, timepoint in enumerate(("pre", "post")):
-        effect = PLANTED.size * (separated and timepoint == "post")
+        effect = COUPLING_Z * (separated and timepoint == "post")
         correlation = _correlation(random.normal(own_z, SPREAD_Z), effect)
         image = simulate_anatomical(head, [*seed, 2, visit], voxel_mm=0.4)
         run = simulate_run(
