@@ -276,7 +276,7 @@ def test_ica_without_tedana_names_the_extra(root, monkeypatch):
     settings = (root / "study.toml").read_text()
     (root / "study.toml").write_text(settings.replace("= 0.7 ", "= 0.7, ica_denoising = true "))
     (problem,) = run_study(root, "imaging").record.problems
-    assert "rodent-pheno[tedana]" in problem.reason
+    assert ".[tedana]" in problem.reason
 
 
 def test_a_run_that_censoring_leaves_too_short_is_excluded(root):
