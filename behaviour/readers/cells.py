@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from behaviour.protocols.schema import Code, Name, Protocol
 from behaviour.readers.dates import DateOrder
-from behaviour.readers.grid import Grid, Indices, Mask
+from behaviour.readers.grid import EMPTY, Grid, Indices, Mask
 from behaviour.readers.values import find_name, is_missing, listing, parse_numbers, suggestion
 
 Floats = NDArray[np.float64]
@@ -42,7 +42,7 @@ class Column:
             numeric = isinstance(cells, np.ndarray)
             cells = pa.array(cells, None if numeric else pa.large_string(), from_pandas=numeric)
         encoded = cells.dictionary_encode(null_encoding="encode")
-        levels = encoded.dictionary.cast(pa.large_string()).fill_null("")
+        levels = encoded.dictionary.cast(pa.large_string()).fill_null(EMPTY)
         return cls(levels, encoded.indices.to_numpy().astype(np.int64))
 
     def take(self, rows: Indices | Mask) -> "Column":
@@ -150,7 +150,8 @@ class Cells(ABC):
 
     def fail(self, rows: Mask, explain: Callable[[int], str]) -> None:
         """Fail each session that has one of these rows, for the first of them."""
-        at = np.flatnonzero(rows)
+        if not len(at := np.flatnonzero(rows)):
+            return
         for record, first in zip(*np.unique(self.record[at], return_index=True), strict=True):
             if record not in self.problems:
                 line = self.line[at[first]]

@@ -19,6 +19,7 @@ from behaviour.errors import InputError
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+EMPTY = pa.scalar("", pa.large_string())
 _ROW_TYPE = pa.large_list(pa.large_string())
 _NUMBERS_AND_SPACES = re.compile(r"[-+\d. ]+")
 
@@ -46,7 +47,7 @@ class Grid:
     @cached_property
     def filled(self) -> Indices:
         """How many cells of each row hold something."""
-        holds = pc.not_equal(self.cells, "").to_numpy(zero_copy_only=False)
+        holds = pc.not_equal(self.cells, EMPTY).to_numpy(zero_copy_only=False)
         return np.diff(np.searchsorted(np.flatnonzero(holds), self.starts))
 
     @property
@@ -61,7 +62,7 @@ class Grid:
         """Cells at a position (from 0; one for all, or one a row), "" where a row has none."""
         rows = np.arange(len(self)) if rows is None else rows
         absent = (position >= self.widths[rows]) | (np.asarray(position) < 0)
-        return self.cells.take(pa.array(self.starts[rows] + position, mask=absent)).fill_null("")
+        return self.cells.take(pa.array(self.starts[rows] + position, mask=absent)).fill_null(EMPTY)
 
 
 def grid_of_rows(

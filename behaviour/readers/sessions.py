@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from behaviour.readers.decode_task import decode_task
 from behaviour.readers.decoded import no_trials
 from behaviour.readers.grid import Indices
 from behaviour.readers.identity import session_ids
+from behaviour.readers.parallel import for_each_file
 from behaviour.readers.session_fields import Fields, factor_names, read_fields
 from behaviour.readers.table import Table
 from behaviour.readers.table_tasks import table_protocols
@@ -199,29 +201,37 @@ def read_files(
     different session with the same ID gets a suffix. An unreadable file raises, unless
     `on_error` takes its error.
     """
-    files, contents, count = [], [], 0
-    for path in paths:
-        try:
-            sessions, trials, factors = read_file(path, protocols, date_order=date_order)
-        except InputError as error:
-            if on_error is None:
-                raise
-            on_error(error)
-            continue
-        sessions.insert(0, "session_id", session_ids(sessions, Path(path).name))
-        sessions["file"] = Path(path).name
-        sessions.index += count
-        contents.append(content_columns(sessions, trials, factors))
-        trials["record"] += count
-        count += len(sessions)
-        files.append(SessionFile(sessions, trials, factors))
+    files, contents = [], []
+    for found in for_each_file(partial(_read_one_of_many, protocols, date_order), paths):
+        if not isinstance(found, InputError):
+            files.append(found[0])
+            contents.append(found[1])
+        elif on_error:
+            on_error(found)
+        else:
+            raise found
     if not files:
         raise InputError("No file could be read.")
-    sessions = pd.concat([file.sessions for file in files])
+    sessions = pd.concat([file.sessions for file in files], ignore_index=True)
     trials = _joined([file.trials for file in files])
-    _settle_repeats(sessions, pd.concat(contents))
+    first_records = np.cumsum([0, *(len(file.sessions) for file in files[:-1])])
+    trials["record"] += np.repeat(first_records, [len(file.trials) for file in files])
+    _settle_repeats(sessions, pd.concat(contents, ignore_index=True))
     factors = tuple(dict.fromkeys(factor for file in files for factor in file.factors))
     return SessionFile(*_in_order(sessions, trials), factors)
+
+
+def _read_one_of_many(
+    protocols: Sequence[Protocol], date_order: DateOrder | None, path: str | Path
+) -> tuple[SessionFile, pd.DataFrame] | InputError:
+    """The file's sessions with their IDs, and what tells them from copies in other files."""
+    try:
+        found = read_file(path, protocols, date_order=date_order)
+    except InputError as error:
+        return error
+    found.sessions.insert(0, "session_id", session_ids(found.sessions, Path(path).name))
+    found.sessions["file"] = Path(path).name
+    return found, content_columns(*found)
 
 
 def _settle_repeats(sessions: pd.DataFrame, content: pd.DataFrame) -> None:

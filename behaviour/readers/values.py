@@ -16,6 +16,7 @@ from behaviour.readers.dates import DateOrder, parse_dates
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "."})
 
+_MISSING = pc.SetLookupOptions(pa.array(sorted(MISSING_WORDS), pa.large_string()))
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 _SEXES = {
     "f": "female",
@@ -63,19 +64,26 @@ def listing(names: Sequence[object], limit: int = 12) -> str:
 
 
 def is_missing(text: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING_WORDS), text.type)))
+    return np.asarray(pc.is_in(pc.utf8_lower(text), options=_MISSING))
 
 
 def parse_numbers(text: pa.Array, decimal: str | None = None) -> NDArray[np.float64]:
     """NaN for what is not a number. `decimal` is "," if a comma is known to be a decimal mark."""
+    # Boxes write digits alone, and in a small file the patterns cost more than all the rest.
+    if not pc.all(pc.ascii_is_decimal(text)).as_py():
+        text = _plain_numbers(text, decimal)
+    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+
+
+def _plain_numbers(text: pa.Array, decimal: str | None) -> pa.Array:
+    """Each number as a program would write it, and null for the rest."""
     if pc.any(pc.match_substring_regex(text, r"\d\p{Zs}\d")).as_py():
         grouped = pc.match_substring_regex(text, r"^[-+]?\d{1,3}(\p{Zs}\d{3})+([.,]\d*)?$")
         text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\p{Zs}", ""), text)
     if pc.any(pc.match_substring(text, ",")).as_py():
         text = _without_commas(text, decimal)
     text = pc.replace_substring(text, "−", "-")
-    numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
-    return pc.cast(numbers, pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
 
 
 def _without_commas(text: pa.Array, decimal: str | None) -> pa.Array:

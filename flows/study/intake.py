@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -12,6 +13,7 @@ from filelock import FileLock
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
+from behaviour.readers.parallel import for_each_file
 from behaviour.readers.sessions import SessionFile, read_file
 from flows.errors import USER_ERRORS, StudyError
 from flows.study.bruker_intake import Whose, add_bruker, is_bruker
@@ -20,6 +22,8 @@ from flows.study.folder import Study
 from flows.study.scan_intake import add_bids, is_bids
 from flows.study.verdict import Verdict
 from flows.wording import count_of
+
+Stamp = tuple[int, int]  # A file's size and time of change.
 
 # A file is kept as raw/<start of its SHA-256>/<its name>, so names never collide.
 DIGEST_LENGTH = 12
@@ -52,7 +56,7 @@ def add_protocol(study: Study, name_or_path: str) -> Verdict:
 
 def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -> Iterator[Verdict]:
     """Take in session files, and folders of them or of scans. A refusal stops no other file."""
-    protocols = study_protocols(study)
+    files: list[Path] = []
     for path in paths:
         if path.is_dir() and not is_bids(path) and is_bruker(path):
             yield from add_bruker(study, path, whose or Whose())
@@ -63,11 +67,19 @@ def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -
         elif path.is_dir() and not visible_files(path):
             yield Verdict(str(path), "refused", "The folder is empty.")
         else:
-            for file in visible_files(path) if path.is_dir() else [path]:
-                yield add_session_file(study, file, protocols)
+            files += visible_files(path) if path.is_dir() else [path]
+    check = partial(_check, study, study_protocols(study))
+    # Kept in order, so that of two files with the same bytes it is always the first.
+    for file, checked in zip(files, for_each_file(check, files), strict=True):
+        yield _take(study, file, *checked)
 
 
 def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) -> Verdict:
+    return _take(study, path, *_check(study, protocols, path))
+
+
+def _check(study: Study, protocols: Sequence[Protocol], path: Path) -> tuple[Verdict, Stamp | None]:
+    """The verdict on a file's contents, and its stamp from before it was read if it is sound."""
     try:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
@@ -78,6 +90,15 @@ def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) ->
             )
         before = _stamp(path)
         found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
+    except USER_ERRORS as error:
+        return Verdict(path.name, "refused", str(error)), None
+    return Verdict(path.name, "accepted", _summarise(found)), before
+
+
+def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Verdict:
+    if stamp is None:
+        return verdict
+    try:
         folder = raw_folder(study, path)
         study.state.mkdir(exist_ok=True)
         # Two people may hand in the same bytes under two names at the same moment.
@@ -85,10 +106,10 @@ def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) ->
             if kept := visible_files(folder):
                 where = kept[0].relative_to(study.root)
                 return Verdict(path.name, "already here", f"It is {where}.")
-            _keep(path, folder / path.name.lstrip(".~"), before)
+            _keep(path, folder / path.name.lstrip(".~"), stamp)
     except USER_ERRORS as error:
         return Verdict(path.name, "refused", str(error))
-    return Verdict(path.name, "accepted", _summarise(found))
+    return verdict
 
 
 def raw_folder(study: Study, path: Path) -> Path:
@@ -119,7 +140,7 @@ def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Ver
 
 def whole_inbox_files(
     study: Study, unchanged_seconds: float, wanted: Callable[[Path], bool] = bool
-) -> dict[Path, tuple[int, int]]:
+) -> dict[Path, Stamp]:
     """The files that have stopped changing and that no program here still has open to write."""
     stamps = {p: s for p, s in _unchanged_for(study, unchanged_seconds).items() if wanted(p)}
     for process in psutil.process_iter(["open_files"]) if stamps else ():
@@ -129,7 +150,7 @@ def whole_inbox_files(
     return stamps
 
 
-def _unchanged_for(study: Study, seconds: float) -> dict[Path, tuple[int, int]]:
+def _unchanged_for(study: Study, seconds: float) -> dict[Path, Stamp]:
     stamps = {}
     for path in visible_files(study.inbox):
         with suppress(FileNotFoundError):
@@ -140,7 +161,7 @@ def _unchanged_for(study: Study, seconds: float) -> dict[Path, tuple[int, int]]:
     return stamps
 
 
-def _keep(path: Path, target: Path, stamp: tuple[int, int]) -> None:
+def _keep(path: Path, target: Path, stamp: Stamp) -> None:
     copy_file(path, target)
     if _stamp(path) != stamp:
         target.unlink()
@@ -153,7 +174,7 @@ def _keep(path: Path, target: Path, stamp: tuple[int, int]) -> None:
         os.close(descriptor)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _stamp(path: Path) -> Stamp:
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns
 

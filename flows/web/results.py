@@ -119,8 +119,6 @@ def write_workbook(folder: Path, file: IO[bytes]) -> None:
     ]
     options = {
         "constant_memory": True,
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
         "nan_inf_to_errors": True,
         "default_date_format": "yyyy-mm-dd hh:mm",
     }
@@ -139,11 +137,16 @@ def _fits_a_sheet(table: dict[str, Any]) -> bool:
 
 def _add_sheet(workbook: Any, name: str, table: pd.DataFrame) -> None:
     sheet = workbook.add_worksheet(name[:31])
-    # Whatever its options say, the library would write {=...} as a formula.
-    sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
     sheet.freeze_panes(1, 0)
     sheet.set_column(0, len(table.columns), 18)
-    sheet.write_row(0, 0, list(table.columns), workbook.add_format({"bold": True}))
+    bold = workbook.add_format({"bold": True})
+    for column, heading in enumerate(table.columns):
+        sheet.write_string(0, column, heading, bold)
+    # By type, since the library's `write` is slow and takes some text for formulas or links.
+    by_kind = {"b": sheet.write_boolean, "M": sheet.write_datetime, "O": sheet.write_string}
+    writers = [by_kind.get(dtype.kind, sheet.write_number) for dtype in table.dtypes]
     cells = table.astype(object).where(table.notna(), None)
     for number, row in enumerate(cells.itertuples(index=False, name=None), start=1):
-        sheet.write_row(number, 0, row)
+        for column, cell in enumerate(row):
+            if cell is not None:
+                writers[column](number, column, cell)

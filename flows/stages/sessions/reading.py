@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from flows.stages.sessions.steps import read_session_file
 from flows.stages.stage import Run
@@ -44,22 +44,23 @@ def read_raw_files(run: Run) -> Found:
             [(file, "failed" if r.error else "ok", r.error) for file, r in results.items()],
             columns=["file", "status", "reason"],
         ),
-        sessions=_stack({file: r.files["sessions.parquet"] for file, r in read.items()}),
-        trials=_stack({file: r.files["trials.parquet"] for file, r in read.items()}),
+        sessions=_stack({file: r.files["sessions.arrow"] for file, r in read.items()}),
+        trials=_stack({file: r.files["trials.arrow"] for file, r in read.items()}),
         factors=list(dict.fromkeys(name for result in read.values() for name in result.value)),
     )
 
 
 def _stack(paths: dict[str, Path]) -> pd.DataFrame:
     """Joined in Arrow, because a study can have thousands of small files."""
-    tables = []
-    for file, path in paths.items():
-        table = pq.ParquetFile(path).read(use_threads=False)
-        tables.append(table.append_column("file", pa.repeat(file, len(table))))
-    if not tables:
+    if not paths:
         return pd.DataFrame()
+    how = pa.ipc.IpcReadOptions(use_threads=False)
+    tables = [pa.ipc.open_file(p.read_bytes(), options=how).read_all() for p in paths.values()]
+    files = pa.array(paths).take(np.repeat(range(len(paths)), list(map(len, tables))))
     # The first table's note of its pandas types would not cover columns that only others have.
     stacked = pa.concat_tables(tables, promote_options="permissive").replace_schema_metadata()
     whole_numbers = {pa.int8(): pd.Int8Dtype(), pa.int16(): pd.Int16Dtype()}
-    frame: pd.DataFrame = stacked.to_pandas(types_mapper=whole_numbers.get)
+    frame: pd.DataFrame = stacked.append_column("file", files).to_pandas(
+        types_mapper=whole_numbers.get
+    )
     return frame

@@ -42,8 +42,9 @@ def read_session_file(
         content_columns(sessions, trials, found.factors),
     ]
     sessions = pd.concat(parts, axis="columns")
-    sessions.to_parquet(out / "sessions.parquet", index=False)
-    trials.to_parquet(out / "trials.parquet", index=False)
+    # Every run opens these again, and a small Arrow file opens far faster than a Parquet one.
+    sessions.to_feather(out / "sessions.arrow", compression="uncompressed")
+    trials.to_feather(out / "trials.arrow", compression="uncompressed")
     return list(found.factors)
 
 
