@@ -1,5 +1,6 @@
 """The commands that make, fill, run and inspect a study."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -83,8 +84,20 @@ def run(
     """
     from flows.cli.status import print_problems
     from flows.pipelines.embedded import run_embedded
+    from flows.study.folder import open_study, run_lock
+    from flows.study.seal import inputs_stamp, is_sealed, seal
 
-    summary = run_embedded(study, only)
+    opened = open_study(study)
+    with run_lock(opened):
+        inputs = inputs_stamp(opened)
+        if is_sealed(opened, inputs):
+            console.print(f"Nothing has changed. The report is {opened.results / 'report.html'}")
+            return 0
+        # A large study's fits are a million small objects, which the collector keeps revisiting.
+        gc.set_threshold(100_000)
+        summary = run_embedded(study, only)
+        if only is None and not summary.record.problems:
+            seal(opened, inputs)
     console.print(f"Steps: {len(summary.computed):,} computed, {summary.reused:,} up to date.")
     print_problems(summary.record.problems, console)
     console.print(f"The report is {summary.report}")

@@ -80,6 +80,7 @@ def test_real_rats_reach_a_model_of_kappa_by_sex_and_drug(shared, tmp_path):
     (tmp_path / "study.toml").write_text('[design]\nfactors = ["sex", "drug"]\n')
     call("add", tmp_path, source / "trials.csv.gz", "--protocol", "izquierdo")
     call("run", tmp_path)
+    assert "Nothing has changed" in call("run", tmp_path)
 
     study = open_study(tmp_path)
     whole = study.result_table("measures").query("block.isna()")
