@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-File, Result = TypeVar("File"), TypeVar("Result")
+File = TypeVar("File")
+Result = TypeVar("Result")
 
 # A process takes about as long to start as to read this many small files.
 FILES_PER_PROCESS = 80

@@ -81,6 +81,7 @@ def plot_diagnostics(rows: pd.DataFrame) -> "Figure":
     against_normal.axline((0, 0), slope=1, color="0.3", lw=0.8)
     unit = "SD from the mean" if len(outcomes) > 1 else "test scale"
     against_fitted.set(xlabel=f"Fitted value ({unit})", ylabel="Residual (SD)")
+    against_fitted.locator_params("x", nbins=6)
     against_normal.set(xlabel="Normal quantile")
     names = [_wrap(name, 26) for name in rows[".outcome"].unique()]
     figure.legend(keys, names, loc="outside right upper", fontsize=8, frameon=False, markerscale=2)

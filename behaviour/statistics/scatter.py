@@ -1,6 +1,7 @@
 """Scatter plots of the pairs behind some correlations."""
 
 import textwrap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -23,7 +24,11 @@ def notable_pairs(correlations: pd.DataFrame, focus: str = "kappa") -> pd.DataFr
 
 
 def plot_pairs(
-    pairs: pd.DataFrame, x: pd.DataFrame, y: pd.DataFrame, animals: pd.DataFrame
+    pairs: pd.DataFrame,
+    x: pd.DataFrame,
+    y: pd.DataFrame,
+    animals: pd.DataFrame,
+    axis_labels: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
 ) -> "Figure":
     """A panel for each row of `pairs`. The other tables have a row for each animal.
 
@@ -40,8 +45,9 @@ def plot_pairs(
             values = x[pair["x"]].reindex(members.index), y[pair["y"]].reindex(members.index)
             axis.plot(*values, marker, color=colour, markersize=4, label=group)
         axis.set_title(f"r = {pair['estimate']:.2f}, p (FDR) = {pair['adj.p.value']:.2g}", size=9)
-        axis.set_xlabel(textwrap.fill(pair["x"], 30), size=9)
-        axis.set_ylabel(textwrap.fill(pair["y"], 30), size=9)
+        for side, named in zip("xy", axis_labels, strict=True):
+            text = textwrap.fill(named.get(pair[side], pair[side]), 30)
+            getattr(axis, f"set_{side}label")(text, size=9)
     if groups.nunique() > 1:
         handles, names = axes[0].get_legend_handles_labels()
         figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False)

@@ -20,7 +20,7 @@ from rodent_mri.registration.engine import Linear, fit_linear, fit_warp, n4_log_
 from rodent_mri.registration.orientation import AS_LABELLED
 from rodent_mri.registration.polish import polish_warp
 from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses
-from rodent_mri.registration.starts import likely_poses
+from rodent_mri.registration.starts import header_rival, likely_poses
 from rodent_mri.registration.target import Target
 from rodent_mri.registration.transform import Transform
 
@@ -100,23 +100,34 @@ class _Fit:
 
 
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
-    """Pose, N4, affine and bias matching in turns, then the warp. A poor fit starts again."""
+    """A poor fit starts again, and a turn must beat the header's own axes to the very end."""
     scan = without_padding(scan)
     small, results = scan.blurred_to(target.voxel_mm), []
     poses = likely_poses(small, target, allowed_orientations(scan, options.orientation))
     for pose in islice(poses, STARTS):
-        fit = _Fit(small, target, pose)
-        fit.correct_with_n4()
-        fit.refine("Similarity", (3, 2))
-        for _ in range(BIAS_ROUNDS):
-            fit.match_bias()
-            if fit.refine("Affine", (2, 1)) < SETTLED_VOXELS:
-                break
-        fit.match_bias()
-        results.append(fit.finish(fit.warp(*options.warp_iterations), epi=False))
+        results.append(_align_from(pose, small, target, options))
         if results[-1].score >= ANATOMICAL_LIMITS[1]:
             break
+    # Warped hard enough, an upside-down brain can pass, though far below the upright one.
+    is_turned = options.orientation == "auto" and all(r.orientation != AS_LABELLED for r in results)
+    if is_turned and (rival := header_rival(small, target)):
+        results.append(_align_from(rival, small, target, options))
     return max(results, key=lambda result: result.score)
+
+
+def _align_from(
+    pose: Pose, scan: Volume, target: Target, options: RegistrationOptions
+) -> Alignment:
+    """N4, affine and bias matching in turns, then the warp."""
+    fit = _Fit(scan, target, pose)
+    fit.correct_with_n4()
+    fit.refine("Similarity", (3, 2))
+    for _ in range(BIAS_ROUNDS):
+        fit.match_bias()
+        if fit.refine("Affine", (2, 1)) < SETTLED_VOXELS:
+            break
+    fit.match_bias()
+    return fit.finish(fit.warp(*options.warp_iterations), epi=False)
 
 
 def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:

@@ -6,7 +6,7 @@ import numpy as np
 
 from atlases.volume import Volume
 from rodent_mri.registration.agreement import Disagreement
-from rodent_mri.registration.orientation import nearest_orientation
+from rodent_mri.registration.orientation import AS_LABELLED, ORIENTATIONS, nearest_orientation
 from rodent_mri.registration.polish import polish_pose
 from rodent_mri.registration.pose import Pose, find_poses, find_tilted_poses, ranked
 from rodent_mri.registration.target import MIN_VOXELS, Target
@@ -33,6 +33,13 @@ def likely_poses(scan: Volume, target: Target, orientations: Sequence[str]) -> I
     tilted = find_tilted_poses(scan, target, level)[:TILTED_POSES]
     poses = _best_of_each([*straight, *_straightened(scan, target, tilted, orientations)])
     yield from poses or level[given:]
+
+
+def header_rival(scan: Volume, target: Target) -> Pose | None:
+    """The best pose with the axes as labelled, unless a turn fits far better."""
+    level = find_poses(scan, target, list(ORIENTATIONS))
+    own = next(pose for pose in level if pose.orientation == AS_LABELLED)
+    return own if CLEAR_LEAD * own.fit > level[0].fit else None
 
 
 def _has_winner(poses: list[Pose]) -> bool:

@@ -56,6 +56,7 @@ def test_the_demo_writes_every_table_and_a_self_contained_report(demo):
     page = (demo.results / "report.html").read_text(encoding="utf-8")
     assert "These data are simulated" in page
     assert set(re.findall(r'src="([a-z]+:)?', page)) == {"data:"}
+    assert set(demo.result_table("scans")["orientation"]) == {"RAS"}
     assert len(demo.result_table("sessions").query("status == 'ok' or status == 'flagged'")) == 288
     assert all(b"KLIMBIC OUTPUT FILE" in path.read_bytes() for path in demo.raw.glob("*/*"))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.models.parameters import on_scale
 from behaviour.statistics.analysis import Analysis
 from behaviour.statistics.correlations import per_animal
 from behaviour.statistics.formula import Formula, parse_formula, quote
@@ -20,6 +21,7 @@ from flows.stages.statistics.sources import (
     SOURCES,
     animal_table,
     long_table,
+    with_unit,
 )
 from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysis, Outcomes
 
@@ -62,6 +64,7 @@ class CorrelationJob:
     control: Formula
     animals: pd.DataFrame
     timepoints: tuple[str | None, str | None]
+    axis_labels: tuple[dict[str, str], dict[str, str]]
 
 
 def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
@@ -88,8 +91,10 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
 
 
 def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
-    x, x_timepoint = _at_one_timepoint(run, asked.x)
-    y, y_timepoint = _at_one_timepoint(run, asked.y) if asked.y else (None, x_timepoint)
+    x, x_timepoint, x_labels = _at_one_timepoint(run, asked.x)
+    y, y_timepoint, y_labels = (
+        _at_one_timepoint(run, asked.y) if asked.y else (None, x_timepoint, x_labels)
+    )
     if y is None and x.shape[1] < 2:
         raise InputError("A correlation needs two outcomes in `x`, or a `y`.")
     animals = animal_table(run).set_index("animal")
@@ -101,7 +106,9 @@ def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
         "litter" in animals and run.study.settings.statistics.random != "animal"
     )
     animals = animals.loc[x.index, list(dict.fromkeys([*control.columns, *litters]))]
-    return CorrelationJob(asked, x, y, control, animals, (x_timepoint, y_timepoint))
+    return CorrelationJob(
+        asked, x, y, control, animals, (x_timepoint, y_timepoint), (x_labels, y_labels)
+    )
 
 
 def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
@@ -196,7 +203,8 @@ def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.Da
     return rows.join(rows[keys].astype("str").join(values, on=keys)[values.columns])
 
 
-def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | None]:
+def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | None, dict[str, str]]:
+    """A value for each animal and outcome, their time point, and each outcome with its unit."""
     rows = long_table(run, asked)
     timepoints = list(rows["timepoint"].dropna().unique()) if "timepoint" in rows else []
     if len(timepoints) > 1:
@@ -204,7 +212,14 @@ def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | No
             f"{asked.table} has the time points {', '.join(timepoints)}. Name one as its "
             "`timepoint`, so that each animal gives one value."
         )
-    return per_animal(rows), next(iter(timepoints), None)
+    scales = (
+        rows.dropna(subset="scale").groupby("outcome")["scale"].first() if "scale" in rows else {}
+    )
+    labels = {
+        name: on_scale(with_unit(name, asked), scales.get(name, "identity"))
+        for name in rows["outcome"].unique()
+    }
+    return per_animal(rows), next(iter(timepoints), None), labels
 
 
 def _flag_notes(rows: pd.DataFrame) -> list[str]:

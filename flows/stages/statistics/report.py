@@ -18,7 +18,7 @@ from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.stage import Run, StageResult
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
-from flows.stages.statistics.sources import SOURCES
+from flows.stages.statistics.sources import SOURCES, with_unit
 from flows.study.settings.statistics import Outcomes
 from flows.wording import count_of
 
@@ -170,9 +170,8 @@ def _cautions(job: ModelJob, models: pd.DataFrame) -> list[str]:
 
 
 def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcomes: int) -> Plot:
-    source, shown = SOURCES.get(job.asked.table), list(cells["outcome"].unique())
-    unit = source.units.get(job.asked.value or source.value) if source else None
-    labels = {name: unit or name + " (s)" * ("_time" in name and bool(source)) for name in shown}
+    shown = list(cells["outcome"].unique())
+    labels = {name: with_unit(name, job.asked, by_quantity=True) for name in shown}
     caption = "Each point is an animal. Larger marks are marginal means, with 95% intervals."
     if len(shown) < n_outcomes:
         caption += f" These are the {len(shown)} of {n_outcomes} outcomes with the smallest p."
@@ -263,11 +262,9 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
 def _scatter(job: CorrelationJob, tested: pd.DataFrame, folded: bool) -> Plot:
     y = job.x if job.y is None else job.y
     arguments = {"pairs": notable_pairs(tested), "x": job.x, "y": y, "animals": job.animals}
+    arguments["axis_labels"] = job.axis_labels
     first = ", κ's first" * ("kappa" in {*tested["x"], *tested["y"]})
-    caption = (
-        f"The pairs of {job.asked.name} with the smallest p{first}. Each point is an animal, on "
-        "the test scales (such as logits for rates, a log for β, and Fisher's z for connectivity)."
-    )
+    caption = f"The pairs of {job.asked.name} with the smallest p{first}. Each point is an animal."
     partial = " r is partial, and the points are not adjusted." * bool(job.asked.control)
     return Plot(f"{job.asked.name}-scatter", caption + partial, plot_pairs, arguments, folded)
 

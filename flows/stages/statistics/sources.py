@@ -48,7 +48,8 @@ class Source:
     value: str
     qualifiers: tuple[str, ...]
     usual: Mapping[tuple[str, ...], Mapping[str, str | None]]
-    units: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For a column of values, the quantity and its unit."""
 
 
 SOURCES = {
@@ -66,7 +67,10 @@ SOURCES = {
         "volume_mm3",
         ("side",),
         {("side",): {"side": "both"}},
-        units={"volume_mm3": "Volume (mm³)", "fraction_of_brain": "Fraction of the brain"},
+        units={
+            "volume_mm3": ("Volume", "mm³"),
+            "fraction_of_brain": ("Volume", "share of the brain"),
+        },
     ),
     "connectivity": Source(
         _connection,
@@ -76,9 +80,18 @@ SOURCES = {
             ("kind",): {"kind": "correlation"},
             ("side_a", "side_b"): {"side_a": "both", "side_b": "both"},
         },
-        units={"z": "Connectivity (Fisher z)", "r": "Connectivity (r)"},
+        units={"z": ("Connectivity", "Fisher z"), "r": ("Connectivity", "r")},
     ),
 }
+
+
+def with_unit(outcome: str, asked: Outcomes, *, by_quantity: bool = False) -> str:
+    """An axis label, such as "brain (mm³)", or `by_quantity` "Volume (mm³)"."""
+    if not (source := SOURCES.get(asked.table)):
+        return outcome
+    if known := source.units.get(asked.value or source.value):
+        return f"{known[0] if by_quantity else outcome} ({known[1]})"
+    return outcome + " (s)" * ("_time" in outcome)
 
 
 def long_table(run: Run, asked: Outcomes, formula: Formula = NO_PREDICTORS) -> pd.DataFrame:
