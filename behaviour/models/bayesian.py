@@ -56,9 +56,10 @@ def learn(p: Record, state: State, trial: Record) -> None:
     # The chance of one outcome is the value of the side that it favours, which saves a pass.
     total = state[LEFT] if evidence else state[RIGHT]
     if n > 1:
-        total = 0.0
-        for i in range(POINTS):
-            total += state[BELIEF + i] * LIKELIHOOD[ones, zeros, i]
+        # Over a slice: given a constant length, the compiler adds these one at a time.
+        total, before = 0.0, state[BELIEF:PRIOR]
+        for i in range(len(before)):
+            total += before[i] * LIKELIHOOD[ones, zeros, i]
     hazard = p.hazard
     kept = (1 - hazard) / total
     # Each has its own sum: taking right as 1 − left would let rounding errors grow through `total`.
