@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import tempfile
 import time
 from contextlib import suppress
 from uuid import UUID
@@ -44,6 +45,8 @@ log = logging.getLogger("rodent-pheno")
 
 
 def run_deployments(config: Config) -> None:
+    # Prefect makes /tmp/runner_storage, which then shuts out every other user of the machine.
+    tempfile.tempdir = str(config.home)
     with suppress(asyncio.CancelledError, KeyboardInterrupt):
         asyncio.run(_serve(config))
 

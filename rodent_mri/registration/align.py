@@ -1,5 +1,6 @@
 """The recipes that bring an anatomical or an EPI onto a target."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from atlases.volume import Array, Volume, move_points, without_padding
 from rodent_mri.anatomy.bias import matched_log_bias, without_bias
+from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.alignment import alignment_score
 from rodent_mri.quality.verdict import (
@@ -111,7 +113,8 @@ def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions)
     # Warped hard enough, an upside-down brain can pass, though far below the upright one.
     is_turned = options.orientation == "auto" and all(r.orientation != AS_LABELLED for r in results)
     if is_turned and (rival := header_rival(small, target)):
-        results.append(_align_from(rival, small, target, options))
+        with suppress(ScanError):  # With axes that are indeed wrong, the fit can leave the image.
+            results.append(_align_from(rival, small, target, options))
     return max(results, key=lambda result: result.score)
 
 
