@@ -1,6 +1,7 @@
 """Writes commands.md, settings.md and tables.md from the code: `python docs/make_reference.py`."""
 
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 from flows.cli.app import app
 from flows.study.settings.file import as_toml, default_of, plain_fields, sections
@@ -45,6 +46,8 @@ def settings_page():
             default = default_of(field)
             unset = "required" if field.is_required() else "unset"
             example = f" For example `{as_toml(field.examples[0])}`." if field.examples else ""
+            if get_origin(field.annotation) is Literal and len(get_args(field.annotation)) > 1:
+                example += f" One of {', '.join(map(shown, get_args(field.annotation)))}."
             lines.append(
                 row(
                     f"`{key}`",

@@ -1,6 +1,8 @@
 """Reading many files on several cores."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir
+from pathlib import Path
 from typing import TypeVar
 
 File = TypeVar("File")
@@ -19,4 +21,10 @@ def for_each_file(read: Callable[[File], Result], files: Sequence[File]) -> Iter
     from joblib import Parallel, cpu_count, delayed
 
     processes = Parallel(min(wanted, cpu_count()), return_as="generator")
-    return iter(processes(map(delayed(read), files)))
+    return iter(processes(delayed(_read_in)(Path.cwd(), read, file) for file in files))
+
+
+def _read_in(folder: Path, read: Callable[[File], Result], file: File) -> Result:
+    """A process is kept for the next call, by when a relative path may mean another file."""
+    with chdir(folder):
+        return read(file)

@@ -53,7 +53,7 @@ def served_flow(study: str, stages: list[StageName], slow_steps: bool = True) ->
     Args:
         study: The study. It must be one of those being served.
         stages: The stages to run. The others keep their results if those still hold.
-        slow_steps: Also compute what takes long: scans, permutations and model recovery.
+        slow_steps: Also compute what takes long: scans, mcmc, permutations, model recovery.
     """
     config, console.quiet = Config.from_environment(), True
     if study not in config.studies:

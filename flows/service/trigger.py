@@ -27,8 +27,8 @@ def unpublished(study: Study) -> frozenset[str]:
     """The session files, decisions and edits that the results do not yet reflect."""
     record = read_record(study)
     changed = changed_sources(study, record)
-    # New settings may be half thought through: they wait for a run that someone asks for.
-    changed.pop(SETTINGS_FILE, None)
+    # New settings or models may be half thought through: they wait for a run that someone asks for.
+    changed = {n: how for n, how in changed.items() if n != SETTINGS_FILE and n[-3:] != ".py"}
     has_sessions = any(study.raw.glob("*/*"))
     changes = {f"{name} {how}" for name, how in changed.items() if has_sessions or how == GONE}
     changes |= _passing_faults(record) if record else set()

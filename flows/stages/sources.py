@@ -14,8 +14,9 @@ NEW, GONE = "new", "gone"
 
 def small_sources(study: Study) -> dict[str, str]:
     """The SHA-256 of the files that people edit, by their path in the study."""
-    names = (SETTINGS_FILE, *FILE_NAMES, study.decisions.name, study.settings.sessions.factor_table)
-    paths = [*(study.root / name for name in names if name), *study.protocols.glob("*.toml")]
+    names = (SETTINGS_FILE, *FILE_NAMES, study.decisions.name)
+    paths = [*(study.root / name for name in names), *study.named_files()]
+    paths += study.protocols.glob("*.toml")
     return {source_name(study, path): sha256_of(path) for path in sorted(paths) if path.is_file()}
 
 

@@ -1,5 +1,7 @@
 """The study folder: where things are, and how one is made, opened and locked."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,10 +75,25 @@ class Study:
         """Emptied at the start of each run. On the study's own disk, so that moves are atomic."""
         return self.state / "scratch"
 
+    def named_files(self) -> list[Path]:
+        """The user's own tables and models, wherever in the settings they are named."""
+        texts = _texts_in(self.settings.model_dump(mode="json"))
+        paths = {self.root / re.sub(r"(?<=\.py):.*", "", text) for text in texts}
+        # Unlike a Path, this takes a formula that is too long for a file's name.
+        return sorted(filter(os.path.isfile, paths))
+
     def result_table(self, name: str) -> pd.DataFrame:
         """A published table, or an empty frame if the last run made none of that name."""
         path = self.results / f"{name}.parquet"
         return pd.read_parquet(path) if path.exists() else pd.DataFrame()
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
 
 
 def open_study(folder: str | Path) -> Study:

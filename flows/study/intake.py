@@ -31,6 +31,7 @@ DIGEST_LENGTH = 12
 SETTLE_SECONDS = 2.0
 # What browsers and copying programs call a file until it is whole.
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
+PASSED_OVER = "It is a link, or you may not read it. To take in a linked folder, name it itself."
 
 
 def study_protocols(study: Study) -> tuple[Protocol, ...]:
@@ -64,10 +65,14 @@ def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -
             yield Verdict(str(path), "refused", "--animal and --timepoint are for Bruker folders.")
         elif path.is_dir() and is_bids(path):
             yield from add_bids(study, path)
-        elif path.is_dir() and not visible_files(path):
-            yield Verdict(str(path), "refused", "The folder is empty.")
+        elif path.is_dir():
+            passed_over: list[Path] = []
+            files += (inside := visible_files(path, passed_over))
+            yield from (Verdict(str(each), "refused", PASSED_OVER) for each in passed_over)
+            if not (inside or passed_over):
+                yield Verdict(str(path), "refused", "The folder is empty.")
         else:
-            files += visible_files(path) if path.is_dir() else [path]
+            files.append(path)
     check = partial(_check, study, study_protocols(study))
     # Kept in order, so that of two files with the same bytes it is always the first.
     for file, checked in zip(files, for_each_file(check, files), strict=True):

@@ -7,6 +7,7 @@ times of files, and gives way to a run at the least difference.
 import hashlib
 import os
 import sys
+import uuid
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +17,13 @@ from flows.study.folder import Study
 from flows.study.steps.method import INSTALL_ROOT, OUR_PACKAGES
 
 
+class _Endless(Exception):
+    """A link leads to a folder above itself."""
+
+
 def inputs_stamp(study: Study) -> str:
     """Of all that a run can read: the study, the files that it points to, and the programs."""
-    named = (study.settings.bids_folder, study.settings.sessions.factor_table)
-    places = [study.root, *(study.root / name for name in named if name)]
+    places = [study.root, *study.bids.glob("*.*"), *study.bids.glob("sub-*"), *study.named_files()]
     places += [INSTALL_ROOT / package for package in OUR_PACKAGES]
     skipped = (study.state, study.derivatives, study.results, study.root / ".git")
     libraries = sorted(p.name for folder in sys.path for p in Path(folder).glob("*-info"))
@@ -33,8 +37,7 @@ def seal(study: Study, inputs: str) -> None:
 
 def is_sealed(study: Study, inputs: str) -> bool:
     path = study.state / "seal"
-    # A model of the user's own can lie anywhere, and a file in the inbox may have become whole.
-    if ".py" in study.settings.model_dump_json() or visible_files(study.inbox):
+    if visible_files(study.inbox):  # It may have been left there because it was still open.
         return False
     return path.exists() and path.read_text() == inputs + _outputs_stamp(study)
 
@@ -45,7 +48,11 @@ def _outputs_stamp(study: Study) -> str:
 
 def _stamp(places: Collection[Path], skipped: Collection[Path], *more: object) -> str:
     found = []
-    for file in (file for place in places for file in _files(place, set(map(str, skipped)))):
+    try:
+        files = {file for place in places for file in _files(place, set(map(str, skipped)))}
+    except _Endless:
+        return uuid.uuid4().hex  # which matches no other stamp
+    for file in files:
         with suppress(OSError):
             stat = os.stat(file)  # noqa: PTH116 (a Path for each would triple the time)
             found.append((file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
@@ -56,8 +63,10 @@ def _files(place: Path, skipped: set[str]) -> Iterator[str]:
     if place.is_file():
         yield str(place)
     for folder, inside, names in os.walk(place, followlinks=True):
-        if folder in skipped or folder.endswith("__pycache__") or _leads_back(Path(folder)):
+        if folder in skipped or folder.endswith("__pycache__"):
             inside.clear()
+        elif _leads_back(Path(folder)):
+            raise _Endless
         else:
             yield from (f"{folder}{os.sep}{name}" for name in names)
 

@@ -37,6 +37,8 @@ class Grid:
     missing: list[tuple[str, str]]
     """Each animal and day on this page that lacks a session."""
     has_earlier: bool
+    tasks: dict[str, list[str]]
+    """The tasks of each day, if the study has several."""
 
 
 def make_grid(animals: Sequence[str], rows: Sequence[Row], pages_back: int = 0) -> Grid:
@@ -59,7 +61,10 @@ def make_grid(animals: Sequence[str], rows: Sequence[Row], pages_back: int = 0) 
 
     lines = [Line(a, [cell(a, day) for day in days], of_animal[a]) for a in animals]
     on_page = sorted((animal, day) for animal, day in missing if day in days)
-    return Grid(days, lines, on_page, end > DAYS_ON_A_PAGE)
+    done = {(row.day, row.task) for row in rows if row.task}
+    tasks = {day: sorted(task for when, task in done if when == day) for day in days}
+    are_several = len({task for _, task in done}) > 1
+    return Grid(days, lines, on_page, end > DAYS_ON_A_PAGE, tasks if are_several else {})
 
 
 def by_task(rows: Sequence[Row]) -> dict[str, list[Row]]:

@@ -7,7 +7,7 @@ from typing import IO
 from urllib.parse import quote
 
 from fastapi import APIRouter, HTTPException
-from fastapi.responses import Response, StreamingResponse
+from fastapi.responses import RedirectResponse, Response, StreamingResponse
 
 from flows.service.trigger import unpublished
 from flows.stages.record import RunRecord
@@ -45,6 +45,8 @@ def download(visit: Visitor, key: str, name: str, token: str = "") -> Response:
     if holder is None or holder.role == "technician":
         visit.require("statistician")
     study = visit.study(key)
+    if not name:
+        return RedirectResponse("../downloads")
     try:
         if name in BUNDLES:
             return _send(*results.bundle(study, BUNDLES[name]), f"{key}-{name}")

@@ -5,15 +5,17 @@ import shutil
 
 import pytest
 
+from flows.stages.sources import small_sources
 from flows.study.folder import open_study
 from flows.study.seal import inputs_stamp, is_sealed, seal
 
 FILES = [
     *("study/animals.csv", "study/raw/a/day.csv", "study/.mine/scores.csv", "study/template/t.nii"),
     *("study/derivatives/x.png", "study/results/fits.csv"),
-    *("scans/sub-1/anat/t.nii", "doses.csv", "linked/labels.nii"),
+    *("scans/sub-1/anat/t.nii", "doses.csv", "mine.py", "linked/labels.nii"),
 ]
 SETTINGS = 'bids_folder = "../scans"\n[sessions]\nfactor_table = "../doses.csv"\n'
+SETTINGS += '[fitting]\nmodels = ["../mine.py:LEAKY"]\n'
 
 
 @pytest.fixture
@@ -22,7 +24,6 @@ def study(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("1")
     (tmp_path / "study/atlas").symlink_to(tmp_path / "linked")
-    (tmp_path / "study/loop").symlink_to(tmp_path / "study")
     (tmp_path / "study/study.toml").write_text(SETTINGS)
     study = open_study(tmp_path / "study")
     seal(study, inputs_stamp(study))
@@ -62,8 +63,11 @@ def test_a_new_library_breaks_it(study, tmp_path, monkeypatch):
     assert not holds(study)
 
 
-def test_it_never_holds_with_a_model_of_ones_own(study):
-    (study.root / "study.toml").write_text('[fitting]\nmodels = ["../mine.py"]\n')
-    study = open_study(study.root)
+def test_it_never_holds_with_a_link_to_a_folder_above(study):
+    (study.root / "bids").symlink_to(study.root.parent)
     seal(study, inputs_stamp(study))
     assert not holds(study)
+
+
+def test_status_and_the_seal_watch_the_same_files_of_ones_own(study):
+    assert {"../mine.py", "../doses.csv"} <= small_sources(study).keys()

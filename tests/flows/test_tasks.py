@@ -171,3 +171,13 @@ def test_the_manuals_examples_are_valid_and_every_column_is_declared():
         assert Settings.model_validate(tomllib.loads(example)).tasks
     declared = {column.name for column in TABLES["trials"].columns}
     assert {name for task in TASK_NAMES for name in get_task(task).trial_columns} <= declared
+
+
+def test_effects_on_learning_get_a_caution_where_the_animals_did_not_learn(tmp_path):
+    rats = [f"R{number}" for number in range(12)]
+    animals = "animal,sex\n" + "".join(f"{rat},{'FM'[n % 2]}\n" for n, rat in enumerate(rats))
+    settings = '[design]\nfactors = ["sex"]\n[tasks.reward]\nsurrogates = 40\n'
+    study = make_study(tmp_path, settings + 'models = ["prt-no-learning"]\n', animals)
+    add_table(study, "a.csv", *(reward_table(r, "2026-03-02", n) for n, r in enumerate(rats)))
+    page = run_study(study.root).report.read_text(encoding="utf-8")
+    assert "By iBIC, prt-no-learning explains these choices better" in page

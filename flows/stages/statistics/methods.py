@@ -69,6 +69,8 @@ def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
     sentences = [
         "Each outcome was analysed with a linear mixed model, fitted by restricted maximum "
         f"likelihood with sum contrasts. In lme4's notation, the models were {described}.",
+        *["A model with no random term was fitted by least squares."]
+        * any(method == "ols" for _, method in tables_by_model),
         *(
             f"The {scale} scale was used for {_and(outcomes)}, and means were transformed back."
             for scale, outcomes in outcomes_by_scale.items()

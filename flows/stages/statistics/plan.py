@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
@@ -14,6 +15,7 @@ from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes
 from behaviour.statistics.means import parse_comparison
 from behaviour.statistics.model import response_of
 from behaviour.statistics.variables import group_codes, require_columns, with_levels
+from behaviour.tasks.record import get_task
 from flows.stages.stage import Run
 from flows.stages.statistics.sources import (
     NO_PREDICTORS,
@@ -35,10 +37,10 @@ _SHRUNK = (
 )
 # What to say of the rows where a column has this value.
 _FLAGS = {
-    ("at_bound", True): "sit on a bound",
-    ("identified", False): "are poorly identified",
-    ("beats_baseline", False): "come from fits no better than no learning",
-    ("status", "flagged"): "come from sessions or scans with a quality flag",
+    ("at_bound", True): "on a bound",
+    ("identified", False): "poorly identified",
+    ("beats_baseline", False): "from fits no better than no learning",
+    ("status", "flagged"): "from sessions or scans with a quality flag",
 }
 
 
@@ -134,7 +136,7 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     used = rows.dropna(subset=["value", *formula.columns])
     cautions += confounding_notes(used, formula)
     if asked.table == "parameters" and (used["method"] == "em").any():
-        cautions.append(_SHRUNK)
+        cautions += [*_no_learning_cautions(run, used[used["method"] == "em"]), _SHRUNK]
     notes = [asked.note] if asked.note else []
     notes += _source_notes(used, asked) + _flag_notes(used)
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
@@ -222,15 +224,30 @@ def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | No
     return per_animal(rows), next(iter(timepoints), None), labels
 
 
+def _no_learning_cautions(run: Run, rows: pd.DataFrame) -> list[str]:
+    """Of the `em` fits in `rows`, each model that iBIC ranks below its task's baseline."""
+    keys = ["task", "method", "unit", "model"]
+    ibic, cautions = run.tables["model_comparison"].set_index(keys)["ibic"], []
+    for task, method, unit, model in rows[keys].drop_duplicates().to_numpy():
+        baseline = get_task(task).baseline
+        lead = ibic[task, method, unit, model] - ibic.get((task, method, unit, baseline), np.inf)
+        if lead > 0:
+            cautions.append(
+                f"By iBIC, {baseline} explains these choices better than {model}, by {lead:.1f}. "
+                "The animals may not have learned, so an effect here need not be one on learning."
+            )
+    return cautions
+
+
 def _flag_notes(rows: pd.DataFrame) -> list[str]:
     if "method" in rows and (rows["method"] == "em").all():
         # iBIC judges those fits. One animal's BIC asks more than its choices can give.
         rows = rows.drop(columns="beats_baseline", errors="ignore")
     counts = {text: rows[c].eq(flag).sum() for (c, flag), text in _FLAGS.items() if c in rows}
-    found = ", ".join(f"{n:,} {text}" for text, n in counts.items() if n)
+    found = "; ".join(f"{text}: {n:,}" for text, n in counts.items() if n)
     return [
-        f"Of {len(rows):,} values, {found}. They stay in the tests, since dropping them would "
-        "select on the outcome."
+        f"Of {len(rows):,} values, some need care ({found}). They stay in the tests, since "
+        "dropping them would select on the outcome."
     ] * bool(found)
 
 

@@ -35,3 +35,22 @@ def test_of_two_copies_a_study_keeps_the_first(files, tmp_path):
     outcomes = [verdict.outcome for verdict in add_paths(study, files)]
     assert outcomes == [*["accepted"] * 6, "already here", "refused"]
     assert {path.name for path in study.raw.glob("*/*")} == {path.name for path in files[:6]}
+
+
+def test_relative_paths_follow_the_working_folder(files, tmp_path, monkeypatch):
+    names, other = [path.name for path in files[:6]], tmp_path / "other"
+    other.mkdir()
+    for path in files[:6]:
+        (other / path.name).write_text(path.read_text().replace("left", "right"))
+    for folder, side in ((tmp_path, "left"), (other, "right")):
+        monkeypatch.chdir(folder)
+        assert set(read_files(names).trials["choice"]) == {side}
+
+
+def test_a_link_that_is_not_followed_is_refused_aloud(files, tmp_path):
+    (tmp_path / "week 1").mkdir()
+    files[0].rename(tmp_path / "week 1/a.csv")
+    (tmp_path / "week 1/week 2").symlink_to(tmp_path)
+    (tmp_path / "week 1/gone.csv").symlink_to(files[0])
+    verdicts = add_paths(create_study(tmp_path / "study"), [tmp_path / "week 1"])
+    assert sorted(verdict.outcome for verdict in verdicts) == ["accepted", "refused", "refused"]

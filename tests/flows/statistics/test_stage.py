@@ -149,7 +149,7 @@ def test_a_study_with_nothing_declared_finds_the_planted_effect_once(tmp_path):
     assert len(pd.read_csv(result.files["analyses/parameters/data.csv"])) == 64
     assert "lmer(value ~ sex * stress" in result.files["analyses/parameters/analysis.R"].read_text()
     assert "figures/parameters-means.png" in result.files
-    for phrase in ("confounded with time", "3 sit on a bound", "same conclusion in"):
+    for phrase in ("confounded with time", "on a bound: 3", "same conclusion in"):
         assert phrase in words_of(result)
     assert f"(1 | animal) + {OF_LITTERS} with Kenward-Roger" in result.methods[0]
 

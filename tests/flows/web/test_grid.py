@@ -12,6 +12,7 @@ def test_a_rat_that_did_one_of_the_days_two_tasks_is_missing():
     ]
     grid = make_grid(list("ABC"), rows[:-1])
     assert grid.missing == [("C", "2026-03-02")]
+    assert grid.tasks["2026-03-02"] == ["reversal", "reward"]
     assert [status for status, _ in grid.lines[2].cells] == ["ok", "missing"]
 
 
