@@ -7,6 +7,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 SHARED_VARIABLE = "RODENT_PHENO_SHARED"
+# These start first, so that the workers finish together.
+SLOWEST_FILES = (
+    "tests/flows/test_commands.py",
+    "tests/flows/imaging/",
+    "tests/rodent_mri/registration/test_alignment.py",
+    "tests/flows/service/test_serve.py",
+)
 
 settings.register_profile(
     "seeded",
@@ -25,6 +32,10 @@ def shared():
     if not os.environ.get(SHARED_VARIABLE):
         pytest.skip(f"needs the public data sets: set {SHARED_VARIABLE} to their folder")
     return Path(os.environ[SHARED_VARIABLE])
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST_FILES))
 
 
 @pytest.hookimpl(wrapper=True)
