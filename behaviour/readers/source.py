@@ -50,9 +50,11 @@ def _check_size(size: int, name: str) -> None:
 
 
 def _decode(data: bytes, name: str) -> str:
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, steps=1
-    ).best()
+    )
+    # Almost any bytes are valid in Windows's encoding, so it says least.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     text = "\0" if match is None else str(match).lstrip("\ufeff")
     if "\0" in text:
         raise InputError(
