@@ -1,5 +1,6 @@
 """The `rodent-pheno` command."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ for group, modules in MODULES.items():
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake never shows a traceback."""
+    # Imports and fits make many small objects that last, which the collector keeps revisiting.
+    gc.set_threshold(100_000)
     try:
         return int(app(arguments, exit_on_error=False) or 0)
     except CycloptsError:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
@@ -31,7 +32,7 @@ def print_status(study: Study) -> bool:
         out.print("There are no results yet. Make them with `rodent-pheno run`.")
         return False
     out.print(f"Last run: {record.finished:%Y-%m-%d %H:%M}. Report: {study.results}/report.html")
-    changes = _changes_since(study, record)
+    changes = _changes_since(study, record, raw)
     if changes or "statistics" not in record.stages:
         out.print(f"The results are out of date: {', '.join(changes) or 'no statistics yet'}.")
     _print_statuses(out, "Sessions", study.result_table("sessions"), "session_id")
@@ -51,8 +52,8 @@ def print_problems(problems: Sequence[Problem], out: Console) -> None:
         _print_lines(out, [f"{problem.subject}: {problem.reason}" for problem in problems])
 
 
-def _changes_since(study: Study, record: RunRecord) -> list[str]:
-    changed = changed_sources(study, record)
+def _changes_since(study: Study, record: RunRecord, raw: Sequence[Path]) -> list[str]:
+    changed = changed_sources(study, record, raw)
     counts = Counter(changed.values())
     stages = [stage for stage in record.stages.values() if stage.sources]
     # A run of one stage keeps only those others that the edits did not touch.

@@ -1,6 +1,5 @@
 """The commands that make, fill, run and inspect a study."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -93,8 +92,6 @@ def run(
         if is_sealed(opened, inputs):
             console.print(f"Nothing has changed. The report is {opened.results / 'report.html'}")
             return 0
-        # A large study's fits are a million small objects, which the collector keeps revisiting.
-        gc.set_threshold(100_000)
         summary = run_embedded(study, only)
         if only is None and not summary.record.problems:
             seal(opened, inputs)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from flows.stages.record import RunRecord, read_record
 from flows.stages.sources import GONE, changed_sources
+from flows.study.files import visible_files
 from flows.study.folder import SETTINGS_FILE, Study
 from flows.study.intake import whole_inbox_files
 from flows.study.steps.workers import DIED
@@ -26,11 +27,11 @@ PASSING_FAULTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is
 def unpublished(study: Study) -> frozenset[str]:
     """The session files, decisions and edits that the results do not yet reflect."""
     record = read_record(study)
-    changed = changed_sources(study, record)
+    raw = visible_files(study.raw)
+    changed = changed_sources(study, record, raw)
     # New settings or models may be half thought through: they wait for a run that someone asks for.
     changed = {n: how for n, how in changed.items() if n != SETTINGS_FILE and n[-3:] != ".py"}
-    has_sessions = any(study.raw.glob("*/*"))
-    changes = {f"{name} {how}" for name, how in changed.items() if has_sessions or how == GONE}
+    changes = {f"{name} {how}" for name, how in changed.items() if raw or how == GONE}
     changes |= _passing_faults(record) if record else set()
     refused = {problem.subject for problem in record.problems} if record else set()
     since = record.finished.timestamp() if record else 0.0

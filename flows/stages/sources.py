@@ -1,5 +1,6 @@
 """What a stage's results were made from, and whether an earlier run's can be kept."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from flows.stages.record import RunRecord, digest_of
@@ -31,7 +32,9 @@ def data_sources(stage: str, run: Run) -> dict[str, str]:
     return {source_name(study, path): run.runner.file_digest(path) for path in paths}
 
 
-def changed_sources(study: Study, record: RunRecord | None) -> dict[str, str]:
+def changed_sources(
+    study: Study, record: RunRecord | None, raw_files: Sequence[Path]
+) -> dict[str, str]:
     """The edited files and session files that the results do not reflect.
 
     Each maps to NEW, GONE, or its present digest if it was edited.
@@ -39,7 +42,7 @@ def changed_sources(study: Study, record: RunRecord | None) -> dict[str, str]:
     stage = record.stages.get("behaviour") if record else None
     used = stage.sources if stage else {}
     edited = small_sources(study)
-    raw = {source_name(study, path) for path in visible_files(study.raw)}
+    raw = {source_name(study, path) for path in raw_files}
     return {
         **{name: digest for name, digest in edited.items() if used.get(name) != digest},
         **dict.fromkeys(raw - used.keys(), NEW),
