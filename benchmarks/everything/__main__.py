@@ -12,10 +12,16 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.everything import commands, flows, library, web
+from benchmarks.everything import commands, extras, flows, library, web
 from benchmarks.everything.inputs import make_inputs
 
-PARTS = {"commands": commands.run, "python": library.run, "flow": flows.run, "web": web.run}
+PARTS = {
+    "commands": commands.run,
+    "python": library.run,
+    "flow": flows.run,
+    "web": web.run,
+    "extras": extras.run,
+}
 
 
 def main():

@@ -73,7 +73,9 @@ def _steps(plan: Plan, job: Job, units: Sequence[Unit]) -> list[Step]:
     if method == "em":
         name = f"fit {model} by em to every {plan.task.name} {kind}"
         arguments = {"spec": spec, "units": [unit.choices for unit in units]}
-        return [Step(name, fit_population, arguments, isolated=True)]
+        # It would hold up a batch of small fits. With none, a running worker spares it a start.
+        among_small = any(other != "em" for _, other, _ in plan.jobs)
+        return [Step(name, fit_population, arguments, isolated=among_small)]
     return [
         Step(
             f"fit {model} by {method} to {unit.id}",
