@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -137,3 +139,14 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_manuals_own_model_is_fitted_again_by_a_later_process(examples, tmp_path):
+    text = (ROOT / "docs/models.md").read_text(encoding="utf-8")
+    code = re.search(r"```python\n# my_models\.py\n(.*?)```", text, re.DOTALL)[1]
+    (tmp_path / "mine.py").write_text(code, encoding="utf-8")
+    command = Path(sys.executable).with_name("rodent-pheno")
+    words = [command, "fit", examples / "sessions.csv", "--model", f"{tmp_path}/mine.py:LEAKY"]
+    first, again = (subprocess.check_output(words) for _ in range(2))
+    assert b"LEAKY" in first
+    assert again == first

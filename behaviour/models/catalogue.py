@@ -52,7 +52,7 @@ def get_model(model: str | Model, path: Path | None = None) -> Model:
     if not path.is_file():
         raise InputError(f"The model {model!r} names the file {path}, which does not exist.")
     try:
-        defined = runpy.run_path(str(path))
+        defined = runpy.run_path(str(path), run_name="behaviour.models.own")
     except Exception as error:
         raise InputError(f"{path.name} could not be run: {type(error).__name__}: {error}") from None
     return _build(model, {key: each for key, each in defined.items() if isinstance(each, Model)})
