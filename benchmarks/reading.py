@@ -21,8 +21,9 @@ import numpy as np
 import pandas as pd
 
 from behaviour.protocols.load import load_protocol, parse_protocol
+from behaviour.readers.file import read_file
 from behaviour.readers.inspection import open_contents
-from behaviour.readers.sessions import read_file, read_files
+from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import measures
 
 # The real K-Limbic, MED-PC and raw ABET II files are of other tasks. These protocols give them

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import httpx
 
+from flows.engine.record import read_record
 from flows.pipelines.server import free_port
 from flows.service.accounts import Accounts
-from flows.stages.record import read_record
 from flows.stages.run import run_study
 from flows.study.intake import add_paths
 from tests.flows.service.lab import (

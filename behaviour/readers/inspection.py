@@ -11,7 +11,7 @@ from behaviour.protocols.schema import Session
 from behaviour.readers.cells import Column, Contents
 from behaviour.readers.containers import open_file
 from behaviour.readers.dates import DateOrder, parse_dates
-from behaviour.readers.sessions import naming
+from behaviour.readers.file import naming
 from behaviour.readers.table import Table
 from behaviour.readers.table_tasks import table_protocols
 from behaviour.readers.trial_table import (

@@ -12,7 +12,7 @@ from flows.console import console
 if TYPE_CHECKING:
     import pandas as pd
 
-    from behaviour.readers.sessions import SessionFile
+    from behaviour.readers.file import SessionFile
 
 DateOrderOption = Annotated[
     Literal["day-first", "month-first"] | None,

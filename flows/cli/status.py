@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from flows.stages.record import RunRecord, read_record
-from flows.stages.sources import GONE, NEW, changed_sources
-from flows.stages.stage import Problem
+from flows.engine.record import RunRecord, read_record
+from flows.engine.sources import GONE, NEW, changed_sources
+from flows.engine.stage import Problem
 from flows.study.files import visible_files
 from flows.study.folder import Study, is_running
 

@@ -82,9 +82,9 @@ def run(
         Run this stage alone, and keep the others' results from the last run.
     """
     from flows.cli.status import print_problems
+    from flows.engine.seal import inputs_stamp, is_sealed, seal
     from flows.pipelines.embedded import run_embedded
     from flows.study.folder import open_study, run_lock
-    from flows.study.seal import inputs_stamp, is_sealed, seal
 
     opened = open_study(study)
     with run_lock(opened):

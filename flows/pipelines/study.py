@@ -6,9 +6,9 @@ from prefect import flow
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
+from flows.engine.stage import Problem, Run, StageResult
 from flows.pipelines.tasks import dispatch_as_tasks
 from flows.stages.run import RunSummary, StageName, run_stage, run_study
-from flows.stages.stage import Problem, Run, StageResult
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from flows.engine.record import RunRecord
 from flows.report.content import listing
-from flows.stages.record import RunRecord
 from flows.study.tables.catalogue import TABLES
 
 

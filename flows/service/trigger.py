@@ -9,12 +9,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from flows.stages.record import RunRecord, read_record
-from flows.stages.sources import GONE, changed_sources
+from flows.engine.record import RunRecord, read_record
+from flows.engine.sources import GONE, changed_sources
+from flows.engine.workers import DIED
 from flows.study.files import visible_files
 from flows.study.folder import SETTINGS_FILE, Study
 from flows.study.intake import whole_inbox_files
-from flows.study.steps.workers import DIED
 
 # A burst of uploads is over once nothing has come for a while, or has gone on long enough.
 QUIET_SECONDS, LONGEST_WAIT_SECONDS = 4.0, 120.0

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.report.content import Block, Figure, Text
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step
 
 DOTS_PER_INCH = 130
 

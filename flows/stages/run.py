@@ -10,14 +10,10 @@ from typing import Literal
 
 import pandas as pd
 
-from flows.errors import USER_ERRORS, describe
-from flows.report.content import Section, Text
-from flows.report.planted import planted_section
-from flows.stages.fits import stage as fits
-from flows.stages.hierarchical import stage as hierarchical
-from flows.stages.imaging import stage as imaging
-from flows.stages.publish import finish_swap, publish
-from flows.stages.record import (
+from flows.engine.cluster import ClusterWorkers
+from flows.engine.manifest import Manifest
+from flows.engine.publish import finish_swap, publish
+from flows.engine.record import (
     Part,
     RunIdentity,
     RunRecord,
@@ -25,9 +21,17 @@ from flows.stages.record import (
     now,
     read_record,
 )
+from flows.engine.runner import AnyWorkers, Dispatch, Postponed, Runner, dispatch_in_threads
+from flows.engine.sources import data_sources, inputs_digest, small_sources
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.workers import Workers
+from flows.errors import USER_ERRORS, describe
+from flows.report.content import Section, Text
+from flows.report.planted import planted_section
+from flows.stages.fits import stage as fits
+from flows.stages.hierarchical import stage as hierarchical
+from flows.stages.imaging import stage as imaging
 from flows.stages.sessions import stage as sessions
-from flows.stages.sources import data_sources, inputs_digest, small_sources
-from flows.stages.stage import Problem, Run, StageResult
 from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
@@ -35,10 +39,6 @@ from flows.study.decisions import read_decisions
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
 from flows.study.planted import read_planted
-from flows.study.steps.cluster import ClusterWorkers
-from flows.study.steps.manifest import Manifest
-from flows.study.steps.runner import AnyWorkers, Dispatch, Postponed, Runner, dispatch_in_threads
-from flows.study.steps.workers import Workers
 from flows.study.tables.catalogue import TABLES
 from flows.study.targets import explain_target, known_targets
 

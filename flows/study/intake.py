@@ -13,8 +13,8 @@ from filelock import FileLock
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
+from behaviour.readers.file import SessionFile, read_file
 from behaviour.readers.parallel import for_each_file
-from behaviour.readers.sessions import SessionFile, read_file
 from flows.errors import USER_ERRORS, StudyError
 from flows.study.bruker_intake import Whose, add_bruker, is_bruker
 from flows.study.files import copy_file, sha256_of, visible_files

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from flows.engine.manifest import Manifest
+from flows.engine.runner import Runner
+from flows.engine.sources import small_sources
+from flows.engine.stage import Run
+from flows.engine.workers import Workers
 from flows.stages.run import design_tables
 from flows.stages.sessions.reading import read_raw_files
 from flows.stages.sessions.stage import analyse_sessions, place_sessions
-from flows.stages.sources import small_sources
-from flows.stages.stage import Run
 from flows.study.decisions import read_decisions
 from flows.study.files import visible_files
 from flows.study.folder import Study
-from flows.study.steps.manifest import Manifest
-from flows.study.steps.runner import Runner
-from flows.study.steps.workers import Workers
 
 
 @dataclass(frozen=True)

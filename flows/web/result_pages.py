@@ -9,8 +9,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import RedirectResponse, Response, StreamingResponse
 
+from flows.engine.record import RunRecord
 from flows.service.trigger import unpublished
-from flows.stages.record import RunRecord
 from flows.study.folder import is_running
 from flows.web import results
 from flows.web.site import Visit, Visitor

@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from flows.stages.publish import published_folder
-from flows.stages.record import RECORD_FILE, RunRecord
+from flows.engine.publish import published_folder
+from flows.engine.record import RECORD_FILE, RunRecord
 from flows.study.files import atomic_path, sha256_of, visible_files
 from flows.study.folder import Study
 

@@ -14,7 +14,7 @@ from typing import IO
 import pandas as pd
 from filelock import FileLock
 
-from flows.stages.sources import source_name
+from flows.engine.sources import source_name
 from flows.study.files import visible_files
 from flows.study.folder import Study
 from flows.study.intake import add_session_file, raw_folder, study_protocols

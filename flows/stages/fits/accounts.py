@@ -6,11 +6,11 @@ import pandas as pd
 
 from behaviour.statistics.variables import with_levels
 from behaviour.tasks.record import DEFAULT_TASK, Task
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.fits.extras import animal_factors
 from flows.stages.fits.inputs import TaskData
-from flows.stages.stage import Run, StageResult
 
 
 def titled(run: Run, task: Task, title: str) -> str:

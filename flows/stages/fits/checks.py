@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 from behaviour.fitting.cases import Case
 from behaviour.fitting.tables import Fitted, stack_columns
 from behaviour.fitting.units import KEYS
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step, StepResult
 from flows.stages.fits.check_steps import check_case, count_response_times, recover_model
 from flows.stages.fits.inputs import TaskData, study_cases
 from flows.stages.fits.plan import Job, Plan
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step, StepResult
 
 
 def folder_for(run: Run, name: str) -> Path:

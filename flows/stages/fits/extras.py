@@ -8,13 +8,13 @@ import pandas as pd
 from behaviour.fitting.tables import Fitted, stack
 from behaviour.fitting.units import KEYS
 from behaviour.statistics.variables import require_columns
+from flows.engine.stage import Run, StageResult
+from flows.engine.step import Step
 from flows.stages.fits.check_steps import compare_group_priors, tabulate_fit
 from flows.stages.fits.checks import folder_for, grouped_problems
 from flows.stages.fits.inputs import TaskData
 from flows.stages.fits.plan import Plan
 from flows.stages.sessions.inclusion import study_rules
-from flows.stages.stage import Run, StageResult
-from flows.study.steps.step import Step
 
 # Fewer fits than this say little about the spread between animals.
 FEWEST_FOR_A_PRIOR = 5

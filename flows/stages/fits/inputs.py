@@ -15,8 +15,8 @@ from behaviour.statistics.variables import choices as options
 from behaviour.statistics.variables import numbers
 from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
 from behaviour.tasks.split import by_task
+from flows.engine.stage import Run
 from flows.stages.sessions.tables import session_factors
-from flows.stages.stage import Run
 from flows.study.intake import study_protocols
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.settings.tasks import TaskSettings

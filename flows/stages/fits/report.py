@@ -5,6 +5,8 @@ import pandas as pd
 from behaviour.fitting.cases import REPEATS
 from behaviour.fitting.choices import Choices
 from behaviour.models.parameters import on_scale
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.fits import figures
@@ -14,8 +16,6 @@ from flows.stages.fits.figures import Tables, in_words, rows_of
 from flows.stages.fits.inputs import TaskData
 from flows.stages.fits.plan import Plan
 from flows.stages.fits.steps import profile_session
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step
 
 _COMPARISON = {
     "model": "Model",

@@ -8,6 +8,8 @@ from behaviour.fitting.comparison import compare_models, compare_pairs
 from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.fitting.units import Unit
 from behaviour.tasks.record import TASK_NAMES
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.errors import USER_ERRORS
 from flows.stages.fits.accounts import describe_task
 from flows.stages.fits.checks import by_cause, check_fits, check_response_times, grouped_problems
@@ -16,8 +18,6 @@ from flows.stages.fits.inputs import TaskData, task_data
 from flows.stages.fits.plan import Job, Plan, make_plan
 from flows.stages.fits.report import describe_fits
 from flows.stages.fits.steps import fit_population, fit_unit
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step
 
 
 def run_stage(run: Run) -> StageResult:

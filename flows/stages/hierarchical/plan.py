@@ -14,10 +14,10 @@ from behaviour.fitting.units import KEYS, Unit
 from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.variables import choices, require_columns
 from behaviour.tasks.record import DEFAULT_TASK, Task
+from flows.engine.stage import Run
 from flows.stages.fits.inputs import study_cases, task_data
 from flows.stages.fits.plan import model_specs
 from flows.stages.hierarchical.steps import Job
-from flows.stages.stage import Run
 from flows.stages.statistics.plan import crossed, testable_factors, with_covariates
 from flows.stages.statistics.sources import with_design
 from flows.study.settings.hierarchical import Hierarchical

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from behaviour.fitting.hierarchical.cautions import doubts, failure_message
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.hierarchical.figures import comparison_plots, file_names, model_plots
 from flows.stages.hierarchical.plan import Plan
-from flows.stages.stage import Run, StageResult
 from flows.wording import count_of
 
 Tables = Mapping[str, pd.DataFrame]

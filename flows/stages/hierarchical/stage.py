@@ -10,12 +10,12 @@ import pandas as pd
 
 from behaviour.fitting.hierarchical.cautions import failure_message
 from behaviour.fitting.tables import Fitted, fit_tables, stack
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step, StepResult
 from flows.errors import USER_ERRORS, describe
 from flows.stages.hierarchical import report, steps
 from flows.stages.hierarchical.figures import file_names
 from flows.stages.hierarchical.plan import Plan, make_plan
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step, StepResult
 
 UNIT_TABLES = ("fits", "fit_sessions", "parameters")
 # A draw holds a number for each effect, and a few copies of it are alive at once.

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from atlases.atlas import Atlas
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step, StepResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import map_steps as steps
@@ -16,8 +18,6 @@ from flows.stages.imaging.functional_steps import seed_map_name
 from flows.stages.imaging.register import Entry
 from flows.stages.imaging.template_steps import ATLAS_WARP, BRAIN_MASK, LABELS
 from flows.stages.imaging.templates import ATLAS, Space
-from flows.stages.stage import Problem, Run, StageResult
-from flows.study.steps.step import Step, StepResult
 from rodent_mri.connectivity.specificity import CLASSES, PUBLISHED_SPECIFIC, classify, place_cubes
 from rodent_mri.derivatives import Derivatives
 from rodent_mri.registration.transform import Transform, read_warp

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from flows.engine.stage import Run, StageResult
 from flows.report.content import MAX_TABLE_ROWS, Figure, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
@@ -14,7 +15,6 @@ from flows.stages.imaging.register import Entry
 from flows.stages.imaging.report import OUTLINES, image_in_template
 from flows.stages.imaging.template_steps import BRAIN_MASK
 from flows.stages.imaging.templates import Space
-from flows.stages.stage import Run, StageResult
 from flows.study.tables.imaging import SCANS
 from rodent_mri.quality.verdict import STATUSES
 

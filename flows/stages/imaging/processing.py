@@ -13,6 +13,8 @@ from atlases.atlas import DESCRIPTION, Atlas, load_atlas
 from atlases.errors import AtlasError
 from atlases.nifti import read_header
 from atlases.regions import region_names, whole_atlas_labels
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.errors import StudyError
 from flows.stages.imaging import anatomical_steps, functional_steps
 from flows.stages.imaging.maps import make_maps
@@ -23,10 +25,8 @@ from flows.stages.imaging.report import add_sections
 from flows.stages.imaging.tables import imaging_tables
 from flows.stages.imaging.template_steps import BRAIN_MASK
 from flows.stages.imaging.templates import REGISTRATION_GB, Space, prepare_space, space_label
-from flows.stages.stage import Problem, Run, StageResult
 from flows.study.files import write_text
 from flows.study.folder import Study
-from flows.study.steps.step import Step
 from rodent_mri.quality.verdict import Finding
 
 MASK_FILE = f"{BRAIN_MASK}.nii.gz"

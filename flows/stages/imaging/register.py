@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from flows.engine.stage import Problem, Run
+from flows.engine.step import StepResult
 from flows.errors import StudyError
-from flows.stages.stage import Problem, Run
 from flows.study.animals import animal_of_subject, explain_unknown
 from flows.study.settings.design import ONLY_TIMEPOINT
-from flows.study.steps.step import StepResult
 from flows.study.tables.schema import ANALYSED
 from rodent_mri.errors import ScanError
 from rodent_mri.inputs.bids import ANATOMICAL_SUFFIXES, Scan, find_scans

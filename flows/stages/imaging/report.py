@@ -7,6 +7,7 @@ import pandas as pd
 from atlases.atlas import Atlas
 from atlases.labels import WHOLE_ATLAS_PREFIX
 from atlases.regions import NAMED_REGIONS, region_names
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
@@ -14,7 +15,6 @@ from flows.stages.imaging.anatomical_steps import corrected_name
 from flows.stages.imaging.functional_steps import CONFOUNDS, boldref_name, seed_map_name
 from flows.stages.imaging.register import Entry
 from flows.stages.imaging.templates import ATLAS, Space
-from flows.stages.stage import Run, StageResult
 from flows.study.tables.schema import ANALYSED
 from rodent_mri.plots.summaries import plot_group_matrices, plot_quality
 from rodent_mri.quality.verdict import STATUSES

@@ -1,6 +1,6 @@
 """The imaging stage: template, anatomicals, runs, tables and report."""
 
-from flows.stages.stage import Run, StageResult
+from flows.engine.stage import Run, StageResult
 
 
 def run_stage(run: Run) -> StageResult:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from atlases.atlas import Atlas
+from flows.engine.stage import Run
+from flows.engine.step import Step, StepResult
 from flows.errors import StudyError
 from flows.stages.imaging import template_steps as steps
 from flows.stages.imaging.register import Entry
 from flows.stages.imaging.template_steps import Reference
-from flows.stages.stage import Run
 from flows.study.files import copy_file, write_text
-from flows.study.steps.step import Step, StepResult
 from rodent_mri.anatomy.template import round_options, spread_evenly
 from rodent_mri.derivatives import Derivatives
 from rodent_mri.options import RegistrationOptions

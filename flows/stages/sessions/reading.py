@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from flows.engine.stage import Run
+from flows.engine.step import Step
 from flows.stages.sessions.steps import read_session_file
-from flows.stages.stage import Run
 from flows.study.files import visible_files
 from flows.study.intake import study_protocols
-from flows.study.steps.step import Step
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 
 from behaviour.plots.sessions import plot_accuracy_by_session
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.sessions.inclusion import Rules
-from flows.stages.stage import Run, StageResult
 from flows.study.tables.schema import ANALYSED
 
 

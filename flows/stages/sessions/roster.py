@@ -3,7 +3,7 @@
 import pandas as pd
 
 from behaviour.readers.copies import copy_numbers
-from behaviour.readers.sessions import NO_CHOICES
+from behaviour.readers.file import NO_CHOICES
 from flows.stages.sessions.status import set_aside
 from flows.study.animals import explain_unknown, match_animals
 from flows.study.decisions import Decisions

@@ -7,17 +7,17 @@ import pandas as pd
 from behaviour.fitting.tables import stack
 from behaviour.tasks.record import DEFAULT_TASK
 from behaviour.tasks.split import by_task
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.errors import StudyError
 from flows.stages.sessions import factors, inclusion, roster, schedule
 from flows.stages.sessions.inclusion import Rules
 from flows.stages.sessions.reading import Found, read_raw_files
 from flows.stages.sessions.report import describe_sessions
 from flows.stages.sessions.steps import FACTOR, flag_sessions, measure_sessions
-from flows.stages.stage import Problem, Run, StageResult
 from flows.study.intake import study_protocols
 from flows.study.settings.fitting import FittingSettings
 from flows.study.settings.study import Settings
-from flows.study.steps.step import Step
 from flows.study.tables.catalogue import TABLES
 from flows.study.tables.schema import ANALYSED
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.copies import content_columns, rows_of_records
+from behaviour.readers.file import read_file
 from behaviour.readers.identity import session_ids
-from behaviour.readers.sessions import read_file
 from behaviour.tasks.record import get_task
 
 # Marks a factor's column, which could otherwise share its name with one of the stage's own.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from behaviour.statistics.variables import with_levels
 from behaviour.tasks.record import DEFAULT_TASK, TASK_NAMES, Task, get_task
-from flows.stages.stage import Run
+from flows.engine.stage import Run
 from flows.stages.statistics.plan import DESIGN, crossed
 from flows.stages.statistics.sources import SOURCES, animal_table
 from flows.study.settings.statistics import Correlation, ModelAnalysis, Outcomes

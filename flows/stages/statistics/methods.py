@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from behaviour.statistics.inference import METHOD_NAMES
-from flows.stages.stage import Run
+from flows.engine.stage import Run
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.report import Frames, source_name
 from flows.wording import count_of

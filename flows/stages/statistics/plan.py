@@ -16,7 +16,7 @@ from behaviour.statistics.means import parse_comparison
 from behaviour.statistics.model import response_of
 from behaviour.statistics.variables import group_codes, require_columns, with_levels
 from behaviour.tasks.record import get_task
-from flows.stages.stage import Run
+from flows.engine.stage import Run
 from flows.stages.statistics.sources import (
     NO_PREDICTORS,
     RESERVED,

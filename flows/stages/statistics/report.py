@@ -14,9 +14,9 @@ from behaviour.statistics.inference import METHOD_NAMES
 from behaviour.statistics.plots import LEVEL
 from behaviour.statistics.scatter import notable_pairs, plot_pairs
 from behaviour.tasks.record import DEFAULT_TASK
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
-from flows.stages.stage import Run, StageResult
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.sources import SOURCES, with_unit
 from flows.study.settings.statistics import Outcomes

@@ -11,8 +11,8 @@ from behaviour.errors import InputError
 from behaviour.readers.values import name_key
 from behaviour.statistics.formula import INTERCEPT, Formula
 from behaviour.statistics.variables import choices, numbers, require_columns, with_levels
+from flows.engine.stage import Run
 from flows.stages.sessions.tables import session_factors
-from flows.stages.stage import Run
 from flows.stages.statistics.user_table import matching, read_text_table, typed
 from flows.study.animals import explain_unknown, match_animals
 from flows.study.settings.statistics import Outcomes

@@ -10,8 +10,9 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.statistics.compulsivity import compulsivity_groups
 from behaviour.statistics.variables import choices
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step
 from flows.stages.sessions.tables import session_factors
-from flows.stages.stage import Problem, Run, StageResult
 from flows.stages.statistics import plan
 from flows.stages.statistics.defaults import default_analyses, default_correlations
 from flows.stages.statistics.methods import methods_paragraphs
@@ -20,7 +21,6 @@ from flows.stages.statistics.report import Frames, add_sections
 from flows.stages.statistics.sources import animal_table, own_table
 from flows.stages.statistics.steps import run_correlations, run_models
 from flows.study.settings.statistics import Correlation, ModelAnalysis
-from flows.study.steps.step import Step
 from flows.study.tables.catalogue import TABLES
 
 Asked = ModelAnalysis | Correlation

@@ -9,7 +9,7 @@ from behaviour.errors import InputError
 from behaviour.statistics.exchange import TermDesign, term_designs
 from behaviour.statistics.formula import Formula, parse_formula, quote
 from behaviour.statistics.variables import choices, require_columns, with_levels
-from flows.stages.stage import Run
+from flows.engine.stage import Run
 from flows.stages.statistics.plan import with_covariates
 from flows.stages.statistics.sources import animal_table
 from flows.stages.statistics.user_table import matching

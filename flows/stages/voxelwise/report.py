@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from flows.engine.stage import Run, StageResult
+from flows.engine.step import StepResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
-from flows.stages.stage import Run, StageResult
 from flows.stages.voxelwise import steps
 from flows.stages.voxelwise.plan import Test
-from flows.study.steps.step import StepResult
 
 TEST_COLUMNS = {
     **{name: name for name in ("analysis", "timepoint", "term", "permuted")},

@@ -1,6 +1,6 @@
 """The voxel-wise part of the statistics stage."""
 
-from flows.stages.stage import Run, StageResult
+from flows.engine.stage import Run, StageResult
 
 
 def run_stage(run: Run) -> StageResult:

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from behaviour.errors import InputError
-from flows.stages.stage import Problem, Run, StageResult
+from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import Step, StepResult
+from flows.engine.workers import usable_cores
 from flows.stages.voxelwise import steps
 from flows.stages.voxelwise.plan import Test, plan_tests
 from flows.stages.voxelwise.report import describe_tests
-from flows.study.steps.step import Step, StepResult
-from flows.study.steps.workers import usable_cores
 from flows.study.tables.catalogue import TABLES
 
 PUBLISHED = (steps.STATISTIC, steps.TFCE, steps.CORRECTED_P)

@@ -3,7 +3,7 @@
 import pytest
 
 from behaviour.protocols.load import load_protocol, parse_protocol
-from behaviour.readers.sessions import read_file
+from behaviour.readers.file import read_file
 
 
 @pytest.fixture(scope="session")

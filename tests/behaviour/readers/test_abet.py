@@ -4,8 +4,9 @@ import pytest
 
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, parse_protocol
+from behaviour.readers.file import read_file
 from behaviour.readers.inspection import list_sessions, open_contents
-from behaviour.readers.sessions import read_file, read_files
+from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import session_measures
 
 BANDIT = """

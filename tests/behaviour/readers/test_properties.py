@@ -12,8 +12,9 @@ from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, parse_protocol, shipped_names
 from behaviour.protocols.starter import starter_protocol
 from behaviour.readers import inspection
+from behaviour.readers.file import read_file
 from behaviour.readers.klimbic_writer import write_klimbic
-from behaviour.readers.sessions import read_file, read_files
+from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import measures
 from behaviour.tasks.reversal.quality import flags
 

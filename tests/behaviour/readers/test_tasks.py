@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from behaviour.errors import InputError
 from behaviour.protocols.load import parse_protocol, task_settings
-from behaviour.readers.sessions import read_file, read_files
+from behaviour.readers.file import read_file
+from behaviour.readers.sessions import read_files
 from behaviour.tasks.record import get_task
 
 HUMAN = """****************

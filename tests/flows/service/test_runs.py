@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pickle
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -10,19 +11,19 @@ import pandas as pd
 import pytest
 from distributed import LocalCluster
 
+from flows.engine.cluster import ClusterWorkers, slurm_cluster
+from flows.engine.record import RunIdentity, read_record
+from flows.engine.stage import StageResult
+from flows.engine.step import Step
+from flows.engine.workers import DIED
 from flows.errors import StudyError
 from flows.service.trigger import unpublished
 from flows.stages import run as runs
-from flows.stages.record import RunIdentity, read_record
 from flows.stages.run import run_study
-from flows.stages.stage import StageResult
 from flows.study.decisions import record_decision
 from flows.study.files import sha256_of
 from flows.study.folder import open_study
 from flows.study.settings.service import ClusterSettings
-from flows.study.steps.cluster import ClusterWorkers, slurm_cluster
-from flows.study.steps.step import Step
-from flows.study.steps.workers import DIED
 from flows.study.tables.catalogue import TABLES
 from flows.web.results import open_result
 from tests.flows import step_functions
@@ -122,8 +123,8 @@ def test_on_dask_a_step_that_dies_fails_alone_and_other_code_is_refused(tmp_path
         with closing(ClusterWorkers(settings, 0, tmp_path, ())) as workers:
             assert workers.count == 1
             good, bad = workers.execute(steps)
-            assert (good.value_json, bad.error) == ("4", DIED)
-            monkeypatch.setattr("flows.study.steps.cluster.method_digest", lambda _: "newer")
+            assert (pickle.loads(good.pickled_value), bad.error) == (4, DIED)
+            monkeypatch.setattr("flows.engine.cluster.method_digest", lambda _: "newer")
             with pytest.raises(StudyError, match="another version"):
                 workers.execute(steps[:1])
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from flows.stages.record import read_record
+from flows.engine.record import read_record
 from flows.study.folder import is_running, run_lock
 from tests.flows.service.lab import PASSWORD, RATS, Lab, session_file, small_study, wait_for
 

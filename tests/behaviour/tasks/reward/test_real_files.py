@@ -2,7 +2,7 @@
 
 import pytest
 
-from behaviour.readers.sessions import read_file
+from behaviour.readers.file import read_file
 from behaviour.tasks.reward.measures import session_measures
 from behaviour.tasks.reward.quality import flags, usable
 from behaviour.tasks.reward.settings import RewardSettings

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flows.engine import method
+from flows.engine.fingerprint import Fingerprinter
+from flows.engine.manifest import Manifest
+from flows.engine.runner import Runner
+from flows.engine.step import Step
+from flows.engine.workers import Workers
 from flows.study.files import sha256_of
-from flows.study.steps import method
-from flows.study.steps.fingerprint import Fingerprinter
-from flows.study.steps.manifest import Manifest
-from flows.study.steps.runner import Runner
-from flows.study.steps.step import Step
-from flows.study.steps.workers import Workers
 from tests.flows import step_functions as work
 
 

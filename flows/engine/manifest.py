@@ -11,14 +11,14 @@ from flows.errors import StudyError
 from flows.study.files import sha256_of
 
 SCHEMA = """
-create table if not exists steps (name text primary key, key text, value text, files text);
+create table if not exists steps (name text primary key, key text, value blob, files text);
 create table if not exists digests (path text primary key, stamp text, sha256 text);
 """
 
 
 class Record(NamedTuple):
     key: str
-    value_json: str
+    pickled_value: bytes
     digests: dict[str, str]
     """The SHA-256 of each file written, by its path below the step's folder."""
 
@@ -50,7 +50,7 @@ class Manifest:
         }
 
     def save(self, records: Iterable[tuple[str, Record]]) -> None:
-        rows = [(name, r.key, r.value_json, json.dumps(r.digests)) for name, r in records]
+        rows = [(name, r.key, r.pickled_value, json.dumps(r.digests)) for name, r in records]
         with self._database:
             self._database.executemany("replace into steps values (?, ?, ?, ?)", rows)
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from flows.engine.runner import Runner
 from flows.report.content import Section
 from flows.study.decisions import Decisions
 from flows.study.folder import Study
-from flows.study.steps.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class StageResult:
     methods: list[str] = field(default_factory=list)
     """Paragraphs that say what was run, fit for a paper."""
     problems: list[Problem] = field(default_factory=list)
+    also_read: list[Path] = field(default_factory=list)
+    """Files that no setting names, such as those that a user's model imports."""
 
     def extend(self, other: "StageResult") -> None:
         self.tables |= other.tables
@@ -36,6 +38,7 @@ class StageResult:
         self.sections += other.sections
         self.methods += other.methods
         self.problems += other.problems
+        self.also_read += other.also_read
 
 
 @dataclass(frozen=True)

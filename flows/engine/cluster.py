@@ -13,12 +13,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from flows.engine.execution import Outcome
+from flows.engine.method import method_digest
+from flows.engine.step import Step
+from flows.engine.workers import DIED, Workers
 from flows.errors import StudyError
 from flows.study.settings.service import ClusterSettings
-from flows.study.steps.execution import Outcome
-from flows.study.steps.method import method_digest
-from flows.study.steps.step import Step
-from flows.study.steps.workers import DIED, Workers
 
 SLURM_JOB = {"cores": 4, "memory": "16GB", "walltime": "04:00:00", "processes": 1}
 CONNECT_SECONDS = 20

@@ -1,8 +1,8 @@
 """What happens inside a worker process."""
 
-import json
 import multiprocessing
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -10,16 +10,15 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from flows.engine.step import Step
 from flows.errors import USER_ERRORS, describe
 from flows.study.files import sha256_of
-from flows.study.steps.step import Step
 
 
 @dataclass(frozen=True)
 class Outcome:
-    value_json: str = "null"
+    pickled_value: bytes = b""
     digests: dict[str, str] = field(default_factory=dict)
     error: str | None = None
     traceback: str | None = None
@@ -40,10 +39,10 @@ def execute_steps(steps: Sequence[Step], scratch: Path) -> list[Outcome]:
 def _execute(step: Step) -> Outcome:
     try:
         if step.writes_to is None:
-            return Outcome(_to_json(step.function(**step.arguments, **step.tuning)))
+            return Outcome(pickle.dumps(step.function(**step.arguments, **step.tuning)))
         with tempfile.TemporaryDirectory() as out:
-            value_json = _to_json(step.function(**step.arguments, **step.tuning, out=Path(out)))
-            return Outcome(value_json, _move_files(Path(out), step.writes_to))
+            value = pickle.dumps(step.function(**step.arguments, **step.tuning, out=Path(out)))
+            return Outcome(value, _move_files(Path(out), step.writes_to))
     except Exception as error:
         is_ours = not isinstance(error, USER_ERRORS)
         return Outcome(error=describe(error), traceback=traceback.format_exc() if is_ours else None)
@@ -57,10 +56,6 @@ def _move_files(source: Path, destination: Path) -> dict[str, str]:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
         path.replace(destination / name)
     return digests
-
-
-def _to_json(value: Any) -> str:
-    return json.dumps(value, default=lambda numpy_value: numpy_value.tolist())
 
 
 def _exit_with_parent() -> None:

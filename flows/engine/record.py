@@ -8,11 +8,11 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
 
+from flows.engine.fingerprint import Fingerprinter
+from flows.engine.stage import Problem, StageResult
 from flows.report.content import Section
-from flows.stages.stage import Problem, StageResult
 from flows.study.files import sha256_of
 from flows.study.folder import Study
-from flows.study.steps.fingerprint import Fingerprinter
 
 RECORD_FILE = "run.json"
 

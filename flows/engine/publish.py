@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
+from flows.engine.record import RECORD_FILE, Part, RunIdentity, RunRecord, now
 from flows.report.page import render_report
-from flows.stages.record import RECORD_FILE, Part, RunIdentity, RunRecord, now
 from flows.study.files import swap_folder
 from flows.study.folder import Study
 from flows.study.tables.csv import as_csv

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from flows.engine.method import method_digest
 from flows.study.files import visible_files
-from flows.study.steps.method import method_digest
 
 SCALARS = (str, int, float, bytes, date, Enum, type(None), np.generic)
 

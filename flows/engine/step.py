@@ -18,7 +18,7 @@ class Step:
     name: str
     """Unique in the study, the same from run to run, and fit to show to a user."""
     function: Callable[..., Any]
-    """A module-level function that returns a small JSON value."""
+    """A module-level function. The runner keeps what it returns, data frames included."""
     arguments: Mapping[str, Any]
     writes_to: Path | None = None
     """If set, the function also gets `out`, an empty folder. What it leaves there is moved,

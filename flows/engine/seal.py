@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from flows.engine.method import INSTALL_ROOT, OUR_PACKAGES
 from flows.study.files import visible_files, write_text
 from flows.study.folder import Study
-from flows.study.steps.method import INSTALL_ROOT, OUR_PACKAGES
 
 
 class _Endless(Exception):

@@ -11,11 +11,11 @@ from pathlib import Path
 
 OUR_PACKAGES = ("flows", "behaviour", "rodent_mri", "atlases")
 DISTRIBUTION_OF = {"ants": "antspyx", "skimage": "scikit-image", "sklearn": "scikit-learn"}
-INSTALL_ROOT = Path(__file__).parents[3]
+INSTALL_ROOT = Path(__file__).parents[2]
 
 # These carry work and settings about without touching a number. Through the study's settings
 # they import a little of everything, so following them would tie scans to the model code.
-PLUMBING = ("flows.study", "flows.report", "flows.stages.stage", "flows.errors")
+PLUMBING = ("flows.study", "flows.report", "flows.engine", "flows.errors")
 
 
 @cache

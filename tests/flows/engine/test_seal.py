@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from flows.stages.sources import small_sources
+from flows.engine.seal import inputs_stamp, is_sealed, seal
+from flows.engine.sources import small_sources
 from flows.study.folder import open_study
-from flows.study.seal import inputs_stamp, is_sealed, seal
 
 FILES = [
     *("study/animals.csv", "study/raw/a/day.csv", "study/.mine/scores.csv", "study/template/t.nii"),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from flows.stages.record import RunRecord, digest_of
-from flows.stages.stage import Run
+from flows.engine.record import RunRecord, digest_of
+from flows.engine.stage import Run
 from flows.study.animals import FILE_NAMES
 from flows.study.files import sha256_of, visible_files
 from flows.study.folder import SETTINGS_FILE, Study

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from flows.study.steps.execution import Outcome, execute_steps, start_worker
-from flows.study.steps.step import Step
+from flows.engine.execution import Outcome, execute_steps, start_worker
+from flows.engine.step import Step
 
 # Each worker has one core. ITK is also only repeatable on one thread.
 THREAD_VARIABLES = (

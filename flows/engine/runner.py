@@ -1,7 +1,7 @@
 """Runs the steps that are out of date, and hands back the results of all."""
 
-import json
 import math
+import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -12,10 +12,10 @@ from typing import Protocol
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from flows.console import console
-from flows.study.steps.execution import Outcome
-from flows.study.steps.fingerprint import Fingerprinter
-from flows.study.steps.manifest import Manifest, Record
-from flows.study.steps.step import Step, StepResult
+from flows.engine.execution import Outcome
+from flows.engine.fingerprint import Fingerprinter
+from flows.engine.manifest import Manifest, Record
+from flows.engine.step import Step, StepResult
 
 # Enough to keep every core busy to the end, and few enough to read in the Prefect UI.
 BATCHES_PER_WORKER = 6
@@ -163,7 +163,7 @@ class Runner:
         earlier = self._manifest.records_of(step.name for step in steps)
         for step, outcome in zip(steps, outcomes, strict=True):
             if outcome.error is None:
-                records[step.name] = Record(keys[step.name], outcome.value_json, outcome.digests)
+                records[step.name] = Record(keys[step.name], outcome.pickled_value, outcome.digests)
                 results[step.name] = _result_of(step, records[step.name])
                 _remove_leftovers(step, earlier.get(step.name), outcome)
             else:
@@ -183,4 +183,4 @@ def _remove_leftovers(step: Step, earlier: Record | None, outcome: Outcome) -> N
 
 def _result_of(step: Step, record: Record) -> StepResult:
     files = {name: step.writes_to / name for name in record.digests} if step.writes_to else {}
-    return StepResult(json.loads(record.value_json), files)
+    return StepResult(pickle.loads(record.pickled_value), files)

@@ -1,1 +1,0 @@
-"""The step runner, which alone decides what has to be computed again."""
