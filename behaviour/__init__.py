@@ -1,1 +1,8 @@
-"""Operant-box files to trials, measures, model fits and mixed models."""
+"""Operant-box files to trials, measures, model fits and mixed models.
+
+The public functions are listed in `__init__.pyi`, and each is imported when it is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -38,6 +38,8 @@ REVERSAL = Task(
     name="reversal",
     trial_columns=(
         "trial",
+        "source_trial",
+        "forced",
         "choice",
         "reward",
         "correct",

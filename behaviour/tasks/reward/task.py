@@ -40,7 +40,7 @@ REWARD = Task(
     title="Probabilistic reward task",
     choices=reward.LABELS,
     trial_columns=(
-        *("trial", "stimulus", "choice", "reward", "correct"),
+        *("trial", "source_trial", "forced", "stimulus", "choice", "reward", "correct"),
         *("block", "correction", "response_time"),
     ),
     own_columns=(TrialColumn("stimulus", "text", "The stimulus shown.", levels=reward.LABELS),),

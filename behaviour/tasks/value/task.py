@@ -11,7 +11,10 @@ PAVLOVIAN = Task(
     name="pavlovian",
     title="Pavlovian value learning",
     choices=pavlovian.LAYOUT.choices,
-    trial_columns=("trial", "stimulus", "offered", "choice", "reward", "response_time"),
+    trial_columns=(
+        *("trial", "source_trial", "forced", "stimulus", "offered"),
+        *("choice", "reward", "response_time"),
+    ),
     own_columns=(
         TrialColumn("stimulus", "text", "The stimulus shown."),
         TrialColumn(
@@ -50,7 +53,7 @@ CHOICE_VALUE = Task(
     name="choice-value",
     title="Free and forced choices",
     choices=choice_value.LAYOUT.choices,
-    trial_columns=("trial", "forced", "choice", "reward", "response_time"),
+    trial_columns=("trial", "source_trial", "forced", "choice", "reward", "response_time"),
     own_columns=(TrialColumn("forced", "flag", "1 if the choice was made for the animal."),),
     settings=quality.ValueSettings,
     measures=measures.choice_value_measures,

@@ -1,0 +1,2 @@
+# ruff: noqa: TID252  (lazy_loader reads only relative imports)
+from .models.catalogue import get_model as get_model
