@@ -81,6 +81,7 @@ TABLES = (
             SESSION_ID,
             *OF_A_SESSION,
             Column("trial", "integer", "The trial's number in the session, from 1."),
+            Column("source_trial", "integer", "The number that its file gives the trial.", True),
             Column(
                 "choice",
                 "string",
@@ -101,7 +102,12 @@ TABLES = (
             Column("right_stimulus", "string", "The stimulus on the right.", optional=True),
             Column("chosen_stimulus", "string", "The one of them that was chosen.", True),
             Column("offered", "number", "The probability offered against the stimulus.", True),
-            Column("forced", "integer", "1 if the choice was made for the subject.", True),
+            Column(
+                "forced",
+                "integer",
+                "1 if only one option was open. A model learns from it, but it is no choice.",
+                optional=True,
+            ),
             Column(
                 "included",
                 "boolean",
