@@ -7,10 +7,22 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group
 
-from flows.cli import atlas, decisions, demo, files, models, serve, statistics, study, timing
+from flows.cli import (
+    atlas,
+    decisions,
+    demo,
+    files,
+    models,
+    running,
+    serve,
+    statistics,
+    study,
+    timing,
+)
 from flows.console import console
 from flows.errors import USER_ERRORS
 
+study.COMMANDS = study.COMMANDS[:2]  # type: ignore[assignment]
 USAGE_ERROR = 2
 INTERRUPTED = 130
 
@@ -22,7 +34,7 @@ app = App(
 WITH_STUDY = Group.create_ordered("Commands for a study")
 WITHOUT_STUDY = Group.create_ordered("Commands that need no study and print CSV")
 MODULES = {
-    WITH_STUDY: (demo, study, atlas, decisions, serve),
+    WITH_STUDY: (demo, study, running, atlas, decisions, serve),
     WITHOUT_STUDY: (files, models, statistics, timing),
 }
 for group, modules in MODULES.items():

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from flows.cli.study import run
+from flows.cli.running import run
 
 
 def demo(
