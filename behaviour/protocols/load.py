@@ -14,8 +14,8 @@ from behaviour.errors import InputError
 from behaviour.protocols import schema
 from behaviour.protocols.schema import Protocol
 from behaviour.protocols.task_keys import own_keys
-from behaviour.readers.source import read_content
 from behaviour.readers.values import suggestion
+from behaviour.source import read_content
 from behaviour.tasks.record import TASK_NAMES, Task, get_task
 
 SHIPPED = Path(__file__).parent / "shipped"

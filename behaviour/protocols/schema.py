@@ -31,7 +31,7 @@ TotalKind = Literal[
 
 SESSION_COLUMNS = (
     "record", "animal", "started", "label", "order", "timepoint",
-    "program", "format", "protocol", "task", "status", "reason",
+    "program", "format", "protocol", "task", "status", "reason_code", "reason", "blind_reason",
 )  # fmt: skip
 BLANK = "?"  # what a starter protocol leaves to be filled in
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}

@@ -14,9 +14,9 @@ from behaviour.readers.cells import Contents
 from behaviour.readers.klimbic import is_klimbic, read_klimbic
 from behaviour.readers.medpc import is_medpc, read_medpc
 from behaviour.readers.prt_text import is_prt_text, read_prt_text
-from behaviour.readers.source import read_content
 from behaviour.readers.table import Table, read_grid
 from behaviour.readers.trial_table import expected_headings, fitting_protocols, locate_table
+from behaviour.source import read_content
 
 
 def open_file(path: Path, name: str, protocols: Sequence[Protocol] = ()) -> Contents | Table:

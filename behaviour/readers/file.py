@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,12 +30,14 @@ from behaviour.readers.trial_table import (
     table_contents,
 )
 from behaviour.readers.values import listing
+from behaviour.reasons import REASON_COLUMNS, Reason
 from behaviour.tasks.record import get_task
 
 NO_CHOICES = "the session holds no choices. If it was not stopped at once, check the protocol."
 
 
-class SessionFile(NamedTuple):
+@dataclass(frozen=True)
+class SessionFile:
     """A row per session, whatever its `status`, and the trials of those that are "ok".
 
     `factors` names the further columns of `sessions` that protocols gave (dose, phase).
@@ -43,6 +46,14 @@ class SessionFile(NamedTuple):
     sessions: pd.DataFrame
     trials: pd.DataFrame
     factors: tuple[str, ...]
+    unused_columns: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        """It unpacks as `sessions, trials, factors`."""
+        return iter((self.sessions, self.trials, self.factors))
+
+    def _replace(self, **changes: Any) -> "SessionFile":
+        return replace(self, **changes)
 
 
 @contextmanager
@@ -111,7 +122,9 @@ def _decode_file(
             problems.setdefault(record, f"{text!r} is not a date. Write it like 2024-03-25.")
     for record, problem in problems.items():
         joint = ", " if problem.startswith("line ") else ": "
-        rows[record] |= {"status": "failed", "reason": f"{name}{joint}{problem}"}
+        code = "no_choices" if problem == NO_CHOICES else "unreadable"
+        reason = Reason(code, detail=f"{name}{joint}{problem}")
+        rows[record] |= {"status": "failed"} | reason.columns()
     sessions = pd.DataFrame(
         {"record": np.arange(len(rows)), "started": started}
         | {
@@ -142,8 +155,7 @@ def _unclaimed(contents: Contents, record: int) -> Fields:
         "program": names[0] if names else "",
         "format": contents.format,
         "status": "other_program",
-        "reason": f"No {contents.format} protocol claims {program}.",
-    }
+    } | Reason("other_program", detail=f"No {contents.format} protocol claims {program}.").columns()
 
 
 def _claimants(protocols: Sequence[Protocol], names: tuple[str, ...]) -> list[int]:
@@ -175,7 +187,8 @@ def _decode(
     for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
         cells.problems.setdefault(record, NO_CHOICES)
     check_totals(cells, records, trials, protocol)
-    read = {"protocol": protocol.name, "task": protocol.task, "status": "ok", "reason": ""}
+    read = {"protocol": protocol.name, "task": protocol.task, "status": "ok"}
+    read |= dict.fromkeys(REASON_COLUMNS, "")
     for record, own in zip(records, fields, strict=True):
         rows[record] |= own | read
     for record, problem in cells.problems.items():

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from behaviour.errors import InputError
 from behaviour.readers.grid import Grid, Indices, grid_of_text
-from behaviour.readers.source import read_content
 from behaviour.readers.values import name_key
 from behaviour.readers.workbook import read_sheets
+from behaviour.source import read_content
 
 MAX_COLUMNS = 20_000
 _TITLE_ROWS = 50

@@ -1,10 +1,5 @@
 """Names, numbers, dates and sexes, from the text that people type."""
 
-import re
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
-from functools import lru_cache
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +7,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
+from behaviour.names import find_name, listing, name_key, suggestion  # noqa: F401
 from behaviour.readers.dates import DateOrder, parse_dates
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "."})
@@ -28,39 +24,9 @@ _SEXES = {
 }
 
 
-@lru_cache(maxsize=10_000)
-def name_key(name: str) -> str:
-    """What is left of a name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def find_name(names: Iterable[str], name: str) -> str | None:
-    """The one of `names` that is `name`, exactly or else by `name_key`."""
-    names = list(names)
-    if name in names:
-        return name
-    key = name_key(name)
-    found = list(dict.fromkeys(other for other in names if key and name_key(other) == key))
-    if len(found) > 1:
-        raise InputError(f"{found[0]!r} and {found[1]!r} could both be {name!r}. Rename one.")
-    return found[0] if found else None
-
-
 def match_column(table: pd.DataFrame, name: str) -> str | None:
     """The table's own spelling of a column, or None if it has no such column."""
     return find_name(table.columns, name)
-
-
-def suggestion(name: str, names: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `names`, or nothing."""
-    nearest = get_close_matches(name, list(names), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
-
-
-def listing(names: Sequence[object], limit: int = 12) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(repr(str(name)[:80]) for name in names[:limit])
-    return shown + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def is_missing(text: pa.Array) -> NDArray[np.bool_]:

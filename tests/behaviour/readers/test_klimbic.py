@@ -80,7 +80,9 @@ def test_a_file_saved_again_from_a_spreadsheet_reads_the_same(read, klimbic):
     text = klimbic(ROWS, pellets=2)
     padded = [line + "," * (40 - line.count(",")) for line in text.splitlines()]
     saved = "\ufeff" + "\n".join(padded).replace("Mar-2024", "Mar-24").replace(",", ";")
-    for found, expected in zip(read(saved, PROTOCOL)[:2], read(text, PROTOCOL)[:2], strict=True):
+    for found, expected in zip(
+        [*read(saved, PROTOCOL)][:2], [*read(text, PROTOCOL)][:2], strict=True
+    ):
         pd.testing.assert_frame_equal(found, expected)
 
 

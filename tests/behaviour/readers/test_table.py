@@ -6,8 +6,8 @@ from datetime import date
 import openpyxl
 import pytest
 
+from behaviour import source
 from behaviour.errors import InputError
-from behaviour.readers import source
 from behaviour.readers.table import read_table
 from behaviour.readers.values import to_dates
 

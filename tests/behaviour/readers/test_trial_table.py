@@ -63,7 +63,7 @@ def test_a_plain_table_needs_no_protocol(read):
     ids=lambda text: "",
 )
 def test_the_same_trials_however_they_were_typed(read, text):
-    for found, expected in zip(read(text)[:2], read(PLAIN)[:2], strict=True):
+    for found, expected in zip([*read(text)][:2], [*read(PLAIN)][:2], strict=True):
         pd.testing.assert_frame_equal(found, expected)
 
 
