@@ -1,7 +1,7 @@
-"""The commands that make, fill, run and inspect a study."""
+"""The commands that make a study and fill it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -69,50 +69,4 @@ def add(
     return int(refused > 0)
 
 
-def run(
-    study: Path, /, *, only: Literal["behaviour", "imaging", "statistics"] | None = None
-) -> int:
-    """Bring the results up to date. Only what has changed is computed again.
-
-    Parameters
-    ----------
-    study
-        The study's folder.
-    only
-        Run this stage alone, and keep the others' results from the last run.
-    """
-    from flows.cli.status import print_problems
-    from flows.engine.seal import inputs_stamp, is_sealed, seal
-    from flows.pipelines.embedded import run_embedded
-    from flows.study.folder import open_study, run_lock
-
-    opened = open_study(study)
-    with run_lock(opened):
-        inputs = inputs_stamp(opened)
-        if is_sealed(opened, inputs):
-            console.print(f"Nothing has changed. The report is {opened.results / 'report.html'}")
-            return 0
-        summary = run_embedded(study, only)
-        if only is None and not summary.record.problems:
-            seal(opened, inputs)
-    console.print(f"Steps: {len(summary.computed):,} computed, {summary.reused:,} up to date.")
-    print_problems(summary.record.problems, console)
-    console.print(f"The report is {summary.report}")
-    return int(bool(summary.record.problems))
-
-
-def status(study: Path, /) -> int:
-    """Show what is in, done, excluded, failed or missing, and why.
-
-    Parameters
-    ----------
-    study
-        The study's folder.
-    """
-    from flows.cli.status import print_status
-    from flows.study.folder import open_study
-
-    return int(print_status(open_study(study)))
-
-
-COMMANDS = (init, add, run, status)
+COMMANDS = (init, add)
