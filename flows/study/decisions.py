@@ -1,54 +1,71 @@
 """decisions.csv: what people decided, with who, when and why. It is only ever appended to."""
 
+import csv
 import getpass
+import io
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal, get_args
 
 import pandas as pd
 from filelock import FileLock
 
-from behaviour.readers.table import read_table
+from behaviour.errors import InputError
+from behaviour.names import find_name
+from behaviour.readers.dates import parse_dates
+from behaviour.readers.table import find_table, read_grid
+from behaviour.readers.user_tables import animal_headings, read_user_table
+from behaviour.source import read_content
 from flows.errors import StudyError
-from flows.study.files import write_text
+from flows.study.files import atomic_path
 from flows.study.folder import Study
-from flows.study.tables.csv import as_csv, from_cell
+from flows.study.tables.csv import from_cell, to_cell
 
 Action = Literal["exclude", "include", "rename"]
 COLUMNS = ("when", "who", "action", "target", "value", "reason")
+# What the file can be in once a spreadsheet has saved it.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
 class Decisions:
     """The latest decision about each target: a session ID, a scan ID or an animal."""
 
-    excluded: dict[str, str] = field(default_factory=dict)
-    """The reason for each exclusion."""
+    exclusions: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Who excluded each target, and why."""
     included: frozenset[str] = frozenset()
     """What a person has accepted, whatever the automatic checks say."""
     renamed: dict[str, str] = field(default_factory=dict)
     """The right animal for each session whose ID was mistyped."""
+
+    @property
+    def excluded(self) -> dict[str, str]:
+        """A sentence on each exclusion."""
+        return {key: f"Excluded by {who}: {why}" for key, (who, why) in self.exclusions.items()}
 
     def exclusion(self, *targets: str) -> str | None:
         """Why the first of `targets` that was decided on is excluded. Name the narrowest first."""
         for target in targets:
             if target in self.included:
                 return None
-            if target in self.excluded:
+            if target in self.exclusions:
                 return self.excluded[target]
         return None
 
     @property
     def targets(self) -> set[str]:
         """What is excluded or renamed, and not since included."""
-        return {*self.excluded, *self.renamed} - self.included
+        return {*self.exclusions, *self.renamed} - self.included
 
 
 def read_decisions(study: Study) -> Decisions:
-    excluded: dict[str, str] = {}
+    """The decisions that stand. They count in order of time, however the rows are sorted."""
+    exclusions: dict[str, tuple[str, str]] = {}
     included: set[str] = set()
     renamed: dict[str, str] = {}
-    for line, who, action, target, value, reason in _read_rows(study).itertuples():
+    for line, _, who, action, target, value, reason in _read_rows(study).itertuples():
         if action not in get_args(Action) or not target or (action == "rename" and not value):
             raise StudyError(
                 f"decisions.csv, line {line}: a decision needs an action (exclude, include or "
@@ -57,37 +74,95 @@ def read_decisions(study: Study) -> Decisions:
         if action == "rename":
             renamed[target] = value
         elif action == "exclude":
-            excluded[target] = f"Excluded by {who}: {reason}"
+            exclusions[target] = who, reason
             included.discard(target)
-        elif excluded.pop(target, None) is None:  # Undoing an exclusion overrules no check.
+        elif exclusions.pop(target, None) is None:  # Undoing an exclusion overrules no check.
             included.add(target)
-    return Decisions(excluded, frozenset(included), renamed)
+    return Decisions(exclusions, frozenset(included), renamed)
 
 
 def record_decision(
     study: Study, action: Action, target: str, reason: str, value: str = "", who: str = ""
 ) -> None:
+    """Add a row, in the separator, encoding and order of columns that the file already has."""
     if not reason.strip():
         raise StudyError("A decision needs a reason.")
-    when = datetime.now().astimezone().isoformat(timespec="seconds")
-    cells = (when, who or getpass.getuser(), action, target, value, " ".join(reason.split()))
     study.state.mkdir(exist_ok=True)
     with FileLock(study.state / "decisions.lock"):
-        is_new = not study.decisions.exists()
-        earlier = "" if is_new else study.decisions.read_text(encoding="utf-8").rstrip("\n") + "\n"
-        if earlier and not earlier.lstrip("\ufeff").startswith(",".join(COLUMNS)):
-            raise StudyError(
-                f"decisions.csv must begin with the line {','.join(COLUMNS)}. "
-                "If a spreadsheet changed it, save it again with commas."
-            )
-        row = as_csv(pd.DataFrame([cells], columns=COLUMNS), header=is_new)
-        write_text(study.decisions, earlier + row)
+        rows = _read_rows(study)
+        # Two decisions about one target never share a time, so that their order survives a sort.
+        later = [when + timedelta(seconds=1) for when in rows["when"][rows["target"] == target]]
+        when = max([datetime.now(UTC), *later]).astimezone().isoformat(timespec="seconds")
+        cells = (when, who or getpass.getuser(), action, target, value, " ".join(reason.split()))
+        content = _with_row(study, dict(zip(COLUMNS, cells, strict=True)))
+        with atomic_path(study.decisions) as partial:
+            partial.write_bytes(content)
+
+
+def _saved_bytes(study: Study) -> bytes:
+    """Nothing for a file that is absent, or that was emptied."""
+    saved = study.decisions.read_bytes() if study.decisions.exists() else b""
+    return saved if saved.removeprefix(b"\xef\xbb\xbf").strip() else b""
 
 
 def _read_rows(study: Study) -> pd.DataFrame:
-    columns = [name for name in COLUMNS if name != "when"]
-    if not study.decisions.exists():
-        return pd.DataFrame(columns=columns)
-    rows = read_table(study.decisions, expected=COLUMNS).rename(columns=str.lower)
-    rows = rows.reindex(columns=columns).astype("str").fillna("").map(from_cell)
-    return rows.assign(action=rows["action"].astype("str").str.lower())
+    """The `COLUMNS` of each decision, indexed by its line and in order of time."""
+    if not _saved_bytes(study):
+        return pd.DataFrame(columns=COLUMNS)
+    rows = read_user_table(study.decisions, COLUMNS)
+    if "target" not in rows:
+        rows = rows.rename(columns={"animal": "target"})
+    rows = rows.reindex(columns=COLUMNS).astype("str").fillna("").map(from_cell)
+    times, latest = [], _BEGINNING
+    for text in rows["when"]:
+        times.append(_decision_time(text, latest, study))
+        latest = max(latest, times[-1])
+    rows["when"] = pd.Series(times, index=rows.index, dtype=object)
+    rows["action"] = rows["action"].astype("str").str.lower()
+    return rows.sort_values("when", kind="stable")
+
+
+def _decision_time(text: str, latest_above: datetime, study: Study) -> datetime:
+    """A row typed with no time, or with a day alone, comes after the rows above it if it can."""
+    when = None
+    with suppress(InputError):
+        (when,) = parse_dates([text], study.settings.sessions.date_order).tolist()
+    if when is None:
+        return latest_above
+    with suppress(ValueError):
+        when = datetime.fromisoformat(text)  # which keeps the time zone
+    when = when.astimezone(UTC)
+    if ":" in text:
+        return when
+    return min(max(when, latest_above), when + timedelta(days=1, seconds=-1))
+
+
+def _with_row(study: Study, cells: dict[str, str]) -> bytes:
+    """The file's bytes with one more row."""
+    saved, name = _saved_bytes(study), study.decisions.name
+    text = read_content(study.decisions, name) if saved else ",".join(COLUMNS) + "\n"
+    if isinstance(text, bytes):
+        raise StudyError(f"{name} was saved as a workbook. Save it again as CSV.")
+    table = find_table(read_grid(text, name, COLUMNS), name, COLUMNS)
+    row = [""] * len(table.names)
+    for column, cell in cells.items():
+        heading = find_name(table.names, column)
+        if heading is None and column == "target":
+            heading = next(iter(animal_headings(table.names)), None)
+        if heading is not None:
+            row[table.names.index(heading)] = to_cell(cell)
+        elif cell:
+            raise StudyError(
+                f"{name} has no column {column!r}. Give it the headings {', '.join(COLUMNS)}."
+            )
+    newline = "\r\n" if "\r\n" in text else "\n"
+    added = io.StringIO()
+    if not text.endswith(("\n", "\r")):
+        added.write(newline)
+    csv.writer(added, delimiter=table.grid.delimiter, lineterminator=newline).writerow(row)
+    for encoding in _ENCODINGS:
+        with suppress(UnicodeEncodeError):
+            if (content := (text + added.getvalue()).encode(encoding)).startswith(saved):
+                return content
+    # The code page lacks a letter of the new row. A spreadsheet knows UTF-8 by its first bytes.
+    return (text + added.getvalue()).encode("utf-8-sig")

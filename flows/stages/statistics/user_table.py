@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from behaviour.errors import InputError
 from behaviour.readers.table import read_table
+from behaviour.readers.user_columns import as_labels
 from behaviour.readers.values import (
     MISSING_WORDS,
     match_column,
@@ -20,7 +21,6 @@ from behaviour.readers.values import (
 from behaviour.statistics.formula import Formula
 from behaviour.statistics.layout import UNIT_COLUMNS
 from behaviour.statistics.variables import choices, require_columns, with_levels
-from flows.study.labels import tidy_labels
 
 # With more different numbers than this, a column with some text is a measurement with a typo.
 MAX_NUMERIC_LABELS = 10
@@ -85,7 +85,7 @@ def _holds_numbers(cells: pd.Series) -> bool:
 
 def _as_labels(cells: pd.Series) -> pd.Series:
     cells = cells.mask(cells.str.casefold().isin(_MISSING_LABELS))
-    labels = tidy_labels(cells, cells.attrs.get("file", "The table"))
+    labels = as_labels(cells)
     # F, M and female in one column are two sexes, not three.
     is_mixed_sex = str(cells.name).casefold() == "sex" and labels.nunique() > 2
     return to_sex(cells) if is_mixed_sex else labels

@@ -22,7 +22,8 @@ class DesignSettings(Section):
     )
     levels: dict[str, tuple[str, ...]] = Field(
         {},
-        description="The labels that a column of animals.csv may hold, in the order to show them.",
+        description="The labels that a column of animals.csv or of the factor table may hold, in "
+        "the order to show them.",
         examples=[{"maternal_separation": ["control", "separated"]}],
     )
 
@@ -62,4 +63,10 @@ class Timepoint(Section):
             raise ValueError("`first_day` is after `last_day`")
         if self.max_age_days is not None and (self.min_age_days or 0) > self.max_age_days:
             raise ValueError("`min_age_days` is above `max_age_days`")
+        return self
+
+    @model_validator(mode="after")
+    def _factors_replace_no_key(self) -> Self:
+        if taken := sorted(self.factors.keys() & {"timepoint", "animal"}):
+            raise ValueError(f"a factor cannot be named `{taken[0]}`. Give it another name")
         return self

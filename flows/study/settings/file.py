@@ -2,7 +2,6 @@
 
 import difflib
 import textwrap
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -12,15 +11,18 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from behaviour.errors import InputError
+from behaviour.source import read_toml
 from flows.errors import StudyError
 from flows.study.settings.study import FORMAT, Settings
 
 
 def read_settings(path: Path) -> Settings:
+    """The settings in a study.toml. Every fault in them is named at once."""
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise StudyError(f"{path.name} is not valid TOML in UTF-8: {error}") from None
+        values = read_toml(path)
+    except InputError as error:
+        raise StudyError(str(error)) from None
     found_format = values.get("format")
     if isinstance(found_format, int) and found_format > FORMAT:
         raise StudyError(

@@ -14,12 +14,11 @@ MISSING = "NA"
 FORMULA = r"\s*(?:[=@]|[+-].*(?:\w\(|[!|]))"
 
 
-def as_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
+def as_csv(frame: pd.DataFrame) -> str:
     """The table as text. A cell that a spreadsheet would take for a formula gets a leading '."""
     names = _as_cells(pd.Series(frame.columns, dtype="str"))
     table = pa.table([_as_cells(column) for _, column in frame.items()], names=names.to_pylist())
     options = WriteOptions(
-        include_header=header,
         null_string=MISSING,
         quoting_style=_quoting(table.columns),
         quoting_header=_quoting([names]),
@@ -29,7 +28,13 @@ def as_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
 
 
 def print_csv(frame: pd.DataFrame) -> None:
+    """Write the table to standard output."""
     sys.stdout.write(as_csv(frame))
+
+
+def to_cell(text: str) -> str:
+    """The cell that `as_csv` writes for this text."""
+    return f"'{text}" if re.match(FORMULA, text) else text
 
 
 def from_cell(cell: str) -> str:
@@ -38,7 +43,7 @@ def from_cell(cell: str) -> str:
 
 
 def _quoting(columns: list[pa.Array]) -> str:
-    """Arrow quotes all text or none."""
+    """Quote only if some cell needs it, since Arrow then quotes every text cell."""
     texts = [column for column in columns if pa.types.is_large_string(column.type)]
     return "needed" if any(_any_matches(text, r'[,"\r\n]') for text in texts) else "none"
 
