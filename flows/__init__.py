@@ -1,1 +1,5 @@
-"""The study folder, its Prefect flows, the report and the command line."""
+"""Studies: their folders, runs, reports, commands and service. `open_study` is the way in."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -18,22 +18,22 @@ def run(
     only
         Run this stage alone, and keep the others' results from the last run.
     """
-    from flows.cli.status import print_problems
-    from flows.engine.seal import inputs_stamp, is_sealed, seal
+    from flows.cli.status import print_out_of_date, print_problems
+    from flows.engine.current import needs_no_run
     from flows.pipelines.embedded import run_embedded
+    from flows.stages.inputs import STAGE_INPUTS
+    from flows.stages.status import study_status
     from flows.study.folder import open_study, run_lock
 
     opened = open_study(study)
     with run_lock(opened):
-        inputs = inputs_stamp(opened)
-        if is_sealed(opened, inputs):
+        if needs_no_run(opened, STAGE_INPUTS):
             console.print(f"Nothing has changed. The report is {opened.results / 'report.html'}")
             return 0
         summary = run_embedded(study, only)
-        if only is None and not summary.record.problems:
-            seal(opened, inputs)
     console.print(f"Steps: {len(summary.computed):,} computed, {summary.reused:,} up to date.")
     print_problems(summary.record.problems, console)
+    print_out_of_date(study_status(opened, summary.record), console)
     console.print(f"The report is {summary.report}")
     return int(bool(summary.record.problems))
 

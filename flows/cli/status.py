@@ -1,17 +1,14 @@
 """The text of `rodent-pheno status`."""
 
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 
-from flows.engine.record import RunRecord, read_record
-from flows.engine.sources import GONE, NEW, changed_sources
 from flows.engine.stage import Problem
+from flows.stages.status import Status, study_status
 from flows.study.files import visible_files
-from flows.study.folder import Study, is_running
+from flows.study.folder import Study
 
 MAX_LINES = 20
 
@@ -20,21 +17,20 @@ def print_status(study: Study) -> bool:
     """Print the state of a study, and say whether its last run had problems."""
     out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     out.print(f"Study {study.name}", style="bold")
-    if is_running(study):
+    status = study_status(study)
+    if status.is_running:
         out.print("A run is in progress.")
     raw = visible_files(study.raw)
     out.print(
         f"Session files: {len(raw)} taken in, {len(visible_files(study.inbox))} in the inbox. "
         f"Scanned subjects: {len(list(study.bids.glob('sub-*/')))}."
     )
-    record = read_record(study)
+    record = status.record
     if record is None:
         out.print("There are no results yet. Make them with `rodent-pheno run`.")
         return False
     out.print(f"Last run: {record.finished:%Y-%m-%d %H:%M}. Report: {study.results}/report.html")
-    changes = _changes_since(study, record, raw)
-    if changes or "statistics" not in record.stages:
-        out.print(f"The results are out of date: {', '.join(changes) or 'no statistics yet'}.")
+    print_out_of_date(status, out)
     _print_statuses(out, "Sessions", study.result_table("sessions"), "session_id")
     _print_statuses(out, "Scans", study.result_table("scans"), "scan")
     if len(missing := study.result_table("missing_sessions")):
@@ -52,24 +48,16 @@ def print_problems(problems: Sequence[Problem], out: Console) -> None:
         _print_lines(out, [f"{problem.subject}: {problem.reason}" for problem in problems])
 
 
-def _changes_since(study: Study, record: RunRecord, raw: Sequence[Path]) -> list[str]:
-    changed = changed_sources(study, record, raw)
-    counts = Counter(changed.values())
-    stages = [stage for stage in record.stages.values() if stage.sources]
-    # A run of one stage keeps only those others that the edits did not touch.
-    latest = max(stages, key=lambda stage: stage.finished).sources
-    edited = [name for name, how in changed.items() if how not in (NEW, GONE, latest.get(name))]
-    changes = [f"{name} was edited" for name in edited]
-    if counts[NEW]:
-        changes.append(f"session files not yet read: {counts[NEW]}")
-    if counts[GONE]:
-        changes.append(f"files removed: {counts[GONE]}")
-    # Scans are too large to read again here.
-    for folder in (study.atlas, study.bids):
-        since = record.finished.timestamp() + 1
-        if any(path.stat().st_mtime > since for path in visible_files(folder)):
-            changes.append(f"{folder.name}/ has changed")
-    return changes
+def print_out_of_date(status: Status, out: Console) -> None:
+    if status.is_current:
+        return
+    reasons = status.reasons
+    shown = ", ".join(reasons[:MAX_LINES])
+    if len(reasons) > MAX_LINES:
+        shown += f", and {len(reasons) - MAX_LINES} more"
+    out.print(f"The results are out of date: {shown}.", style="yellow")
+    if tables := status.out_of_date_tables:
+        out.print(f"  This concerns the tables {', '.join(tables)}.")
 
 
 def _print_statuses(out: Console, title: str, table: pd.DataFrame, name_column: str) -> None:

@@ -13,9 +13,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from flows.engine.execution import Outcome
-from flows.engine.method import method_digest
-from flows.engine.step import Step
+from flows.engine.code import program_digest
+from flows.engine.step import Outcome, Step
 from flows.engine.workers import DIED, Workers
 from flows.errors import StudyError
 from flows.study.settings.service import ClusterSettings
@@ -51,16 +50,15 @@ class ClusterWorkers:
     def execute(self, steps: Sequence[Step]) -> list[Outcome]:
         from distributed import KilledWorker
 
-        methods = {s.function.__module__: method_digest(s.function.__module__) for s in steps}
-        parcel = _Parcel(self._run, steps, methods, self._scratch, self._preload)
-        future = self._client.submit(_execute_here, parcel, key=f"steps-{uuid.uuid4().hex}")
+        batch = _SentBatch(self._run, steps, program_digest(), self._scratch, self._preload)
+        future = self._client.submit(_execute_here, batch, key=f"steps-{uuid.uuid4().hex}")
         last_worker_seen = time.monotonic()
         while time.monotonic() - last_worker_seen < DESERTED_SECONDS:
             try:
                 outcomes: list[Outcome] = future.result(timeout=CONNECT_SECONDS)
                 return outcomes
             except KilledWorker:
-                return [Outcome(error=DIED)] * len(steps)
+                return [DIED] * len(steps)
             except TimeoutError:
                 if self._settings.dask == "slurm" or self._client.nthreads():
                     last_worker_seen = time.monotonic()
@@ -114,38 +112,38 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
         raise StudyError(f"study.toml: `cluster.slurm` was refused: {error}") from None
 
 
-class _Parcel:
+class _SentBatch:
     """Not a list or a dataclass, which Dask would search for tasks of its own."""
 
     def __init__(
         self,
         run: str,
         steps: Sequence[Step],
-        methods: dict[str, str],
+        program: str,
         scratch: Path,
         preload: Sequence[str],
     ) -> None:
-        self.run, self.steps, self.methods = run, steps, methods
+        self.run, self.steps, self.program = run, steps, program
         self.scratch, self.preload = scratch, preload
 
 
-def _execute_here(parcel: _Parcel) -> list[Outcome]:
-    if not parcel.scratch.is_dir():
-        raise StudyError(f"A Dask worker cannot see {parcel.scratch}. Share the study's folder.")
-    if any(method_digest(module) != digest for module, digest in parcel.methods.items()):
+def _execute_here(batch: _SentBatch) -> list[Outcome]:
+    if not batch.scratch.is_dir():
+        raise StudyError(f"A Dask worker cannot see {batch.scratch}. Share the study's folder.")
+    if batch.program != program_digest():
         raise StudyError(
             "A Dask worker has another version of rodent-pheno or of a library. "
             "Start the workers again from the environment that runs the study."
         )
     with _guard:
-        if _on_this_machine.get(parcel.scratch, ("",))[0] != parcel.run:
-            _close_here(parcel.scratch)
+        if _on_this_machine.get(batch.scratch, ("",))[0] != batch.run:
+            _close_here(batch.scratch)
             # Dask marks its workers as daemons, which may have no children. Ours end with it.
             multiprocessing.current_process().daemon = False
-            workers = Workers(0, parcel.scratch, parcel.preload)
-            _on_this_machine[parcel.scratch] = (parcel.run, workers)
-        _, workers = _on_this_machine[parcel.scratch]
-    return workers.execute(parcel.steps)
+            workers = Workers(0, batch.scratch, batch.preload)
+            _on_this_machine[batch.scratch] = (batch.run, workers)
+        _, workers = _on_this_machine[batch.scratch]
+    return workers.execute(batch.steps)
 
 
 def _close_here(scratch: Path) -> None:

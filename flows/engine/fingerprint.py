@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from flows.engine.method import method_digest
+from flows.engine.code import code_digest
 from flows.study.files import visible_files
 
 SCALARS = (str, int, float, bytes, date, Enum, type(None), np.generic)
@@ -55,14 +55,15 @@ class Fingerprinter:
         if isinstance(value, (pd.DataFrame, pd.Series)):
             return self._describe_table(pd.DataFrame(value))
         if isinstance(value, BaseModel):
-            return type(value).__name__, self(list(value))
+            return self(type(value)), self(list(value))
         if is_dataclass(value) and not isinstance(value, type):
             members = {field.name: getattr(value, field.name) for field in fields(value)}
-            return type(value).__name__, self(members)
+            return self(type(value)), self(members)
         if isinstance(value, partial):
             return self((value.func, value.args, value.keywords))
-        if isinstance(value, FunctionType):
-            return value.__module__, value.__qualname__, method_digest(value.__module__)
+        if isinstance(value, (FunctionType, type)):
+            name = value.__module__, value.__qualname__
+            return name, code_digest(*name)
         raise TypeError(f"A step cannot take a {type(value).__name__}: it has no fingerprint.")
 
     def _describe_path(self, path: Path) -> Any:

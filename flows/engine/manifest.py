@@ -3,12 +3,15 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from flows.errors import StudyError
 from flows.study.files import sha256_of
+from flows.study.folder import Study
 
 SCHEMA = """
 create table if not exists steps (name text primary key, key text, value blob, files text);
@@ -57,15 +60,39 @@ class Manifest:
     def file_digest(self, path: Path) -> str:
         """The file's SHA-256, read again only if the file was touched."""
         query = "select sha256 from digests where path = ? and stamp = ?"
-        identity = self._identify(path)
+        identity = _identify(path, self._root)
         if row := self._database.execute(query, identity).fetchone():
             return str(row[0])
         digest = sha256_of(path)
         self._database.execute("replace into digests values (?, ?, ?)", (*identity, digest))
         return digest
 
-    def _identify(self, path: Path) -> tuple[str, str]:
-        # The change time catches an edit that put the modification time back.
-        stat = path.stat()
-        stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-        return str(path).removeprefix(f"{self._root}{os.sep}"), stamp
+
+def known_file_digests(study: Study) -> Callable[[Path], str]:
+    """`Manifest.file_digest` for a reader, who may not write and does not wait for a run."""
+    known: dict[tuple[str, str], str] = {}
+    address = f"{study.manifest.as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        rows = database.execute("select path, stamp, sha256 from digests")
+        known = {(path, stamp): digest for path, stamp, digest in rows}
+
+    def file_digest(path: Path) -> str:
+        name, stamp = _identify(path, study.root)
+        return known.get((name, stamp)) or _sha256_once(path, stamp)
+
+    return file_digest
+
+
+def file_stamp(path: Path) -> str:
+    # The change time catches an edit that put the modification time back.
+    stat = path.stat()
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+
+
+def _identify(path: Path, root: Path) -> tuple[str, str]:
+    return str(path).removeprefix(f"{root}{os.sep}"), file_stamp(path)
+
+
+@lru_cache(maxsize=100_000)
+def _sha256_once(path: Path, stamp: str) -> str:
+    return sha256_of(path)

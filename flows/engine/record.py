@@ -1,28 +1,36 @@
 """results/run.json: what made a set of results, and what each stage put in it."""
 
 import uuid
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
 
-from flows.engine.fingerprint import Fingerprinter
-from flows.engine.stage import Problem, StageResult
+from flows.engine.stage import Problem
+from flows.engine.step import MachineFault
 from flows.report.content import Section
-from flows.study.files import sha256_of
 from flows.study.folder import Study
 
 RECORD_FILE = "run.json"
 
 
+class InputDigests(BaseModel):
+    """A digest for each of a stage's declared inputs that is not a file."""
+
+    settings: dict[str, str] = {}
+    facts: dict[str, str] = {}
+    stages: dict[str, str] = {}
+    program: str = ""
+
+
 class StageRecord(BaseModel):
     finished: datetime
-    inputs: str
-    """What must be unchanged for a later run to keep these results."""
     sources: dict[str, str] = {}
     """The SHA-256 of each file that the stage read."""
+    made_from: InputDigests = InputDigests()
+    postponed: list[str] = []
+    """The slow work that a quick run left out."""
+    machine_faults: list[MachineFault] = []
     tables: list[str]
     files: list[str]
     sections: list[Section]
@@ -52,38 +60,8 @@ class RunRecord(BaseModel):
         return [problem for stage in self.stages.values() for problem in stage.problems]
 
 
-@dataclass(frozen=True)
-class Part:
-    """A stage's share of the results."""
-
-    result: StageResult
-    finished: datetime
-    inputs: str
-    sources: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def new(cls, result: StageResult, inputs: str = "") -> Self:
-        return cls(result, now(), inputs)
-
-    def record(self) -> StageRecord:
-        return StageRecord(
-            finished=self.finished,
-            inputs=self.inputs,
-            sources=self.sources,
-            tables=list(self.result.tables),
-            files=list(self.result.files),
-            sections=self.result.sections,
-            methods=self.result.methods,
-            problems=self.result.problems,
-        )
-
-
 def now() -> datetime:
     return datetime.now().astimezone().replace(microsecond=0)
-
-
-def digest_of(inputs: Any) -> str:
-    return Fingerprinter(sha256_of)(inputs)
 
 
 def read_record(study: Study) -> RunRecord | None:
@@ -92,17 +70,3 @@ def read_record(study: Study) -> RunRecord | None:
         return RunRecord.model_validate_json((study.results / RECORD_FILE).read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-
-
-def carry_over(study: Study, earlier: RunRecord | None, name: str, inputs: str) -> Part | None:
-    """A stage's published results, if they are all still there and were made from `inputs`."""
-    stage = earlier.stages.get(name) if earlier else None
-    if stage is None or stage.inputs != inputs:
-        return None
-    tables = {table: study.results / f"{table}.parquet" for table in stage.tables}
-    files = {file: study.results / file for file in stage.files}
-    if not all(path.is_file() for path in (*tables.values(), *files.values())):
-        return None
-    frames = {table: pd.read_parquet(path) for table, path in tables.items()}
-    result = StageResult(frames, files, stage.sections, stage.methods, stage.problems)
-    return Part(result, stage.finished, stage.inputs, stage.sources)

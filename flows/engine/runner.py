@@ -12,10 +12,9 @@ from typing import Protocol
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from flows.console import console
-from flows.engine.execution import Outcome
 from flows.engine.fingerprint import Fingerprinter
 from flows.engine.manifest import Manifest, Record
-from flows.engine.step import Step, StepResult
+from flows.engine.step import MachineFault, Outcome, Step, StepResult
 
 # Enough to keep every core busy to the end, and few enough to read in the Prefect UI.
 BATCHES_PER_WORKER = 6
@@ -71,6 +70,7 @@ class Runner:
         self.computed: list[str] = []
         """The names of the steps that had to be run, failed ones included."""
         self.reused = 0
+        self.machine_faults: list[MachineFault] = []
         self.quick = False
         """Whether slow work is used only if it is up to date."""
         self._is_slow = False
@@ -102,11 +102,11 @@ class Runner:
     @contextmanager
     def slow_work(self) -> Iterator[None]:
         """In a quick run, a step that is out of date raises `Postponed` from this block."""
-        self._is_slow = True
+        was_slow, self._is_slow = self._is_slow, True
         try:
             yield
         finally:
-            self._is_slow = False
+            self._is_slow = was_slow
 
     def run_one(self, step: Step) -> StepResult:
         return self.run(step.name, [step])[0]
@@ -114,9 +114,12 @@ class Runner:
     def file_digest(self, path: Path) -> str:
         return self._manifest.file_digest(path)
 
-    def log_traceback(self, name: str, text: str) -> None:
-        with self._error_log.open("a", encoding="utf-8") as log:
-            log.write(f"{name}\n{text}\n")
+    def note_failure(self, name: str, outcome: Outcome) -> None:
+        if outcome.machine_fault:
+            self.machine_faults.append(outcome.machine_fault)
+        if outcome.traceback:
+            with self._error_log.open("a", encoding="utf-8") as log:
+                log.write(f"{name}\n{outcome.traceback}\n")
 
     def _stored_result(self, step: Step, key: str, record: Record | None) -> StepResult | None:
         if record is None or record.key != key:
@@ -168,8 +171,7 @@ class Runner:
                 _remove_leftovers(step, earlier.get(step.name), outcome)
             else:
                 results[step.name] = StepResult(error=outcome.error)
-            if outcome.traceback:
-                self.log_traceback(step.name, outcome.traceback)
+                self.note_failure(step.name, outcome)
         self._manifest.save(records.items())
         return results
 

@@ -31,6 +31,8 @@ class StageResult:
     problems: list[Problem] = field(default_factory=list)
     also_read: list[Path] = field(default_factory=list)
     """Files that no setting names, such as those that a user's model imports."""
+    postponed: list[str] = field(default_factory=list)
+    """The slow work that a quick run left out."""
 
     def extend(self, other: "StageResult") -> None:
         self.tables |= other.tables
@@ -39,6 +41,7 @@ class StageResult:
         self.methods += other.methods
         self.problems += other.problems
         self.also_read += other.also_read
+        self.postponed += other.postponed
 
 
 @dataclass(frozen=True)

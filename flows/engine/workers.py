@@ -2,16 +2,21 @@
 
 import multiprocessing
 import os
+import pickle
+import signal
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 
 import psutil
 
-from flows.engine.execution import Outcome, execute_steps, start_worker
-from flows.engine.step import Step
+from flows.engine.step import Outcome, Step, failure_of
+from flows.study.files import sha256_of
 
 # Each worker has one core. ITK is also only repeatable on one thread.
 THREAD_VARIABLES = (
@@ -21,7 +26,12 @@ THREAD_VARIABLES = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 USABLE_MEMORY_SHARE = 0.8
-DIED = "Its worker process died. The usual cause is too little memory."
+DIED = Outcome(
+    error="Its worker process died. The usual cause is too little memory.",
+    machine_fault="worker_died",
+)
+
+_starting = threading.Lock()
 
 
 def usable_cores() -> int:
@@ -35,7 +45,9 @@ class Worker:
 
     def __init__(self, context: multiprocessing.context.BaseContext) -> None:
         self.pool = ProcessPoolExecutor(1, mp_context=context, initializer=start_worker)
-        self._process = psutil.Process(self.pool.submit(os.getpid).result())
+        with _main_script_hidden():
+            started = self.pool.submit(os.getpid)
+        self._process = psutil.Process(started.result())
 
     def stop(self) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -67,7 +79,7 @@ class Workers:
                 return worker.pool.submit(execute_steps, steps, self._scratch).result()
         except BrokenExecutor:
             if len(steps) == 1 or self._closed:
-                return [Outcome(error=DIED)] * len(steps)
+                return [DIED] * len(steps)
         return [outcome for step in steps for outcome in self.execute([step])]
 
     def close(self) -> None:
@@ -108,3 +120,57 @@ class Workers:
             else:
                 worker.stop()
                 self._all.discard(worker)
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new process runs the main script again, and a user's script would start a second run."""
+    with _starting:
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = script
+
+
+# What follows runs inside a worker process.
+
+
+def start_worker() -> None:
+    """Leave Ctrl-C to the run, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def execute_steps(steps: Sequence[Step], scratch: Path) -> list[Outcome]:
+    # Libraries' temporary files then go with the run's scratch folder.
+    tempfile.tempdir = str(scratch)
+    return [_execute(step) for step in steps]
+
+
+def _execute(step: Step) -> Outcome:
+    try:
+        if step.writes_to is None:
+            return Outcome(pickle.dumps(step.function(**step.arguments, **step.tuning)))
+        with tempfile.TemporaryDirectory() as out:
+            value = pickle.dumps(step.function(**step.arguments, **step.tuning, out=Path(out)))
+            return Outcome(value, _move_files(Path(out), step.writes_to))
+    except Exception as error:
+        return failure_of(error)
+
+
+def _move_files(source: Path, destination: Path) -> dict[str, str]:
+    digests = {}
+    for path in sorted(path for path in source.rglob("*") if path.is_file()):
+        name = path.relative_to(source).as_posix()
+        digests[name] = sha256_of(path)
+        (destination / name).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(destination / name)
+    return digests
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    if parent is not None:
+        parent.join()
+        os._exit(1)

@@ -18,15 +18,16 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 from flows.console import console
-from flows.engine.execution import Outcome
 from flows.engine.record import RunIdentity
 from flows.engine.runner import Batch
 from flows.engine.stage import Run, StageResult
+from flows.engine.step import Outcome
 from flows.errors import USER_ERRORS
 from flows.pipelines.study import call_stage_flow
 from flows.pipelines.tasks import dispatch_as_tasks
 from flows.service.config import Config
-from flows.stages.run import STAGES, RunSummary, StageName, run_study
+from flows.stages.inputs import StageName
+from flows.stages.run import STAGES, RunSummary, run_study
 from flows.study.folder import Study, open_study, run_lock
 
 FLOW_NAME = "rodent-pheno"

@@ -8,7 +8,8 @@ from prefect.logging.handlers import APILogWorker
 
 from flows.engine.stage import Problem, Run, StageResult
 from flows.pipelines.tasks import dispatch_as_tasks
-from flows.stages.run import RunSummary, StageName, run_stage, run_study
+from flows.stages.inputs import StageName
+from flows.stages.run import RunSummary, run_stage, run_study
 
 Result = TypeVar("Result")
 

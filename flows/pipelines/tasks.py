@@ -8,8 +8,8 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
 
-from flows.engine.execution import Outcome
 from flows.engine.runner import Batch
+from flows.engine.step import Outcome
 
 
 class StepsFailed(Exception):

@@ -2,7 +2,7 @@
 
 import base64
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +13,10 @@ from flows.report.content import listing
 from flows.study.tables.catalogue import TABLES
 
 
-def render_report(record: RunRecord, tables: Mapping[str, pd.DataFrame], folder: Path) -> str:
-    """The page for a run whose figures are in `folder`."""
+def render_report(
+    record: RunRecord, tables: Mapping[str, pd.DataFrame], out_of_date: Sequence[str], folder: Path
+) -> str:
+    """The page for a run whose figures are in `folder`. `out_of_date` says what it lacks."""
     environment = Environment(
         loader=PackageLoader("flows.report", "."),
         autoescape=True,
@@ -28,6 +30,7 @@ def render_report(record: RunRecord, tables: Mapping[str, pd.DataFrame], folder:
     )
     return environment.get_template("report.html.jinja").render(
         record=record,
+        out_of_date=out_of_date,
         sections=sorted(sections, key=lambda section: not section.leading),
         problems=listing(problems, "What failed or waits for a decision"),
         methods=[text for stage in record.stages.values() for text in stage.methods],

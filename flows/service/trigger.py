@@ -4,50 +4,48 @@ The answer comes from the folder, by setting its files beside those that the res
 there is no queue of requests for a crash to lose, and files added by any route are noticed.
 """
 
-import errno
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
-from flows.engine.record import RunRecord, read_record
-from flows.engine.sources import GONE, changed_sources
-from flows.engine.workers import DIED
-from flows.study.files import visible_files
-from flows.study.folder import SETTINGS_FILE, Study
+from flows.engine.current import source_name
+from flows.stages.status import study_status
+from flows.study.folder import Study
 from flows.study.intake import whole_inbox_files
 
 # A burst of uploads is over once nothing has come for a while, or has gone on long enough.
 QUIET_SECONDS, LONGEST_WAIT_SECONDS = 4.0, 120.0
 # The pause before each further attempt at the same files, after a crash or a full disk.
 RETRY_SECONDS = (5.0, 60.0, 600.0, 3600.0)
-# Failures that are the machine's, so that the same files deserve another run.
-PASSING_FAULTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", DIED)
+FILE_CHANGES = ("new_data", "added", "edited", "removed")
 
 
 def unpublished(study: Study) -> frozenset[str]:
-    """The session files, decisions and edits that the results do not yet reflect."""
-    record = read_record(study)
-    raw = visible_files(study.raw)
-    changed = changed_sources(study, record, raw)
-    # New settings or models may be half thought through: they wait for a run that someone asks for.
-    changed = {n: how for n, how in changed.items() if n != SETTINGS_FILE and n[-3:] != ".py"}
-    changes = {f"{name} {how}" for name, how in changed.items() if raw or how == GONE}
-    changes |= _passing_faults(record) if record else set()
-    refused = {problem.subject for problem in record.problems} if record else set()
-    since = record.finished.timestamp() if record else 0.0
+    """The session files, decisions and edited tables that a quick run should now take up.
 
-    def is_new(path: Path) -> bool:
-        return f"inbox/{path.name}" not in refused or path.stat().st_ctime > since
-
-    waiting = whole_inbox_files(study, study.settings.service.inbox_wait_seconds, is_new)
-    return frozenset(changes | {f"{path} {stamp}" for path, stamp in waiting.items()})
-
-
-def _passing_faults(record: RunRecord) -> set[str]:
+    Scans take too long. New settings or models may be half thought through, so they wait for a
+    run that someone asks for.
+    """
+    status = study_status(study)
+    changes = [c for c in status.changes if c.code in FILE_CHANGES and c.stage != "imaging"]
+    if status.record is None:  # A new study's animals table is no reason to begin.
+        changes = [change for change in changes if change.code == "new_data"]
+    in_inbox = {
+        c.subject for c in changes if c.subject.startswith("inbox/") and c.code != "removed"
+    }
+    waiting = {
+        f"{change.subject} {change.digest}"
+        for change in changes
+        if change.subject not in in_inbox and not change.subject.endswith(".py")
+    }
     # A quick run would not try the scans again.
-    stages = [stage for name, stage in record.stages.items() if name != "imaging"]
-    reasons = [problem.reason for stage in stages for problem in stage.problems]
-    return {fault for fault in PASSING_FAULTS if any(fault in reason for reason in reasons)}
+    for name, stage in status.record.stages.items() if status.record else ():
+        if name != "imaging":
+            waiting.update(stage.machine_faults)
+    whole = whole_inbox_files(
+        study,
+        study.settings.service.inbox_wait_seconds,
+        lambda path: source_name(study, path) in in_inbox,
+    )
+    return frozenset(waiting | {f"{path} {stamp}" for path, stamp in whole.items()})
 
 
 @dataclass

@@ -1,48 +1,51 @@
 """A whole run: take in the inbox, go through the stages, publish the results."""
 
 import shutil
-import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from flows.engine.cluster import ClusterWorkers
+from flows.engine.current import (
+    describe_changes,
+    files_below,
+    note_outputs,
+    out_of_date,
+    source_name,
+)
 from flows.engine.manifest import Manifest
-from flows.engine.publish import finish_swap, publish
+from flows.engine.publish import Draft, finish_swap, publish, run_record
 from flows.engine.record import (
-    Part,
     RunIdentity,
     RunRecord,
-    carry_over,
-    now,
-    read_record,
 )
 from flows.engine.runner import AnyWorkers, Dispatch, Postponed, Runner, dispatch_in_threads
-from flows.engine.sources import data_sources, inputs_digest, small_sources
 from flows.engine.stage import Problem, Run, StageResult
+from flows.engine.step import failure_of
 from flows.engine.workers import Workers
-from flows.errors import USER_ERRORS, describe
-from flows.report.content import Section, Text
+from flows.errors import StudyError, describe
+from flows.report.page import render_report
 from flows.report.planted import planted_section
 from flows.stages.fits import stage as fits
 from flows.stages.hierarchical import stage as hierarchical
 from flows.stages.imaging import stage as imaging
+from flows.stages.inputs import STAGE_INPUTS, StageName, design_inputs
 from flows.stages.sessions import stage as sessions
 from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
 from flows.study.decisions import read_decisions
+from flows.study.files import visible_files
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
 from flows.study.planted import read_planted
 from flows.study.tables.catalogue import TABLES
 from flows.study.targets import explain_target, known_targets
 
-StageName = Literal["behaviour", "imaging", "statistics"]
 STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
     "behaviour": (sessions.run_stage, fits.run_stage, hierarchical.run_stage),
     "imaging": (imaging.run_stage,),
@@ -50,9 +53,9 @@ STAGES: dict[StageName, tuple[Callable[[Run], StageResult], ...]] = {
 }
 # A quick run keeps what these made only while it is up to date.
 SLOW: dict[Callable[[Run], StageResult], str] = {
-    hierarchical.run_stage: "Hierarchical fits",
-    imaging.run_stage: "Scans",
-    voxelwise.run_stage: "Voxel-wise tests",
+    hierarchical.run_stage: "hierarchical fits",
+    imaging.run_stage: "scans",
+    voxelwise.run_stage: "voxel-wise tests",
 }
 # Slow to import, so the fork server does it once for all the scans' processes.
 IMAGING_LIBRARIES = (
@@ -80,8 +83,7 @@ def run_stage(name: StageName, run: Run) -> StageResult:
             run.tables.update(part.tables)
             result.extend(part)
     except Exception as error:
-        if not isinstance(error, USER_ERRORS):
-            run.runner.log_traceback(name, traceback.format_exc())
+        run.runner.note_failure(name, failure_of(error))
         result.problems.append(Problem(name, describe(error)))
     return result
 
@@ -91,8 +93,7 @@ def _run_slow(function: Callable[[Run], StageResult], run: Run) -> StageResult:
         with run.runner.slow_work():
             return function(run)
     except Postponed:
-        note = Text(text="These are out of date, and wait for the next whole run.", warning=True)
-        return StageResult(sections=[Section(title=SLOW[function], blocks=[note])])
+        return StageResult(postponed=[SLOW[function]])
 
 
 def run_study(
@@ -106,40 +107,59 @@ def run_study(
 ) -> RunSummary:
     """Bring a study's results up to date. The Prefect flow passes `dispatch` and `call_stage`.
 
-    With `only`, the other stages' results are kept from the run that made them, unless their
-    settings, decisions or tables have since changed. An `unattended` run can start while a file
-    is being copied in, so it leaves the inbox's newest files alone.
+    With `only`, the other stages keep their results for as long as those are still true. An
+    `unattended` run can start while a file is being copied in, so it leaves the inbox's newest
+    files alone.
     """
     study, identity = open_study(folder), identity or RunIdentity()
-    if identity.quick:
-        study = replace(study, settings=study.settings.quick())
     wanted = set(STAGES if only is None else [only] if isinstance(only, str) else only)
-    edited = small_sources(study)
-    with open_run(study, dispatch) as run:
-        run.runner.quick = identity.quick
-        taken = take_inbox(study, study.settings.service.inbox_wait_seconds if unattended else None)
-        problems = [Problem(f"inbox/{v.name}", v.detail) for v in taken if v.outcome == "refused"]
-        parts = {"study": Part.new(StageResult(dict(run.tables), problems=problems))}
-        earlier = read_record(study) if only else None
+    if unknown := wanted - STAGES.keys():
+        raise StudyError(f"There is no stage {min(unknown)!r}. Choose from {', '.join(STAGES)}.")
+    in_use = replace(study, settings=study.settings.quick()) if identity.quick else study
+    with run_lock(study), _runner(in_use, dispatch) as runner:
+        runner.quick = identity.quick
+        refused = _empty_inbox(study, unattended)
+        # Inputs are noted before they are read, so that an edit during the run shows afterwards.
+        inputs = {name: declare(study) for name, declare in STAGE_INPUTS.items()}
+        inputs["study"] = replace(design_inputs(study), data=list(refused))
+        draft = Draft(study, runner, inputs)
+        run = Run(in_use, runner, read_decisions(study), design_tables(study))
+        draft.begin("study")
+        draft.add("study", StageResult(dict(run.tables), problems=list(refused.values())))
         for name in STAGES:
-            inputs = inputs_digest(name, run, None if name in wanted else study)
-            kept = None if name in wanted else carry_over(study, earlier, name, inputs)
+            if name not in wanted and draft.keep(name):
+                run.tables.update(draft.results[name].tables)
             # Behaviour is quick, and statistics would be wrong without an exclusion made since.
-            is_outdated = name == "behaviour" and not kept and "statistics" in wanted
-            if name in wanted or is_outdated:
+            elif name in wanted or (name == "behaviour" and "statistics" in wanted):
+                draft.begin(name)
                 result = call_stage(name, run)
-                if name == "imaging":
-                    inputs = inputs_digest(name, run, None)
-                parts[name] = Part(result, now(), inputs, edited | data_sources(name, run))
-            elif kept:
-                parts[name] = kept
-                run.tables.update(kept.result.tables)
-        if parts.keys() >= STAGES.keys():
-            parts["study"].result.problems += _idle_decisions(run)
+                if name == "behaviour" and in_use.settings.fitting != study.settings.fitting:
+                    result.postponed.append("model recovery")
+                if name == "imaging":  # It builds the template that it then uses.
+                    result.also_read += files_below(study.template)
+                draft.add(name, result)
+        if all(name in draft.records for name in STAGES if inputs[name]):
+            draft.records["study"].problems += _idle_decisions(run)
         if (planted := read_planted(study)) is not None:
-            parts["study"].result.sections.append(planted_section(planted, run.tables))
-        record = publish(study, parts, identity)
-    return RunSummary(record, study.results / "report.html", run.runner.computed, run.runner.reused)
+            draft.records["study"].sections.append(planted_section(planted, run.tables))
+        record = run_record(in_use, draft.records, identity)
+        reasons = describe_changes(out_of_date(study, STAGE_INPUTS, record))
+        report = partial(render_report, record, draft.tables, reasons)
+        publish(study, record, draft.tables, draft.files, report)
+        if wanted == STAGES.keys():
+            note_outputs(study)
+    return RunSummary(record, study.results / "report.html", runner.computed, runner.reused)
+
+
+def _empty_inbox(study: Study, unattended: bool) -> dict[Path, Problem]:
+    """Take in the inbox, and return the files that were refused."""
+    verdicts = take_inbox(study, study.settings.service.inbox_wait_seconds if unattended else None)
+    reasons = {each.name: each.detail for each in verdicts if each.outcome == "refused"}
+    return {
+        path: Problem(source_name(study, path), reasons[path.name])
+        for path in visible_files(study.inbox)
+        if path.name in reasons
+    }
 
 
 def design_tables(study: Study) -> dict[str, pd.DataFrame]:
@@ -178,7 +198,7 @@ def _runner(study: Study, dispatch: Dispatch) -> Iterator[Runner]:
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, study.scratch, ignore_errors=True)
         stack.callback(finish_swap, study)
-        manifest = stack.enter_context(closing(Manifest(study.state / "manifest.db", study.root)))
+        manifest = stack.enter_context(closing(Manifest(study.manifest, study.root)))
         cluster, how = study.settings.cluster, (study.settings.workers, study.scratch, preload)
         workers: AnyWorkers = ClusterWorkers(cluster, *how) if cluster.dask else Workers(*how)
         stack.callback(workers.close)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,13 +71,17 @@ class Study:
         return self.root / ".state"
 
     @property
+    def manifest(self) -> Path:
+        return self.state / "manifest.db"
+
+    @property
     def scratch(self) -> Path:
         """Emptied at the start of each run. On the study's own disk, so that moves are atomic."""
         return self.state / "scratch"
 
-    def named_files(self) -> list[Path]:
-        """The user's own tables and models, wherever in the settings they are named."""
-        texts = _texts_in(self.settings.model_dump(mode="json"))
+    def named_files(self, sections: Collection[str]) -> list[Path]:
+        """The user's own tables and models, wherever these sections of the settings name them."""
+        texts = _texts_in(self.settings.model_dump(mode="json", include=set(sections)))
         paths = {self.root / re.sub(r"(?<=\.py):.*", "", text) for text in texts}
         # Unlike a Path, this takes a formula that is too long for a file's name.
         return sorted(filter(os.path.isfile, paths))

@@ -10,8 +10,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import RedirectResponse, Response, StreamingResponse
 
 from flows.engine.record import RunRecord
-from flows.service.trigger import unpublished
-from flows.study.folder import is_running
+from flows.stages.status import study_status
 from flows.web import results
 from flows.web.site import Visit, Visitor
 
@@ -77,8 +76,7 @@ def _downloads(visit: Visit, key: str, token: str | None) -> Response:
         example="parameters" if "parameters" in names else names[0],
         address=f"{site.rstrip('/')}/studies/{quote(key)}/results",
         token=token,
-        behind=bool(unpublished(study)),
-        running=is_running(study),
+        state=study_status(study, record),
     )
 
 

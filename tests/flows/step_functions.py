@@ -5,6 +5,8 @@ import signal
 import time
 from pathlib import Path
 
+import pandas as pd
+
 from behaviour.errors import InputError
 
 
@@ -20,6 +22,10 @@ def meet_fate(fate, number, out):
     if fate == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     return 1 / 0 if fate == "bug" else number
+
+
+def small_table():
+    return pd.DataFrame({"animal": ["007", None], "trials": pd.array([3, None], dtype="Int64")})
 
 
 def process_id():

@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.engine import method
 from flows.engine.fingerprint import Fingerprinter
 from flows.engine.manifest import Manifest
 from flows.engine.runner import Runner
@@ -113,23 +112,12 @@ def test_steps_too_large_to_share_the_memory_take_turns(tmp_path):
         assert [result.error for result in runner.run("scans", steps)] == [None] * 3
 
 
-def test_editing_code_that_a_step_imports_changes_its_method(tmp_path, monkeypatch):
-    package = tmp_path / "behaviour"
-    package.mkdir()
-    (tmp_path / "my_step.py").write_text("def step():\n    from behaviour import near\n")
-    (package / "near.py").write_text("import behaviour.far\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(method, "INSTALL_ROOT", tmp_path)
-    __import__("my_step")
-
-    def digest_with(far, unrelated):
-        (package / "far.py").write_text(far)
-        (package / "unrelated.py").write_text(unrelated)
-        method._examine.cache_clear()
-        return method.method_digest.__wrapped__("my_step")
-
-    assert digest_with("x = 1", "y = 1") == digest_with("x = 1", "y = 2")
-    assert digest_with("x = 1", "y = 1") != digest_with("x = 2", "y = 1")
+def test_a_step_can_return_a_data_frame(tmp_path):
+    step = Step("table", work.small_table, {})
+    for _ in range(2):
+        with runner_in(tmp_path) as runner:
+            pd.testing.assert_frame_equal(runner.run_one(step).value, work.small_table())
+    assert runner.computed == []
 
 
 values = st.recursive(

@@ -44,8 +44,10 @@ def study(tmp_path, monkeypatch):
 
     monkeypatch.setitem(runs.STAGES, "imaging", (imaging,))
     monkeypatch.setitem(runs.STAGES, "statistics", (lambda run: StageResult(),))
-    monkeypatch.setitem(runs.SLOW, imaging, "Scans")
-    return small_study(tmp_path / "study")
+    monkeypatch.setitem(runs.SLOW, imaging, "scans")
+    study = small_study(tmp_path / "study")
+    (study.bids / "sub-R01").mkdir(parents=True)
+    return study
 
 
 def quick(study, stages=ON_UPLOAD):
@@ -55,7 +57,7 @@ def quick(study, stages=ON_UPLOAD):
 def test_a_quick_run_uses_slow_work_only_if_it_is_up_to_date(study):
     postponed = quick(study, None)
     assert postponed.computed == []
-    assert "wait for the next whole run" in postponed.report.read_text(encoding="utf-8")
+    assert "a quick update left out: scans" in postponed.report.read_text(encoding="utf-8")
     assert run_study(study.root).computed == ["slow"]
     assert quick(study, None).record.stages["imaging"].tables == ["scans"]
 
@@ -73,7 +75,7 @@ def test_results_name_their_inputs_and_a_refused_file_starts_no_second_run(study
         settings.write("inbox_wait_seconds = 0")
     (study.inbox / "junk.csv").write_text("junk")
     record = run_study(study.root, ON_UPLOAD).record
-    sources = record.stages["behaviour"].sources
+    sources = record.stages["statistics"].sources
     assert sources["animals.csv"] == sha256_of(study.root / "animals.csv")
     assert unpublished(open_study(study.root)) == set()
 
@@ -123,8 +125,8 @@ def test_on_dask_a_step_that_dies_fails_alone_and_other_code_is_refused(tmp_path
         with closing(ClusterWorkers(settings, 0, tmp_path, ())) as workers:
             assert workers.count == 1
             good, bad = workers.execute(steps)
-            assert (pickle.loads(good.pickled_value), bad.error) == (4, DIED)
-            monkeypatch.setattr("flows.engine.cluster.method_digest", lambda _: "newer")
+            assert (pickle.loads(good.pickled_value), bad) == (4, DIED)
+            monkeypatch.setattr("flows.engine.cluster.program_digest", lambda: "newer")
             with pytest.raises(StudyError, match="another version"):
                 workers.execute(steps[:1])
 

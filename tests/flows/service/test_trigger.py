@@ -4,6 +4,7 @@ import time
 import pytest
 
 from flows.service.trigger import Trigger, unpublished
+from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import open_study
 from flows.study.intake import take_inbox
@@ -28,12 +29,16 @@ def test_files_that_a_run_failed_to_publish_are_tried_again_ever_more_slowly():
 
 
 def test_nothing_new_starts_nothing(tmp_path):
-    assert unpublished(small_study(tmp_path / "study")) == set()
+    study = small_study(tmp_path / "study")
+    run_study(study.root)
+    (study.root / "study.toml").write_text('name = "half thought through"')
+    assert unpublished(open_study(study.root)) == set()
     assert starts(lambda now: [], 1000) == []
 
 
 def test_files_and_decisions_are_noticed(tmp_path):
     study = small_study(tmp_path / "study", "inbox_wait_seconds = 0")
+    run_study(study.root)
     (study.inbox / "a.csv").write_bytes(session_file("R01", 1)[1])
     assert len(unpublished(study)) == 1
     take_inbox(study, 0)

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -72,10 +73,16 @@ def test_a_download_is_of_one_run_however_often_the_results_are_swapped(study):
 
 
 def test_the_page_says_when_the_results_lag_behind_the_study(serve, study):
+    def page():
+        return client.get("/studies/s/downloads").text
+
     add_table(study, "a.csv", session_table("000", "2026-03-02"))
     client = serve(study)("statistician")
-    assert "do not reflect yet" in client.get("/studies/s/downloads").text
-    run_study(study.root, "behaviour")
-    assert "do not reflect yet" not in client.get("/studies/s/downloads").text
-    next(study.raw.glob("*/a.csv")).unlink()
-    assert "do not reflect yet" in client.get("/studies/s/downloads").text
+    assert "session files not yet read: 1" in page()
+    run_study(study.root)
+    assert "out of date" not in page()
+    with (study.root / "study.toml").open("a") as settings:
+        settings.write("\n[fitting]\ngrid = []\n")
+    assert "`fitting` in study.toml was edited" in page()
+    marked = re.findall(r"<code>(\w+)</code> <span[^>]*>out of date", page())
+    assert "sessions" in marked and "animals" not in marked
