@@ -22,7 +22,6 @@ from flows.cli import (
 from flows.console import console
 from flows.errors import USER_ERRORS
 
-study.COMMANDS = study.COMMANDS[:2]  # type: ignore[assignment]
 USAGE_ERROR = 2
 INTERRUPTED = 130
 
