@@ -30,10 +30,11 @@ def from_arrays(
 ) -> Choices:
     """`choice` is 0 for left and 1 for right. A new session starts wherever `session` changes.
 
+    A `reward` of NaN was not recorded: that choice is scored, and nothing is learned from it.
     `fields` are others of TRIAL, such as `stimulus`, `response_time` or `watched`.
     """
     choice, reward = np.asarray(choice), np.asarray(reward, dtype=float)
-    for name, values in (("choice", choice), ("reward", reward)):
+    for name, values in (("choice", choice), ("reward", reward[~np.isnan(reward)])):
         if (wrong := values[(values != 0) & (values != 1)]).size:
             raise InputError(f"Every {name} must be 0 or 1, but one is {wrong[0]}.")
     choices = blank_trials(len(choice))
@@ -50,11 +51,26 @@ def from_arrays(
     return choices
 
 
-def watched_rows(trials: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
-    if layout.watched is None:
+def forced_rows(trials: pd.DataFrame) -> NDArray[np.bool_]:
+    """The forced trials that were answered. One that was not is an omission."""
+    if "forced" not in trials:
         return np.zeros(len(trials), dtype=bool)
+    return (_numbers(trials["forced"]) == 1) & trials["choice"].notna().to_numpy()
+
+
+def free_rows(trials: pd.DataFrame) -> NDArray[np.bool_]:
+    """The trials on which the animal chose."""
+    return trials["choice"].notna().to_numpy() & ~forced_rows(trials)
+
+
+def watched_rows(trials: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
+    """The trials that teach a learner but are not its choices."""
+    # Where a choice has no outcome, a forced one teaches nothing either.
+    forced = forced_rows(trials) if layout.feedback else np.zeros(len(trials), dtype=bool)
+    if layout.watched is None:
+        return forced
     try:
-        return pd.Series(layout.watched(trials)).to_numpy(dtype=bool, na_value=False)
+        return forced | pd.Series(layout.watched(trials)).to_numpy(dtype=bool, na_value=False)
     except KeyError as error:
         raise InputError(
             f"This task's measures and models need the column {error.args[0]}."
@@ -63,26 +79,78 @@ def watched_rows(trials: pd.DataFrame, layout: Layout) -> NDArray[np.bool_]:
 
 def used_rows(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:
     """The rows that become records: all but omissions, which change nothing in a learner."""
-    return trials["choice"].notna().to_numpy() | watched_rows(trials, layout)
+    return free_rows(trials) | watched_rows(trials, layout)
 
 
-def lacks_reward(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:
-    """The rows that a learner would learn from, but whose outcome is not recorded."""
-    teaches = used_rows(trials, layout) if layout.feedback else watched_rows(trials, layout)
-    return teaches & trials["reward"].isna().to_numpy()
+def teaching_rows(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:
+    """The rows whose outcome a learner learns from, if it was recorded."""
+    return used_rows(trials, layout) if layout.feedback else watched_rows(trials, layout)
+
+
+def session_numbers(trials: pd.DataFrame) -> NDArray[np.int64]:
+    """Each row's session, counted from 0 in order of appearance.
+
+    Sessions are told apart by `animal` and `session_id`, or else by `animal`, `task`, `timepoint`
+    and `session`, as far as the table has those columns.
+    """
+    keys = ["session_id"] if "session_id" in trials else ["task", "timepoint", "session"]
+    number = np.zeros(len(trials), dtype=np.int64)
+    for name in trials.columns.intersection(["animal", *keys]):
+        codes, found = pd.factorize(trials[name], use_na_sentinel=False)
+        number = pd.factorize(number * len(found) + codes)[0]
+    return number
+
+
+def lacks_rewards(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> NDArray[np.bool_]:
+    """The rows of the sessions in which most outcomes are missing, so that little is learned."""
+    teaches = teaching_rows(trials, layout)
+    blank = teaches & trials["reward"].isna().to_numpy()
+    if not blank.any():
+        return blank
+    session = session_numbers(trials)
+    return (2 * np.bincount(session, blank) > np.bincount(session, teaches))[session]
 
 
 def from_trials(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> Choices:
-    """The choices in a trials table, whose sessions are told apart by `session_id` or `session`."""
-    used = used_rows(trials, layout)
+    """The choices in a table of trials, as the records that `fit_map` and its like take.
+
+    Parameters
+    ----------
+    trials
+        A row per trial, with `choice` and `reward`. Each session's rows are together and in order,
+        and `session_id` or `session` tells sessions apart. A forced trial is learned from and not
+        scored; a choice with a missing reward is scored and not learned from.
+    layout
+        The `layout` of the model, if it is not one of reversal learning.
+
+    Returns
+    -------
+    A record for each trial that was not omitted. If the table holds several animals, one fit to
+    these records gives them all the same parameters; `behaviour.fit` fits each on its own.
+
+    Examples
+    --------
+    >>> from_trials(pd.DataFrame({"choice": ["left", "right"], "reward": [1, 0]}))["choice"]
+    array([0, 1], dtype=int16)
+    """
+    if missing := [name for name in ("choice", "reward") if name not in trials]:
+        raise InputError(f"A learning model needs the column {missing[0]}.")
+    used, session = used_rows(trials, layout), session_numbers(trials)
+    if (returns := np.flatnonzero(np.diff(session) < 0)).size:
+        row = trials.iloc[returns[0] + 1].filter(["animal", "session_id", "session"])
+        raise InputError(
+            f"The trials of {' '.join(map(str, row))} are not together. Sort them by session."
+        )
     choice = np.maximum(_codes(trials["choice"], layout.choices)[used], LEFT)
-    if lacks_reward(trials, layout).any():
-        raise InputError("A learning model needs the reward of every choice, and some are missing.")
-    reward = trials["reward"].to_numpy(dtype=float, na_value=0)[used]
-    column = next((name for name in ("session_id", "session") if name in trials), None)
-    session = pd.factorize(trials[column])[0][used] if column else None
+    if lacks_rewards(trials, layout).any():
+        raise InputError("A learning model needs the choices' rewards, and most are missing.")
+    reward = _numbers(trials["reward"])
+    reward = np.where(np.isnan(reward) & ~teaching_rows(trials, layout), 0, reward)[used]
     fields = {name: values[used] for name, values in _other_fields(trials, layout).items()}
-    return from_arrays(choice, reward, session, **fields)
+    choices = from_arrays(choice, reward, session[used], **fields)
+    if "animal" in trials:
+        choices["starts_animal"][1:] = np.diff(pd.factorize(trials["animal"])[0][used]) != 0
+    return choices
 
 
 def _other_fields(trials: pd.DataFrame, layout: Layout) -> dict[str, NDArray]:
@@ -124,11 +192,9 @@ def _name_codes(column: pd.Series) -> NDArray[np.intp]:
 
 def by_session(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> dict[str, Choices]:
     """The choices of each `session_id` that has any. `np.concatenate` pools sessions."""
-    choices = from_trials(trials, layout)
+    choices = from_trials(trials.drop(columns="animal", errors="ignore"), layout)
     starts = np.flatnonzero(choices["starts_session"])
     names = trials["session_id"][used_rows(trials, layout)].iloc[starts]
-    if names.duplicated().any():
-        raise InputError(f"The trials of {names[names.duplicated()].iloc[0]} are not together.")
     sessions = zip(names, np.split(choices, starts[1:]), strict=False)
     return {name: each for name, each in sessions if count_choices(each)}
 

@@ -1,13 +1,11 @@
 """The maximum likelihood on a grid: exactly what visiting every cell would find."""
 
-import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from behaviour.errors import InputError
 from behaviour.fitting.cells import earlier_neighbours, multipliers, product
 from behaviour.fitting.choices import Choices, count_choices, model_for
 from behaviour.fitting.kernels.learner import Floats, Integers, bind
@@ -17,7 +15,6 @@ from behaviour.fitting.map import spread_at
 from behaviour.fitting.result import Fit, check_finite
 from behaviour.models.model import Model
 
-MAX_CELLS = 2_000_000  # of the learning parameters, and of the weights
 _TIGHT = 0.2  # of the survey's bounds. It shifts work between the two passes, never the result.
 
 
@@ -31,15 +28,9 @@ class Grid(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _grid(model: Model) -> Grid:
-    if model.response:
-        raise InputError(f"{model.name} is a diffusion model, and has no grid. Use map or em.")
+    model.require_grid()
     axes = [each.grid for each in model.parameters]
     learning, weights = axes[: model.n_learning], axes[model.n_learning :]
-    if (size := max(math.prod(map(len, part)) for part in (learning, weights))) > MAX_CELLS:
-        raise InputError(
-            f"The grid of {model.name} is too fine: {size:,} combinations of its learning "
-            f"parameters or of its weights, and the limit is {MAX_CELLS:,}. Use the map method."
-        )
     natural = product(weights)
     points = multipliers(model, natural)
     box = np.array([points.min(axis=0), points.max(axis=0)])
@@ -75,6 +66,7 @@ def fit_grid(model: Model, choices: Choices) -> Fit:
 def likelihood_profile(model: Model, choices: Choices) -> pd.DataFrame:
     """The best log-likelihood on the grid at each `value` of each `parameter`."""
     model = model_for(model, choices)
+    model.require_grid()
     rows = [
         (each.name, value, best_cell(model.fix(**{each.name: value}), choices)[1])
         for each in model.parameters

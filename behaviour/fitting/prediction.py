@@ -43,7 +43,8 @@ def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -
 
     The prediction error is the outcome less the chosen side's value. In a model with a reward
     and an aversion sensitivity, both are in log-odds: a reward is worth μ₁ and none −μ₂. A model
-    whose values are in no such unit has no prediction error.
+    whose values are in no such unit has no prediction error, and a rule that works out the
+    log-odds itself has no values either. A trial that was no choice has no probability.
     """
     pairs, weights, lean = _replay(model, choices, model.vector(parameters))
     names = [each.name for each in model.weights if each.name != STIMULUS_STICKINESS.name]
@@ -51,14 +52,16 @@ def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -
     if len(names) > 1:
         values = np.einsum("k,tks->ts", weights[: len(model.weights)], pairs)
     if names == [each.name for each in SENSITIVITIES]:
-        outcome = np.where(outcome > 0, weights[0], -weights[1])
-    elif len(names) > 1 or names[0] in (WHOLE.name, DRIFT.name):
-        outcome = outcome * np.nan
+        outcome = outcome * weights[0] - (1 - outcome) * weights[1]
+    elif len(names) > 1 or names[0] == DRIFT.name:
+        outcome = np.full(len(choices), np.nan)
+    if WHOLE.name in names:
+        values = np.full(values.shape, np.nan)
     return pd.DataFrame(
         {
             "value_left": values[:, LEFT],
             "value_right": values[:, RIGHT],
-            "p_left": _p_left(model, parameters, lean),
+            "p_left": np.where(choices["watched"], np.nan, _p_left(model, parameters, lean)),
             "prediction_error": outcome - values[np.arange(len(values)), choices["choice"]],
         }
     )

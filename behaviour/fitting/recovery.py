@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.cases import Case
-from behaviour.fitting.checks import simulate_part
 from behaviour.fitting.choices import Choices, from_trials
 from behaviour.fitting.comparison import share_lowest
 from behaviour.fitting.map import maximum_log_likelihood
 from behaviour.fitting.methods import bic, fit_all
+from behaviour.fitting.replay import FittedAnimal
 from behaviour.models.model import Model
 from behaviour.models.parameters import to_scale
 
@@ -24,7 +23,7 @@ def recover(
     model: Model,
     rivals: Sequence[Model],
     method: str,
-    cases: Sequence[Case],
+    animals: Sequence[FittedAnimal],
     *,
     simulations: int = 100,
     seed: int = 0,
@@ -38,7 +37,7 @@ def recover(
     """
     if not 2 <= simulations <= MAX_SIMULATIONS:
         raise InputError(f"Ask for 2 to {MAX_SIMULATIONS:,} simulations, not {simulations}.")
-    truths, units = _simulate(model, method, cases, simulations, np.random.default_rng(seed))
+    truths, units = _simulate(model, method, animals, simulations, np.random.default_rng(seed))
     fits, scores = {}, {}
     rivals = [each for each in rivals if each.explains == model.explains]
     for name, each in {each.name: each for each in (*rivals, model)}.items():
@@ -65,27 +64,37 @@ def recover(
 
 
 def _simulate(
-    model: Model, method: str, cases: Sequence[Case], count: int, random: np.random.Generator
+    model: Model,
+    method: str,
+    animals: Sequence[FittedAnimal],
+    count: int,
+    random: np.random.Generator,
 ) -> tuple[list[dict[str, float]], list[Choices]]:
     """The real units take turns, in a random order."""
-    real = [(case, part) for case in map(Case.with_rules, cases) for part in case.parts]
+    real = [
+        (animal, sessions)
+        for animal in map(FittedAnimal.with_rules, animals)
+        for sessions in animal.fits
+    ]
     order = random.permutation(len(real))[:count]
     real = [real[index] for index in order]
     fits = fit_all(
-        model, method, [_choices(model, case, case.trials_of(part)) for case, part in real]
+        model,
+        method,
+        [_choices(model, animal, animal.trials_of(sessions)) for animal, sessions in real],
     )
     turns = [
-        (c, replace(part, estimates=fit.estimates))
-        for (c, part), fit in zip(real, fits, strict=True)
+        (c, replace(sessions, estimates=fit.estimates))
+        for (c, sessions), fit in zip(real, fits, strict=True)
     ]
     truths: list[dict[str, float]] = []
     units: list[Choices] = []
     while turns and len(units) < count:
-        case, part = turns.pop(0)
-        if (trials := simulate_part(model, case, part, random)) is not None:
-            truths.append(part.estimates)
-            units.append(_choices(model, case, trials.rename(columns={"session": "session_id"})))
-            turns.append((case, part))
+        animal, sessions = turns.pop(0)
+        if (trials := animal.simulate(model, sessions, random)) is not None:
+            truths.append(sessions.estimates)
+            units.append(_choices(model, animal, trials.rename(columns={"session": "session_id"})))
+            turns.append((animal, sessions))
     if not units:
         raise InputError(
             "Recovery plays the real sessions again, so it must know the better side of every "
@@ -94,8 +103,8 @@ def _simulate(
     return truths, units
 
 
-def _choices(model: Model, case: Case, trials: pd.DataFrame) -> Choices:
-    return from_trials(case.analysed(trials), model.layout)
+def _choices(model: Model, animal: FittedAnimal, trials: pd.DataFrame) -> Choices:
+    return from_trials(animal.analysed(trials), model.layout)
 
 
 def _agreement(draws: pd.DataFrame) -> dict[str, Any]:

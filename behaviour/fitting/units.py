@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.choices import Choices, lacks_reward
+from behaviour.fitting.choices import Choices, lacks_rewards
 from behaviour.models.trial import TWO_SIDES, Layout
 
 KEYS = ("animal", "task", "timepoint")
@@ -26,13 +26,13 @@ class Unit:
 def split_fittable(
     trials: pd.DataFrame, layout: Layout = TWO_SIDES
 ) -> tuple[pd.DataFrame, str | None]:
-    """The trials of the sessions that record every choice's reward, and a message on the rest."""
-    lacking = trials.loc[lacks_reward(trials, layout), "session_id"].unique()
+    """The trials of the sessions that record their rewards, and a message on the rest."""
+    lacking = trials.loc[lacks_rewards(trials, layout), "session_id"].unique()
     if not len(lacking):
         return trials, None
     more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
     return trials[~trials["session_id"].isin(lacking)], (
-        f"Not fitted: {lacking[0]}{more}. A learning model needs the reward of every choice."
+        f"Not fitted: {lacking[0]}{more}. A learning model needs rewards, and most are missing."
     )
 
 

@@ -41,13 +41,15 @@ _NAME = re.compile(
 )
 
 
-def get_model(model: str | Model, path: Path | None = None) -> Model:
+def get_model(
+    model: str | Model, path: Path | None = None, *, also: tuple[Model, ...] = ()
+) -> Model:
     """The model that a name describes. A file in the name is run; `path` says where it lies."""
     if isinstance(model, Model):
         return model
     file = model_file(model)
     if file is None:
-        return _built_in(model)
+        return _built_in(model, also)
     path = path or Path(file)
     if not path.is_file():
         raise InputError(f"The model {model!r} names the file {path}, which does not exist.")
@@ -64,8 +66,8 @@ def model_file(name: str) -> str | None:
 
 
 @cache
-def _built_in(name: str) -> Model:
-    return _build(name, MODELS)
+def _built_in(name: str, also: tuple[Model, ...]) -> Model:
+    return _build(name, MODELS | {model.name: model for model in also})
 
 
 def _parse(name: str) -> re.Match[str]:

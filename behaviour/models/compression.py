@@ -43,6 +43,8 @@ def learn(p: Record, state: State, trial: Record) -> None:
     """The value moves toward the outcome, and the marginal toward the policy just followed."""
     cell = VALUE + 2 * trial.stimulus + trial.choice
     state[cell] += p.alpha * (trial.reward - state[cell])
+    if trial.watched:  # a forced response follows no policy, so it builds no habit
+        return
     odds = math.exp(min(state[RICH], _MOST_LOG_ODDS))
     kept, gained = 1 - state[RATE], state[RATE] / (1 + odds)
     state[MARGINAL + RICH] = kept * state[MARGINAL + RICH] + gained * odds + _RAREST

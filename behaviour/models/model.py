@@ -6,6 +6,7 @@ For fixed learning parameters this is a logistic regression, which the fitting m
 In a diffusion model the same sum is the drift.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,6 +25,8 @@ from behaviour.models.parameters import (
     Parameter,
 )
 from behaviour.models.trial import LEFT, RIGHT, TWO_SIDES, Layout
+
+MAX_GRID_POINTS = 2_000_000  # of the learning parameters, and of the weights
 
 # A rule's functions are compiled, so they take records whose fields are known only then.
 Record = Any
@@ -55,6 +58,9 @@ class Rule:
     state and from what the trial shows, but never from its choice or reward. `learn` finds them as
     it left them. `needs` names the optional fields of TRIAL that the rule reads, and `stimuli` is
     how many stimuli its state has room for.
+
+    `learn` is not called for a trial whose reward is missing, unless the rule
+    `takes_missing_reward` and so checks for NaN itself.
     """
 
     learn: Callable[[Record, State, Record], None]
@@ -65,6 +71,9 @@ class Rule:
     look: Callable[[Record, State, Record], None] = look_at_nothing
     needs: tuple[str, ...] = ()
     stimuli: int = 2
+    takes_missing_reward: bool = False
+    # Of the other files that a user's rule was loaded with, so that an edit to one recompiles it.
+    files_digest: str = ""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -149,6 +158,19 @@ class Model:
         for name, value in values.items():
             (CARRY_OVER if name == CARRY_OVER.name else self.parameter(name)).check(value)
         return replace(self, fixed={**self.fixed, **values})
+
+    def require_grid(self) -> None:
+        """Refuse a model that the grid method cannot fit."""
+        if self.response:
+            raise InputError(f"{self.name} is a diffusion model, and has no grid. Use map or em.")
+        lengths = [len(each.grid) for each in self.parameters]
+        size = max(math.prod(lengths[: self.n_learning]), math.prod(lengths[self.n_learning :]))
+        if size > MAX_GRID_POINTS:
+            raise InputError(
+                f"The grid of {self.name} is too fine: {size:,} combinations of its learning "
+                f"parameters or of its weights, and the limit is {MAX_GRID_POINTS:,}. Take longer "
+                "steps, or use the map method."
+            )
 
     def parameter(self, name: str) -> Parameter:
         if name not in self.names:

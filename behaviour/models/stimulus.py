@@ -3,6 +3,9 @@
 Values belong to the stimuli. `look` lays those of the two on show over left and right.
 """
 
+import math
+from dataclasses import replace
+
 from behaviour.models.model import Model, Record, Rule, State
 from behaviour.models.parameters import (
     ALPHA,
@@ -42,9 +45,11 @@ def look(p: Record, state: State, trial: Record) -> None:
 def learn(p: Record, state: State, trial: Record) -> None:
     """The value of the chosen stimulus moves toward the outcome."""
     chosen = trial.stimulus if trial.choice == LEFT else trial.other_stimulus
-    alpha = p.alpha_reward if trial.reward > 0 else p.alpha_nonreward
-    state[VALUE + chosen] += alpha * (trial.reward - state[VALUE + chosen])
-    state[LAST_CHOSEN] = chosen
+    if not math.isnan(trial.reward):
+        alpha = p.alpha_reward if trial.reward > 0 else p.alpha_nonreward
+        state[VALUE + chosen] += alpha * (trial.reward - state[VALUE + chosen])
+    if not trial.watched:
+        state[LAST_CHOSEN] = chosen
 
 
 def learn_by_experience(p: Record, state: State, trial: Record) -> None:
@@ -55,12 +60,22 @@ def learn_by_experience(p: Record, state: State, trial: Record) -> None:
     state[VALUE + chosen] = (p.payoff_decay * before * state[VALUE + chosen] + trial.reward) / after
 
 
-STIMULUS_LEARNING, ATTRACTION = (
-    Rule(update, reads, start, LAST_CHOSEN + 1, LAST_CHOSEN, look, STIMULUS_FIELDS, MAX_STIMULI)
-    for update, reads in (
-        (learn, ("alpha_reward", "alpha_nonreward")),
-        (learn_by_experience, ("experience_decay", "payoff_decay")),
-    )
+STIMULUS_LEARNING = Rule(
+    learn,
+    ("alpha_reward", "alpha_nonreward"),
+    start,
+    size=LAST_CHOSEN + 1,
+    carried=LAST_CHOSEN,
+    look=look,
+    needs=STIMULUS_FIELDS,
+    stimuli=MAX_STIMULI,
+    takes_missing_reward=True,
+)
+ATTRACTION = replace(
+    STIMULUS_LEARNING,
+    learn=learn_by_experience,
+    reads=("experience_decay", "payoff_decay"),
+    takes_missing_reward=False,
 )
 
 

@@ -13,7 +13,7 @@ UNKNOWN = -1
 
 TRIAL = np.dtype(
     [
-        ("reward", "f8"),
+        ("reward", "f8"),  # 1 or 0; NaN if it was not recorded
         # +1 for LEFT and −1 for RIGHT. 0 for a trial that is learned from but adds nothing to the
         # likelihood: one that was watched, or that is held out. Rules should not read it.
         ("sign", "f8"),
@@ -25,7 +25,8 @@ TRIAL = np.dtype(
         ("other_stimulus", "i4"),
         ("choice", "i2"),
         ("instructed", "i2"),  # the correct choice, or UNKNOWN
-        ("watched", "i2"),  # 1 if the animal had no say in the trial
+        ("watched", "i1"),  # 1 if the animal had no say in the trial, as in a forced one
+        ("starts_animal", "i1"),  # 1 where another animal's trials begin: nothing carries over
         ("starts_session", "i2"),
     ]
 )
@@ -52,7 +53,8 @@ class Layout:
 
     `stimuli` fixes the stimuli's codes. Without it they may have any names, and those of one fit
     are numbered from 0. `watched(trials)` marks the rows that are learned from but are not the
-    animal's choices; they need no `choice`. Without `feedback`, a choice needs no reward.
+    animal's choices; they need no `choice`. Rows in which `forced` is 1 always count as watched.
+    Without `feedback`, a choice needs no reward.
     """
 
     choices: tuple[str, str] = SIDES

@@ -117,3 +117,23 @@ def plot_recovery(draws: pd.DataFrame) -> "Figure":
     figure.supxlabel("Simulated with", fontsize=10)
     figure.supylabel("Recovered", fontsize=10)
     return figure
+
+
+def plot_curves(curves: pd.DataFrame) -> "Figure":
+    """The mean of the animals' curves ± one standard error, by `source`."""
+    figure, (axis,) = panels(1, size=(6.5, 3.0))
+    of_animal = curves.groupby(["source", "offset", "animal"])["value"].mean()
+    summary = of_animal.groupby(["source", "offset"]).agg(["mean", "sem"])
+    for source, colour, style in (("observed", BLUE, "o-"), ("simulated", RED, "--")):
+        if source in summary.index:
+            mean, error = summary.loc[source, "mean"], summary.loc[source, "sem"].fillna(0)
+            axis.fill_between(mean.index, mean - error, mean + error, color=colour, alpha=0.2, lw=0)
+            axis.plot(
+                mean.index, mean, style, color=colour, markersize=3, label=source.capitalize()
+            )
+    axis.axvline(-0.5, color=GREY, linewidth=0.8)
+    axis.set(
+        xlabel="Choices since the reversal", ylabel="P(newly better option)", ylim=(-0.02, 1.02)
+    )
+    axis.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return figure

@@ -1,8 +1,11 @@
 """What the figures have in common."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -10,6 +13,21 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, RED = COLOURS[:2]
 GREY = "0.55"
+
+_CHARACTERS_PER_INCH = 13
+_KEY_CHARACTERS = 10  # the room that a mark and its gaps take in a legend
+_ROW_INCHES = 0.22
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure that is yet to be drawn: `function(**arguments)` returns it."""
+
+    name: str  # of its file, without the ending, so it must be safe as one
+    caption: str
+    function: Callable[..., "Figure"]  # defined at the top level of a module
+    arguments: Mapping[str, Any]
+    folded: bool = False  # whether the report hides it until it is asked for
 
 
 def panels(
@@ -35,3 +53,29 @@ def against_identity(axis: "Axes", x: object, y: object) -> None:
     ends = (*axis.get_xlim(), *axis.get_ylim())
     axis.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     axis.axline((min(ends), min(ends)), slope=1, color="black", linewidth=0.8)
+
+
+def as_label(text: str) -> str:
+    """A user's text: no mathematics, and no leading underscore, which would hide it."""
+    text = text.replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def with_legend(figure: "Figure") -> "Figure":
+    """Each label once, above the panels, which keep their size. A lone label needs no legend."""
+    found: dict[str, Artist] = {}
+    for axis in figure.axes:
+        handles, labels = axis.get_legend_handles_labels()
+        found |= dict(zip(labels, handles, strict=True))
+    if len(found) > 1:
+        room = _CHARACTERS_PER_INCH * figure.get_figwidth()
+        columns = min(max(int(room // (max(map(len, found)) + _KEY_CHARACTERS)), 1), 4)
+        figure.set_figheight(figure.get_figheight() + _ROW_INCHES * (len(found) // columns))
+        figure.legend(
+            list(found.values()),
+            list(found),
+            loc="outside upper center",
+            ncols=columns,
+            frameon=False,
+        )
+    return figure

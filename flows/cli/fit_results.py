@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.cases import Case, make_cases
+from behaviour.fitting.replay import FittedAnimal, fitted_animals
 from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.fitting.units import Unit
 from behaviour.models.catalogue import get_model
@@ -80,7 +80,7 @@ class Analysis:
     def _fit(self, model: Model) -> list[Fitted]:
         from behaviour.fitting.methods import summarise_em, summarise_one
 
-        units, baseline = self.data.units, get_model(self.data.task.baseline)
+        units, baseline = self.data.units, get_model(self.data.task.models.baseline)
         if self.method == "em":
             summaries = summarise_em(model, [unit.choices for unit in units], baseline)
             if not summaries[0]["converged"]:
@@ -113,8 +113,14 @@ class Analysis:
         }
 
     @cached_property
-    def _cases(self) -> list[Case]:
-        return make_cases(self._first, self.data.trials, self.data.rules, self.data.cut)
+    def _cases(self) -> list[FittedAnimal]:
+        return fitted_animals(
+            self._first,
+            self.data.trials,
+            self.data.rules,
+            self.data.task.replay,
+            self.data.task.cut_at(self.data.cut),
+        )
 
     @cached_property
     def _values(self) -> pd.DataFrame:

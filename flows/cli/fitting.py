@@ -54,10 +54,12 @@ def read(
     loaded = [load_protocol(name) for name in protocols or ()]
     if cut is not None and not task.truncate:
         raise InputError("These sessions have no reversals. Leave out --up-to-reversal.")
-    every = dict.fromkeys(each for n in names for each in (task.models if n == "all" else [n]))
+    every = dict.fromkeys(
+        each for n in names for each in (task.models.compared if n == "all" else [n])
+    )
     models = [(named.get(n) or get_model(n)).configured(start_value=start_value) for n in every]
     layout, settings = _layout(task, models), task_settings(task, sessions["protocol"], loaded)
-    for misfit in filter(None, map(task.misfit, models)):
+    for misfit in filter(None, map(task.models.misfit, models)):
         console.print(misfit, style="yellow")
     trials, refusal = split_fittable(_usable(task, found.trials, settings), layout)
     if trials.empty:
@@ -76,12 +78,12 @@ def read(
 
 
 def _layout(task: Task, models: Sequence[Model]) -> Layout:
-    layout = get_model(task.baseline).layout
+    layout = get_model(task.models.baseline).layout
     for model in models:
         if model.layout != layout:
             raise InputError(
                 f"{model.name} is not a model of the {task.name} task, which these files hold. "
-                f"Choose from: {', '.join(task.models)}."
+                f"Choose from: {', '.join(task.models.compared)}."
             )
     # Diffusion without learning never looks at the rewards, and its files often have none.
     is_blind = all(model.response and not model.rule.reads for model in models)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.cases import make_cases
 from behaviour.fitting.hierarchical.analysis import (
     Analysis,
     check_varying,
@@ -29,6 +28,7 @@ from behaviour.fitting.hierarchical.summaries import (
     traces,
     unit_summaries,
 )
+from behaviour.fitting.replay import fitted_animals
 from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.models.model import Model
 from behaviour.statistics.formula import parse_formula
@@ -98,7 +98,12 @@ class Sampled:
     @cached_property
     def _checks(self) -> dict[str, pd.DataFrame]:
         data = self.data
-        cases = (make_cases(units, data.trials, data.rules, data.cut) for units in self._units)
+        cases = (
+            fitted_animals(
+                units, data.trials, data.rules, data.task.replay, data.task.cut_at(data.cut)
+            )
+            for units in self._units
+        )
         tables = (
             predictive_check(*fit, own, self.options.seed)
             for fit, own in zip(self.fits, cases, strict=True)

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import from_scale
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 from flows.study.folder import Study
 from flows.study.intake import add_protocol
 from flows.study.planted import PlantedEffect
@@ -144,7 +144,7 @@ def _true_parameters(
     rats = animals.merge(pd.Series(list(course.first_days), name="timepoint"), how="cross")
     litter, animal = pd.factorize(rats["litter"])[0], pd.factorize(rats["animal"])[0]
     groups = [rats[name] for name in (*_REARING, *_DOSING)]
-    model = get_model(get_task(course.task).main_model)
+    model = get_model(get_task(course.task).models.main)
     for name, (mean, spread) in course.traits.items():
         values = mean + spread * (
             LITTER_SHARE * random.normal(size=litter.max() + 1)[litter]
@@ -168,7 +168,7 @@ def _play(
     for place, rat in zip(pd.factorize(truth["animal"])[0], truth.to_dict("records"), strict=True):
         parameters = {name: rat[name] for name in course.traits}
         trials = task.simulate(
-            task.main_model, parameters, n_sessions=course.n_sessions, seed=random
+            task.models.main, parameters, n_sessions=course.n_sessions, seed=random
         )
         first = datetime.combine(course.first_days[rat["timepoint"]], time(9))
         first += timedelta(minutes=50 * int(place // BOXES))

@@ -1,26 +1,15 @@
 """Drawing figures as steps, so that they are drawn in parallel and only when they change."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from behaviour.plots.style import Plot
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
 from flows.report.content import Block, Figure, Text
 
 DOTS_PER_INCH = 130
-
-
-@dataclass(frozen=True)
-class Plot:
-    name: str
-    """The file's name without its ending. It must be safe as a file name."""
-    caption: str
-    function: Callable[..., Any]
-    """A module-level function that returns a matplotlib figure."""
-    arguments: Mapping[str, Any]
-    folded: bool = False
 
 
 def draw(run: Run, result: StageResult, title: str, plots: Sequence[Plot]) -> list[Block]:

@@ -6,7 +6,7 @@ import pytest
 from behaviour.fitting.choices import from_trials
 from behaviour.fitting.map import fit_map
 from behaviour.models.catalogue import get_model
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 from flows.errors import StudyError
 from flows.stages.fits import stage
 from flows.stages.fits.plan import make_plan
@@ -270,5 +270,7 @@ def test_stimuli_that_change_sides_are_fitted_as_stimuli(tmp_path):
         "rl2-side-stim+bias+carry"
     }
     task = get_task("reversal").as_run_in(tables["trials"])
-    assert "rlddm-stim" in task.misfit(get_model("rlddm"))
-    assert not any(task.misfit(get_model(name)) for name in (*task.models, "ddm", "rlddm-stim"))
+    assert "rlddm-stim" in task.models.misfit(get_model("rlddm"))
+    assert not any(
+        task.models.misfit(get_model(name)) for name in (*task.models.compared, "ddm", "rlddm-stim")
+    )

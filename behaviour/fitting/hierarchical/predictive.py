@@ -6,21 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from behaviour.fitting.cases import Case
-from behaviour.fitting.checks import simulate_part
 from behaviour.fitting.hierarchical.analysis import Analysis
 from behaviour.fitting.hierarchical.libraries import INTERVAL
 from behaviour.fitting.hierarchical.posterior import Posterior
 from behaviour.fitting.hierarchical.summaries import OVERALL, marked
+from behaviour.fitting.replay import FittedAnimal
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import Factor
-from behaviour.tasks.record import get_task
 
 REPLICATES = 100
 
 
 def predictive_check(
-    analysis: Analysis, posterior: Posterior, cases: Sequence[Case], seed: int = 0
+    analysis: Analysis, posterior: Posterior, animals: Sequence[FittedAnimal], seed: int = 0
 ) -> pd.DataFrame:
     """A row per measure and cell of the formula's factors; none if nothing can be simulated.
 
@@ -29,7 +27,7 @@ def predictive_check(
     """
     random = np.random.default_rng(seed)
     values = analysis.natural(posterior.thinned(REPLICATES).x)
-    found = [_replay(analysis, case.with_rules(), values, random) for case in cases]
+    found = [_replay(analysis, animal.with_rules(), values, random) for animal in animals]
     if not (measured := [each for each in found if each is not None]):
         return pd.DataFrame()
     table = pd.concat(measured, ignore_index=True).join(_cells(analysis), on="unit")
@@ -50,38 +48,39 @@ def predictive_check(
 
 
 def _replay(
-    analysis: Analysis, case: Case, values: Array, random: np.random.Generator
+    analysis: Analysis, animal: FittedAnimal, values: Array, random: np.random.Generator
 ) -> pd.DataFrame | None:
     """`run`, `unit`, `measure` and `value` for each session. Run 0 is the animal itself."""
-    task, model = get_task(case.keys["task"]), analysis.model
-    if task.simulate_like is None:
+    replay, model = animal.replay, analysis.model
+    if replay is None:
         return None
     unit_of, tables = {unit.session_ids: i for i, unit in enumerate(analysis.units)}, []
-    for part in case.parts:
-        unit, real = unit_of[part.session_ids], case.trials_of(part)
+    for fit in animal.fits:
+        unit, real = unit_of[fit.session_ids], animal.trials_of(fit)
         runs = [real.assign(session=pd.factorize(real["session_id"])[0] + 1)]
         for row in values[:, unit].tolist():
-            drawn = replace(part, estimates=dict(zip(model.names, row, strict=True)))
-            if (played := simulate_part(model, case, drawn, random)) is None:
+            drawn = replace(fit, estimates=dict(zip(model.names, row, strict=True)))
+            if (played := animal.simulate(model, drawn, random)) is None:
                 break
             runs.append(played)
         else:
-            table = _measure(case, runs, len(part.session_ids)).assign(unit=unit)
+            table = _measure(animal, runs, len(fit.session_ids)).assign(unit=unit)
             # With no rule to follow, a simulation merely copies some measures.
-            tables.append(table if part.rule else table[~table["measure"].isin(task.rule_measures)])
+            tables.append(
+                table if fit.rule else table[~table["measure"].isin(replay.rule_measures)]
+            )
     return pd.concat(tables) if tables else None
 
 
-def _measure(case: Case, runs: Sequence[pd.DataFrame], n_sessions: int) -> pd.DataFrame:
-    task, tables = get_task(case.keys["task"]), []
+def _measure(animal: FittedAnimal, runs: Sequence[pd.DataFrame], n_sessions: int) -> pd.DataFrame:
+    tables = []
     # The real trials go through on their own, since they may have other columns.
     for first, frames in ((0, runs[:1]), (1, runs[1:])):
         trials = pd.concat(frames, ignore_index=True)
         run = first + np.repeat(np.arange(len(frames)), [len(each) for each in frames])
         trials["session_id"] = run * n_sessions + trials["session"].to_numpy() - 1
-        tables.append(task.measures(case.analysed(trials)))
+        tables.append(animal.compared_measures(animal.analysed(trials)))
     table = pd.concat(tables, ignore_index=True)
-    table = table[table["block"].isna() & table["measure"].isin(task.checked_measures)]
     return table[["measure", "value"]].assign(run=table["session_id"].astype(int) // n_sessions)
 
 

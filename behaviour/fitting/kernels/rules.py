@@ -1,6 +1,7 @@
 """Turns a model's rule into machine code that the shared kernels call by its address."""
 
 import inspect
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
     _rehearse(rule)
     learn, start, look = _jitable(rule.learn), _jitable(rule.start), _jitable(rule.look)
     inputs = np.dtype([(name, "f8") for name in rule.inputs])
-    size = rule.size
+    size, takes_missing_reward = rule.size, rule.takes_missing_reward
     carried = size if rule.carried is None else rule.carried
 
     def run(p_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
@@ -39,7 +40,8 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
         for t in range(max(first, 0), last):
             trial = trials[t]
             sign = trial.sign
-            if t > 0 and not trial.starts_session:  # nearly every trial, so it has its own loop
+            teaches = t > 0 and (takes_missing_reward or not math.isnan(trials[t - 1].reward))
+            if teaches and not trial.starts_session:  # nearly every trial, so it has its own loop
                 for lane in range(lanes):
                     learn(p[lane], state[lane, 0], trials[t - 1])
                     look(p[lane], state[lane, 0], trial)
@@ -47,14 +49,16 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
                 continue
             for lane in range(lanes):
                 now, fresh = state[lane, 0], state[lane, 1]
-                if t > 0:
+                if teaches:
                     learn(p[lane], now, trials[t - 1])
-                for i in range(size):
-                    fresh[i] = 0.0
-                start(p[lane], fresh)
-                for i in range(size):
-                    gained = now[i] - fresh[i] if t > 0 and i < carried else 0.0
-                    now[i] = fresh[i] + p[lane].carry_over * gained
+                if t == 0 or trial.starts_session:
+                    for i in range(size):
+                        fresh[i] = 0.0
+                    start(p[lane], fresh)
+                    kept = carried if t > 0 and not trial.starts_animal else 0
+                    for i in range(size):
+                        gained = now[i] - fresh[i] if i < kept else 0.0
+                        now[i] = fresh[i] + p[lane].carry_over * gained
                 look(p[lane], now, trial)
                 _compare(now, n_values, sign, design[lane], t)
 
@@ -63,7 +67,9 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
     if on_disk:
         # A cache file for each rule, or two processes that compile at once could swap their code.
         names = [function.__qualname__ for function in (learn, start, look)]
-        identity = repr((names, inputs, size, carried, n_values))
+        identity = repr(
+            (names, inputs, size, carried, n_values, takes_missing_reward, rule.files_digest)
+        )
         contents = [identity.encode(), *(file.read_bytes() for file in files)]
         run.__qualname__ += f"_{SOURCES}_{digest(contents)}"
     try:

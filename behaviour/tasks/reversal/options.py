@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from behaviour.models.trial import LEFT, RIGHT, SIDES, UNKNOWN
 
 STIMULUS_COLUMNS = ["left_stimulus", "right_stimulus"]
+# With more trials than this that have no better side, a simulation would be of another task.
+_MAX_TIED_SHARE = 0.1
 
 
 def shown(trials: pd.DataFrame) -> tuple[NDArray[np.int64], tuple[str, ...]]:
@@ -27,3 +29,21 @@ def option_at(trials: pd.DataFrame, column: str) -> NDArray[np.int64]:
     right = (trials[column] == SIDES[RIGHT]).to_numpy(dtype=bool, na_value=False)
     codes, _ = shown(trials)
     return np.where(right, codes[:, RIGHT], codes[:, LEFT])
+
+
+def with_better_side(trials: pd.DataFrame) -> pd.DataFrame | None:
+    """The trials with a `correct_side` on each, for a model to play; None if too few have one.
+
+    On a trial with no better side, the option that was better before it still counts as better.
+    """
+    if trials.empty or "correct_side" not in trials:
+        return None
+    if not (tied := trials["correct_side"].isna()).any():
+        return trials
+    session = trials["session_id"]
+    if tied.groupby(session).mean().max() > _MAX_TIED_SHARE:
+        return None
+    better = pd.Series(option_at(trials, "correct_side"), trials.index).mask(tied)
+    better = better.groupby(session).ffill().groupby(session).bfill()
+    sides = np.where(better == shown(trials)[0][:, RIGHT], SIDES[RIGHT], SIDES[LEFT])
+    return trials.assign(correct_side=trials["correct_side"].where(~tied, sides))

@@ -1,17 +1,18 @@
 """Simulated animals on deterministic or probabilistic reversal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
+from behaviour.fitting.choices import forced_rows
 from behaviour.models.catalogue import get_model
 from behaviour.models.model import Model
-from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, blank_trials
-from behaviour.tasks.reversal.options import shown
+from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, UNKNOWN, blank_trials
+from behaviour.tasks.reversal.options import shown, with_better_side
 from behaviour.tasks.reversal.rule import ReversalRule
 
 MAX_TRIALS, MAX_ANIMALS = 5_000_000, 10_000
@@ -52,7 +53,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedSessions:
     """The sessions that one animal is to play, each with its own length and pay."""
 
     lengths: NDArray[np.int64]  # (sessions,)
@@ -63,6 +64,7 @@ class Plan:
     better: NDArray[np.int64]
     rule: ReversalRule | None
     stop_at_reversal: int | None = None
+    forced_side: NDArray[np.int64] | None = None  # (trials,): UNKNOWN for a free choice
 
 
 THESIS_SCHEDULE = Schedule()
@@ -85,7 +87,7 @@ def simulate_sessions(
         better = random.integers(2, size=n_sessions)
     sides = np.tile([LEFT, RIGHT], (n_sessions * schedule.n_trials, 1))
     stimuli = ("A", "B") if "stimulus" in model.rule.needs else ()
-    plan = Plan(
+    plan = PlannedSessions(
         lengths=np.full(n_sessions, schedule.n_trials),
         pays=np.tile(np.array(schedule.reward_probabilities, dtype=float), (n_sessions, 1)),
         shown=random.permuted(sides, axis=1) if stimuli else sides,
@@ -141,20 +143,23 @@ def simulate_like(
 
     Each simulated session has as many choices as the real one, and pays correct and incorrect
     choices as often. The sides swap by `rule`, or, with none, when they did for the animal.
-    `session` counts on through the repeats. None if the better side is not known throughout.
+    Forced trials stay as they were. `session` counts on through the repeats. None if the better
+    side is not known.
     """
-    chosen = trials["choice"].notna().to_numpy()
-    if not chosen.any() or "correct_side" not in trials:
-        return None
-    made = trials if chosen.all() else trials[chosen]
-    if made["correct_side"].isna().any():
+    answered = trials["choice"].notna().to_numpy()
+    made = with_better_side(trials if answered.all() else trials[answered])
+    if made is None:
         return None
     session = pd.factorize(made["session_id"])[0]
     better = (made["correct_side"] == SIDES[1]).to_numpy(dtype=np.int64)
-    wrong = (made["choice"] == SIDES[1]).to_numpy(dtype=np.int64) != better
-    pays = _observed_pay(session, wrong, made["reward"].to_numpy(dtype=float))
+    side = (made["choice"] == SIDES[1]).to_numpy(dtype=np.int64)
+    pays = _observed_pay(session, side != better, made["reward"].to_numpy(dtype=float))
     codes, stimuli = shown(made)
-    plan = Plan(np.bincount(session), pays, codes, stimuli, better ^ np.greater(*codes.T), rule)
+    plan = PlannedSessions(
+        np.bincount(session), pays, codes, stimuli, better ^ np.greater(*codes.T), rule
+    )
+    if (forced := forced_rows(made)).any():
+        plan = replace(plan, forced_side=np.where(forced, side, UNKNOWN))
     random = np.random.default_rng(seed)
     runs = [_play(model, parameters, plan, random) for _ in range(repeats)]
     for repeat, (_, played) in enumerate(runs):
@@ -167,13 +172,17 @@ def simulate_like(
 def _observed_pay(session: NDArray, wrong: NDArray, reward: NDArray) -> NDArray[np.float64]:
     """A side that was never tried is taken to pay when the other does not."""
     cell, size = 2 * session + wrong, 2 * (session.max() + 1)
+    cell, reward = cell[~np.isnan(reward)], reward[~np.isnan(reward)]
     with np.errstate(invalid="ignore"):
         pays = (np.bincount(cell, reward, size) / np.bincount(cell, minlength=size)).reshape(-1, 2)
     return np.where(np.isnan(pays), 1 - pays[:, ::-1], pays)
 
 
 def _play(
-    model: Model, parameters: Mapping[str, float], plan: Plan, random: np.random.Generator
+    model: Model,
+    parameters: Mapping[str, float],
+    plan: PlannedSessions,
+    random: np.random.Generator,
 ) -> tuple[NDArray, NDArray]:
     from behaviour.fitting.kernels.learner import bind
     from behaviour.fitting.response_times import draw_times
@@ -187,6 +196,8 @@ def _play(
     # So that `bind` can check them against the model. The game writes them again.
     trials["stimulus"], trials["other_stimulus"] = plan.shown.T
     trials["instructed"] = LEFT
+    if plan.forced_side is not None:
+        trials["watched"], trials["choice"] = plan.forced_side >= 0, plan.forced_side.clip(0)
     learner = bind(model, trials)
     needed, window = (plan.rule.correct, plan.rule.window) if plan.rule else (0, 0)
     rule = (needed, window, plan.stop_at_reversal or 0)
@@ -199,7 +210,7 @@ def _play(
     return trials, played[: len(trials)]
 
 
-def _table(trials: NDArray, played: NDArray, plan: Plan) -> pd.DataFrame:
+def _table(trials: NDArray, played: NDArray, plan: PlannedSessions) -> pd.DataFrame:
     session, block, reversal = played.T
     choice, better = trials["choice"].astype(np.int64), trials["instructed"].astype(np.int64)
     sides = pd.array(SIDES, dtype="str")
@@ -216,6 +227,8 @@ def _table(trials: NDArray, played: NDArray, plan: Plan) -> pd.DataFrame:
         ),
         "response_time": trials["response_time"],
     }
+    if plan.forced_side is not None:
+        columns["forced"] = trials["watched"]
     if plan.stimuli:
         names = pd.array([*plan.stimuli, None, None], dtype="str")
         left, right = trials["stimulus"], trials["other_stimulus"]

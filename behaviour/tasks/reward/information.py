@@ -2,10 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import digamma, xlogy
 
 from behaviour.models.reward import LEAN, RICH
-from behaviour.tasks.reward.responses import Floats, share
+from behaviour.tasks.common import Floats, share
 from behaviour.tasks.reward.settings import LEAN_PAYS, RICH_PAYS
 
 PRIOR_COUNT = 0.1
@@ -16,6 +15,8 @@ _HALVINGS = 50
 
 def plug_in_complexity(counts: ArrayLike) -> Floats:
     """The mutual information in bits of tables shaped (..., stimulus, response)."""
+    from scipy.special import xlogy
+
     counts = np.asarray(counts, dtype=float)
     joint = share(counts, counts.sum(axis=(-2, -1), keepdims=True))
     parts = (joint, joint.sum(axis=-1, keepdims=True), joint.sum(axis=-2, keepdims=True))
@@ -25,6 +26,8 @@ def plug_in_complexity(counts: ArrayLike) -> Floats:
 
 def hutter_complexity(counts: ArrayLike) -> Floats:
     """Its posterior mean in bits (Hutter 2002), with PRIOR_COUNT added to each count."""
+    from scipy.special import digamma
+
     counts = np.asarray(counts, dtype=float)
     n = counts + PRIOR_COUNT
     total = n.sum(axis=(-2, -1), keepdims=True)

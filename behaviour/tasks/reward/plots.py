@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from behaviour.models.reward import LABELS
-from behaviour.plots.legend import as_label, with_legend
-from behaviour.plots.style import COLOURS, GREY, panels
+from behaviour.plots.style import COLOURS, GREY, as_label, panels, with_legend
 from behaviour.tasks.reward.information import frontier_reward
+from behaviour.tasks.reward.measures import MEASURES
 from behaviour.tasks.reward.preceding import OUTCOMES
 from behaviour.tasks.reward.settings import LEAN_PAYS, RICH_PAYS
 
@@ -17,13 +17,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-COURSE_MEASURES = {
-    "log_b": "Response bias (log b)",
-    "log_d": "Discriminability (log d)",
-    "proportion_correct": "Proportion correct",
-    "response_time": "Median response time (s)",
-}
-_COMPLEXITY = "Policy complexity (bits)"
+_LABELS = {each.name: each.axis_label for each in MEASURES}
+COURSE_MEASURES = ("log_b", "log_d", "proportion_correct", "response_time")
+_COMPLEXITY = _LABELS["policy_complexity"]
 _MARKERS = "os^Dv"
 
 
@@ -44,7 +40,7 @@ def plot_course(measures: pd.DataFrame) -> "Figure":
     for axis, name in zip(axes, shown, strict=True):
         for part in _parts(blocks):
             _means(axis, part, part.rows[part.rows["measure"] == name], "value", label=part.label)
-        axis.set(xlabel="Block, counted through the sessions", ylabel=COURSE_MEASURES[name])
+        axis.set(xlabel="Block, counted through the sessions", ylabel=_LABELS[name])
         axis.locator_params(axis="x", integer=True)
     axes[0].axhline(0, color=GREY, linewidth=0.8)
     return with_legend(figure)

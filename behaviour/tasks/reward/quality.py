@@ -1,26 +1,39 @@
 """Sessions of the reward task that deserve a look. A flag excludes nothing by itself."""
 
-from typing import Literal
-
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr, bdtrc
 
+from behaviour.definitions import Definition
+from behaviour.fitting.choices import free_rows
 from behaviour.models.reward import LABELS, LEAN, RICH
-from behaviour.tasks.flags import effort_checks, raised_flags
+from behaviour.tasks import common
+from behaviour.tasks.common import Floats, Integers, Mask, numbers, share
 from behaviour.tasks.reward.measures import session_measures
-from behaviour.tasks.reward.responses import Floats, Integers, Mask, Responses, numbers, share
+from behaviour.tasks.reward.responses import Responses
 from behaviour.tasks.reward.settings import RewardSettings
 
-Flag = Literal[
-    "few_trials",
-    "many_omissions",
-    "low_accuracy",
-    "outlying_times",
-    "low_reward_ratio",
-    "errors_rewarded",
+LOW_ACCURACY = Definition(
+    "low_accuracy", "Low accuracy", "Accuracy is low, or no better than guessing."
+)
+OUTLYING_TIMES = Definition(
+    "outlying_times", "Outlying times", "Many responses were too fast or too slow."
+)
+LOW_REWARD_RATIO = Definition(
+    "low_reward_ratio", "Low reward ratio", "There were too few rich rewards for each lean one."
+)
+ERRORS_REWARDED = Definition(
+    "errors_rewarded", "Errors rewarded", "An incorrect response was rewarded."
+)
+UNEXPECTED_REWARDS = Definition(
     "unexpected_rewards",
-]
+    "Unexpected rewards",
+    "A stimulus paid far more or less often than its probability allows.",
+)
+FLAGS = (
+    *common.EFFORT_FLAGS,
+    *(LOW_ACCURACY, OUTLYING_TIMES, LOW_REWARD_RATIO, ERRORS_REWARDED, UNEXPECTED_REWARDS),
+    common.MISSING_REWARDS,
+)
 
 _GUESSING_P = 0.05
 # For each stimulus and direction. A study has hundreds of sessions, so it is strict.
@@ -30,36 +43,39 @@ _SCHEDULE_P = 2e-4
 def flags(trials: pd.DataFrame, settings: RewardSettings | None = None) -> pd.DataFrame:
     """A row per session and flag, with the reason in words."""
     settings = settings or RewardSettings()
-    table = _evidence(trials, settings)
+    table = _evidence(trials, settings).join(
+        common.count_outcomes(trials, trials["choice"].notna())
+    )
     checks = {
-        **effort_checks(table, settings.min_responses, settings.max_omitted),
-        "low_accuracy": (
+        **common.effort_checks(table, settings.min_responses, settings.max_omitted),
+        LOW_ACCURACY: (
             (table["proportion_correct"] < settings.min_accuracy) | table["guessing"],
             "{proportion_correct:.0%} of responses were correct, {verdict}",
         ),
-        "outlying_times": (
+        OUTLYING_TIMES: (
             table["outliers"] > settings.max_outliers * table["timed"],
             f"{{outliers:.0f}} of {{timed:.0f}} responses took under "
             f"{settings.min_response_time_s:g} s or over {settings.slowest_s:g} s",
         ),
-        "low_reward_ratio": (
+        LOW_REWARD_RATIO: (
             table["rewards_rich"] < settings.lowest_ratio * table["rewards_lean"],
             f"{{rewards_rich:.0f}} rich and {{rewards_lean:.0f}} lean rewards, a ratio under "
             f"{settings.lowest_ratio:.3g}",
         ),
-        "errors_rewarded": (
+        ERRORS_REWARDED: (
             table["paid_errors"] > 0,
             "{paid_errors:.0f} incorrect responses were rewarded: check the protocol's codes",
         ),
-        "unexpected_rewards": (
+        UNEXPECTED_REWARDS: (
             table["off_schedule"],
             "{paid_rich:.0f} of {correct_rich:.0f} correct rich and {paid_lean:.0f} of "
             "{correct_lean:.0f} correct lean responses were rewarded, where "
             f"{settings.rich_probability:.0%} and {settings.lean_probability:.0%} are expected: "
             "check the feeder, which stimulus is rich, and the probabilities in the settings",
         ),
+        **common.missing_reward_check(table),
     }
-    return raised_flags(table, checks)
+    return common.raised_flags(table, checks)
 
 
 def usable(trials: pd.DataFrame, settings: RewardSettings) -> pd.Series:
@@ -68,27 +84,27 @@ def usable(trials: pd.DataFrame, settings: RewardSettings) -> pd.Series:
 
 
 def _outlying(trials: pd.DataFrame, settings: RewardSettings) -> Mask:
-    time = np.where(trials["choice"].notna(), numbers(trials, "response_time"), np.nan)
+    time = np.where(free_rows(trials), numbers(trials, "response_time"), np.nan)
     return (time < settings.min_response_time_s) | (time > settings.slowest_s)
 
 
 def _evidence(trials: pd.DataFrame, settings: RewardSettings) -> pd.DataFrame:
+    from scipy.special import bdtrc
+
     table, responses = session_measures(trials, settings), Responses.of(trials)
     session, size = responses.session, len(table)
     counts = responses.table(session, size).astype(np.int64)
-    rewards = responses.table(session, size, responses.reward)
+    outcomes, rewards = responses.with_outcome(session, size)
     correct, paid = counts.diagonal(axis1=1, axis2=2), rewards.diagonal(axis1=1, axis2=2)
     n = counts.sum(axis=(1, 2))
     guessing = (n > 0) & (bdtrc(correct.sum(axis=1) - 1, n, 0.5) > _GUESSING_P)
     return table.assign(
         guessing=guessing,
         verdict=np.where(guessing, "no better than chance", f"under {settings.min_accuracy:.0%}"),
-        timed=np.bincount(
-            session, (responses.choice >= 0) & ~np.isnan(responses.response_time), size
-        ),
+        timed=np.bincount(session, responses.chose & ~np.isnan(responses.response_time), size),
         outliers=np.bincount(session, _outlying(trials, settings), size),
         paid_errors=rewards[:, RICH, LEAN] + rewards[:, LEAN, RICH],
-        off_schedule=_off_schedule(counts, paid, settings),
+        off_schedule=_off_schedule(outcomes.astype(np.int64), paid, settings),
         **{f"correct_{label}": correct[:, code] for code, label in enumerate(LABELS)},
         **{f"paid_{label}": paid[:, code] for code, label in enumerate(LABELS)},
     )
@@ -96,6 +112,8 @@ def _evidence(trials: pd.DataFrame, settings: RewardSettings) -> pd.DataFrame:
 
 def _off_schedule(counts: Integers, paid: Floats, settings: RewardSettings) -> Mask:
     """Whether either stimulus paid far more or less often than its probability allows."""
+    from scipy.special import bdtr, bdtrc
+
     correct = np.diagonal(counts, axis1=1, axis2=2)
     # A reward that a person misses stays owed, so every trial shown can add one.
     chances = counts.sum(axis=2) if settings.subjects == "people" else correct
@@ -107,6 +125,5 @@ def _off_schedule(counts: Integers, paid: Floats, settings: RewardSettings) -> M
 def observed_pay(trials: pd.DataFrame) -> Floats:
     """The share of correct rich, and of correct lean, responses that were rewarded."""
     responses = Responses.of(trials)
-    unknown = np.isnan(responses.reward).astype(np.int64)
-    counts, rewards = (responses.table(unknown, 2, each)[0] for each in (None, responses.reward))
+    counts, rewards = (each[0] for each in responses.with_outcome(np.zeros(len(trials), int), 1))
     return share(rewards.diagonal(), counts.diagonal())

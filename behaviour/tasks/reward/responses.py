@@ -4,14 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from behaviour.errors import InputError
+from behaviour.fitting.choices import forced_rows, session_numbers
 from behaviour.models.reward import LABELS
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+from behaviour.tasks.common import Floats, Integers, Mask, numbers
 
 
 @dataclass(frozen=True)
@@ -26,15 +23,11 @@ class Responses:
     response_time: Floats
     # A correction trial repeats the stimulus after an error, so it tests no discrimination.
     correction: Mask
+    forced: Mask
 
     @classmethod
     def of(cls, trials: pd.DataFrame) -> "Responses":
-        """Sessions are told apart by `session_id`, or else by `animal` and `session`."""
-        names = ["session_id"] if "session_id" in trials else ["animal", "session"]
-        starts = np.arange(len(trials)) == 0
-        for name in trials.columns.intersection(names):
-            starts[1:] |= np.diff(pd.factorize(trials[name])[0]) != 0
-        session = np.cumsum(starts) - 1
+        session = session_numbers(trials)
         in_order = np.arange(len(trials)) - np.searchsorted(session, session) + 1
         return cls(
             session,
@@ -44,29 +37,28 @@ class Responses:
             numbers(trials, "reward"),
             numbers(trials, "response_time"),
             numbers(trials, "correction") == 1,
+            forced_rows(trials),
         )
 
     @property
-    def scored(self) -> Mask:
-        return (self.stimulus >= 0) & (self.choice >= 0) & ~self.correction
+    def chose(self) -> Mask:
+        return (self.choice >= 0) & ~self.forced
 
-    def table(self, group: Integers, size: int, weights: Floats | None = None) -> Floats:
+    @property
+    def scored(self) -> Mask:
+        return (self.stimulus >= 0) & self.chose & ~self.correction
+
+    def with_outcome(self, group: Integers, size: int) -> tuple[Floats, Floats]:
+        """As `table`: the scored trials whose reward is known, and those that were rewarded."""
+        known, paid = ~np.isnan(self.reward), self.reward == 1
+        return self.table(group, size, known), self.table(group, size, paid)
+
+    def table(self, group: Integers, size: int, weights: Mask | None = None) -> Floats:
         """Scored trials, or the sum of their `weights`, as (groups, stimulus, response)."""
         rows = self.scored
         cell = (4 * group + 2 * self.stimulus + self.choice)[rows]
         sums = np.bincount(cell, None if weights is None else weights[rows], 4 * size)
         return sums.reshape(size, 2, 2).astype(float)
-
-
-def numbers(trials: pd.DataFrame, column: str) -> Floats:
-    if column not in trials:
-        return np.full(len(trials), np.nan)
-    return trials[column].to_numpy(dtype=float, na_value=np.nan)
-
-
-def share(part: Floats, whole: Floats) -> Floats:
-    """NaN where there is nothing to divide by."""
-    return part / np.where(whole > 0, whole, np.nan)
 
 
 def _codes(trials: pd.DataFrame, column: str) -> Integers:

@@ -13,7 +13,7 @@ from behaviour.fitting.choices import from_arrays
 from behaviour.models.catalogue import get_model
 from behaviour.models.model import Model
 from behaviour.models.reward import LABELS, LAYOUT
-from behaviour.tasks.reward.responses import Integers
+from behaviour.tasks.common import Integers
 from behaviour.tasks.reward.settings import LEAN_PAYS, RICH_PAYS
 
 BLOCK_TRIALS, LONGEST_RUN = 100, 5

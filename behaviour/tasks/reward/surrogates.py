@@ -5,11 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from behaviour.definitions import Definition
 from behaviour.fitting.choices import from_trials, used_rows
 from behaviour.models.model import Model
-from behaviour.tasks.reward.measures import block_numbers, log_b, log_d
+from behaviour.tasks.common import Floats, Integers
+from behaviour.tasks.record import TaskTable
+from behaviour.tasks.reward.measures import LOG_B, LOG_D, block_numbers, log_b, log_d
 from behaviour.tasks.reward.quality import observed_pay
-from behaviour.tasks.reward.responses import Floats, Integers, Responses
+from behaviour.tasks.reward.responses import Responses
 from behaviour.tasks.reward.settings import RewardSettings
 from behaviour.tasks.reward.simulation import Seed, play_stimuli
 
@@ -33,7 +36,7 @@ def surrogate_table(
     key = responses.session << 32 | block_numbers(trials, responses, settings.block_trials)
     blocks, block = np.unique(key, return_inverse=True)
     real = responses.table(block, len(blocks))
-    # Correction trials are played, as they teach, but go to a spare block that is not counted.
+    # Correction and forced trials teach, so they are played, but in a block that is not counted.
     place = np.where(responses.scored, block, len(blocks))[used_rows(trials, model.layout)]
     played = _played_counts(model, parameters, trials, place, len(blocks) + 1, settings, seed)
     real, played = _with_total(real), _with_total(played[:, :-1])
@@ -52,6 +55,31 @@ def surrogate_table(
             "n_surrogates": settings.surrogates,
         }
     )
+
+
+SURROGATE_TABLE = TaskTable(
+    "surrogate_bias",
+    "Real response bias, and that of data simulated from each main fit of the reward task.",
+    "fit",
+    surrogate_table,
+    (
+        Definition(
+            "position",
+            "Block",
+            "The block, counted through the fit's sessions; missing for all of them together.",
+            type="integer",
+        ),
+        Definition("n", "Responses", "The responses.", type="integer"),
+        LOG_B,
+        Definition("surrogate_log_b", "Surrogate log b", "The surrogates' mean log b."),
+        Definition("surrogate_low", "Surrogate log b, low", "Their 2.5th percentile."),
+        Definition("surrogate_high", "Surrogate log b, high", "Their 97.5th percentile."),
+        LOG_D,
+        Definition("surrogate_log_d", "Surrogate log d", "The surrogates' mean log d."),
+        Definition("n_surrogates", "Surrogates", "The data sets simulated.", type="integer"),
+    ),
+    key=("position",),
+)
 
 
 def _played_counts(

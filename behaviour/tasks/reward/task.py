@@ -1,23 +1,20 @@
 """The record of the probabilistic reward task."""
 
-from typing import get_args
-
 from behaviour.models import reward
-from behaviour.tasks.record import Task, TaskAnalysis, TrialColumn
-from behaviour.tasks.reward.account import describe
-from behaviour.tasks.reward.descriptions import EFFECTS
-from behaviour.tasks.reward.measures import measures
-from behaviour.tasks.reward.preceding import OUTCOMES
-from behaviour.tasks.reward.quality import Flag, flags, usable
+from behaviour.tasks.record import Task, TaskAnalysis, TaskModels, TrialColumn
+from behaviour.tasks.reward.measures import COMPRESSION_TABLE, MEASURES, measures
+from behaviour.tasks.reward.preceding import EFFECTS, OUTCOMES, PRECEDING_TABLES
+from behaviour.tasks.reward.quality import FLAGS, flags, usable
+from behaviour.tasks.reward.report import describe
 from behaviour.tasks.reward.settings import RewardSettings
 from behaviour.tasks.reward.simulation import simulate_sessions
-from behaviour.tasks.reward.tables import fit_tables, session_tables
+from behaviour.tasks.reward.surrogates import SURROGATE_TABLE
 
 _PRECEDING = tuple(
     TaskAnalysis(
         f"after_{outcome}",
         "preceding_effects",
-        tuple(EFFECTS),
+        EFFECTS,
         where={"preceding_outcome": outcome},
         note=f"Rich responses after a correct, {outcome} trial, arcsine-transformed. These "
         "are the tests of the mixed ANOVA of Kangas et al. (2024): a group's effect on overall is "
@@ -38,27 +35,30 @@ _INEFFICIENCY = TaskAnalysis(
 REWARD = Task(
     name="reward",
     title="Probabilistic reward task",
-    choices=reward.LABELS,
-    trial_columns=(
-        *("trial", "source_trial", "forced", "stimulus", "choice", "reward", "correct"),
-        *("block", "correction", "response_time"),
+    models=TaskModels(
+        tuple(each.name for each in reward.MODELS),
+        reward.BELIEF.name,
+        reward.NO_LEARNING.name,
+        method="em",
     ),
-    own_columns=(TrialColumn("stimulus", "text", "The stimulus shown.", levels=reward.LABELS),),
-    instructed_by="stimulus",
-    settings=RewardSettings,
     measures=measures,
-    tested_measures=("log_b", "log_d", "proportion_correct", "response_time", "policy_complexity"),
+    measure_definitions=MEASURES,
     quality_flags=flags,
-    flags=get_args(Flag),
+    flag_definitions=FLAGS,
+    own_columns=(
+        TrialColumn(
+            "stimulus",
+            "text",
+            "The stimulus shown in the reward task: `rich` or `lean`.",
+            levels=reward.LABELS,
+            role="instruction",
+        ),
+    ),
+    settings=RewardSettings,
+    tested_measures=("log_b", "log_d", "proportion_correct", "response_time", "policy_complexity"),
     usable=usable,
-    models=tuple(each.name for each in reward.MODELS),
-    main_model=reward.BELIEF.name,
-    main_method="em",
-    also_fitted=(),
-    baseline=reward.NO_LEARNING.name,
     simulate=simulate_sessions,
-    tables=session_tables,
-    fit_tables=fit_tables,
+    own_tables=(COMPRESSION_TABLE, *PRECEDING_TABLES, SURROGATE_TABLE),
     describe=describe,
     analyses=(*_PRECEDING, _INEFFICIENCY),
 )

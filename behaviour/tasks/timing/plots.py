@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from behaviour.plots.legend import with_legend
-from behaviour.plots.style import COLOURS, GREY, panels
+from behaviour.plots.style import COLOURS, GREY, panels, with_legend
 from behaviour.tasks.timing.comparisons import resampled_means
 from behaviour.tasks.timing.learner import CUE, learn, microstimuli
 from behaviour.tasks.timing.simulation import Simulation, draw_upbringing

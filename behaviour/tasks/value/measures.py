@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from behaviour.definitions import Definition
 from behaviour.fitting.choices import watched_rows
 from behaviour.models import choice_value
+from behaviour.tasks import common
 from behaviour.tasks.value.psychometric import (
     advantage,
     chose_stimulus,
@@ -12,22 +14,82 @@ from behaviour.tasks.value.psychometric import (
     psychometric_curve,
 )
 
+PAVLOVIAN_MEASURES = (
+    *common.COUNTS,
+    common.REWARDS,
+    common.RESPONSE_TIME,
+    Definition("watched_trials", "Sightings", "Trials on which a stimulus was only watched."),
+    Definition("unseen_stimuli", "Unseen stimuli", "Decisions about a stimulus not yet watched."),
+    Definition(
+        "proportion_correct",
+        "Proportion correct",
+        "Choices of the better option / decisions that had one.",
+    ),
+    Definition(
+        "proportion_correct_stimulus",
+        "Correct, stimulus better",
+        "Accuracy where the stimulus was the better option.",
+    ),
+    Definition(
+        "proportion_correct_offer",
+        "Correct, offer better",
+        "Accuracy where the offer was the better option.",
+    ),
+    Definition("proportion_stimulus", "Stimulus chosen", "Choices of the stimulus / choices."),
+    Definition(
+        "proportion_stimulus_tied",
+        "Stimulus chosen, tied",
+        "The same, where the stimulus had paid as often as the offer promised.",
+    ),
+    Definition("psychometric_offset", "Psychometric offset", "The height of the fitted sigmoid."),
+    Definition("psychometric_slope", "Psychometric slope", "The steepness of the fitted sigmoid."),
+)
+CHOICE_VALUE_MEASURES = (
+    *common.COUNTS,
+    common.REWARDS,
+    common.FORCED_TRIALS,
+    common.RESPONSE_TIME,
+    Definition(
+        "response_time_forced",
+        "Response time, forced",
+        "Median time to answer a forced trial.",
+        "s",
+    ),
+    Definition(
+        "proportion_correct", "Proportion correct", "Free choices of the rich option / choices."
+    ),
+    Definition(
+        "proportion_correct_late",
+        "Proportion correct, late",
+        "The same, in the later half of the free choices.",
+    ),
+    *(
+        Definition(f"{name}_{kind}", f"{label}, after a {kind} choice", meaning.format(kind))
+        for kind in ("free", "forced")
+        for name, label, meaning in (
+            ("win_stay", "Win-stay", "Share of rewarded {} choices that a free choice repeats."),
+            ("lose_shift", "Lose-shift", "Share of unrewarded {} choices that a free one leaves."),
+        )
+    ),
+)
+
 
 def pavlovian_sessions(trials: pd.DataFrame) -> pd.DataFrame:
     """A column per measure, indexed by `session_id`."""
     watched, chose, better = is_watched(trials), chose_stimulus(trials), advantage(trials)
     correct = chose.where(better > 0, (1 - chose).where(better < 0))
+    omitted = trials["choice"].isna()
     table = _summarise(
         trials,
         counts={
             "watched_trials": watched,
             "choices": chose.notna(),
-            "omissions": ~watched & chose.isna(),
+            "omissions": ~watched & omitted,
             "unseen_stimuli": ~watched & better.isna(),
             "rewards": watched & (trials["reward"] == 1),
         },
         means={
-            "proportion_omitted": chose.isna().astype(float).where(~watched),
+            "proportion_omitted": omitted.astype(float).where(~watched),
             "proportion_correct": correct,
             "proportion_correct_stimulus": correct.where(better > 0),
             "proportion_correct_offer": correct.where(better < 0),

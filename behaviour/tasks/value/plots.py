@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from behaviour.plots.legend import as_label, with_legend
-from behaviour.plots.style import COLOURS, GREY, panels
+from behaviour.plots.style import COLOURS, GREY, as_label, panels, with_legend
 from behaviour.tasks.value.psychometric import sigmoid
 
 if TYPE_CHECKING:

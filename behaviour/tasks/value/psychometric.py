@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from behaviour.fitting.choices import watched_rows
+from behaviour.fitting.choices import free_rows, watched_rows
 from behaviour.models.pavlovian import LAYOUT, STIMULUS
 
 # At this slope, a difference of 0.1 already decides over 99% of choices.
@@ -32,7 +31,7 @@ def advantage(trials: pd.DataFrame) -> pd.Series:
 
 def chose_stimulus(trials: pd.DataFrame) -> pd.Series:
     """1 or 0 for each choice made, and missing elsewhere."""
-    made = trials["choice"].notna() & ~is_watched(trials)
+    made = ~is_watched(trials) & free_rows(trials)
     return (trials["choice"] == LAYOUT.choices[STIMULUS]).astype(float).where(made)
 
 
@@ -45,6 +44,8 @@ def psychometric_curve(trials: pd.DataFrame) -> pd.DataFrame:
 
 def sigmoid(x: NDArray[np.float64], offset: float, slope: float) -> NDArray[np.float64]:
     """Rupprechter's (2020) eq. 3.1."""
+    from scipy.special import expit
+
     return np.asarray(offset + expit(slope * x))
 
 
@@ -53,6 +54,8 @@ def fit_sigmoids(curve: pd.DataFrame) -> pd.DataFrame:
 
     `curve` is a `psychometric_curve`. A session with under three advantages gets no row.
     """
+    from scipy.special import expit
+
     curve = curve[curve.groupby("session_id")["choices"].transform("size") >= 3]
     session, names = pd.factorize(curve["session_id"])
     first = np.unique(session, return_index=True)[1]

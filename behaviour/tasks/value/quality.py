@@ -1,27 +1,31 @@
 """Sessions of the value tasks that deserve a look. A flag excludes nothing by itself."""
 
-from typing import Literal
-
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from behaviour.tasks.flags import Checks, effort_checks, raised_flags, recording_checks
+from behaviour.definitions import Definition
+from behaviour.tasks import common
+from behaviour.tasks.common import (
+    Checks,
+    count_outcomes,
+    effort_checks,
+    raised_flags,
+    recording_checks,
+)
 from behaviour.tasks.value.measures import choice_value_sessions, chose_rich, pavlovian_sessions
 from behaviour.tasks.value.psychometric import is_watched
 
-PavlovianFlag = Literal[
-    "few_trials",
-    "many_omissions",
-    "slow_responses",
-    "no_rewards",
-    "low_accuracy",
-    "one_choice",
-    "unseen_stimuli",
-    "decisions_rewarded",
-]
-ChoiceValueFlag = Literal[
-    "few_trials", "many_omissions", "slow_responses", "no_rewards", "rewards_inverted"
-]
+LOW_ACCURACY = Definition("low_accuracy", "Low accuracy", "The better option was seldom chosen.")
+ONE_CHOICE = Definition("one_choice", "One choice", "Nearly all choices went one way.")
+UNSEEN_STIMULI = Definition(
+    "unseen_stimuli", "Unseen stimuli", "A decision was about a stimulus not yet watched."
+)
+DECISIONS_REWARDED = Definition(
+    "decisions_rewarded", "Decisions rewarded", "A decision paid, which the models ignore."
+)
+_COMMON_FLAGS = (*common.EFFORT_FLAGS, *common.RECORDING_FLAGS)
+PAVLOVIAN_FLAGS = (*_COMMON_FLAGS, LOW_ACCURACY, ONE_CHOICE, UNSEEN_STIMULI, DECISIONS_REWARDED)
+CHOICE_VALUE_FLAGS = (*_COMMON_FLAGS, common.REWARDS_INVERTED)
 
 # One-sided, by Fisher's exact test. A study has many sessions, so it is strict.
 _INVERTED_P = 1e-3
@@ -70,22 +74,23 @@ def pavlovian_flags(
     settings = settings or PavlovianSettings()
     paid = ~is_watched(trials) & (trials["reward"].astype(float) == 1)
     table = pavlovian_sessions(trials).assign(paid=paid.groupby(trials["session_id"]).sum())
+    table = table.join(count_outcomes(trials, is_watched(trials)))
     share, most = table["proportion_stimulus"], settings.max_choice_share
     checks = {
-        "low_accuracy": (
+        LOW_ACCURACY: (
             table["proportion_correct"] < settings.min_accuracy,
             "the better option was chosen in {proportion_correct:.0%} of decisions that had one",
         ),
-        "one_choice": (
+        ONE_CHOICE: (
             (share > most) | (1 - share > most),
             "the stimulus was chosen in {proportion_stimulus:.0%} of decisions",
         ),
-        "unseen_stimuli": (
+        UNSEEN_STIMULI: (
             table["unseen_stimuli"] > 0,
             "{unseen_stimuli:.0f} decisions were about a stimulus not yet watched: check the "
             "stimuli's names and the order of the trials",
         ),
-        "decisions_rewarded": (
+        DECISIONS_REWARDED: (
             table["paid"] > 0,
             "{paid:.0f} decisions were rewarded, and the models learn from watched trials alone",
         ),
@@ -103,13 +108,14 @@ def choice_value_flags(trials: pd.DataFrame, settings: ValueSettings | None = No
     paid, tried = by_session.sum(), by_session.count()
     chance = hypergeom.cdf(paid["rich"], tried.sum(axis=1), paid.sum(axis=1), tried["rich"])
     table = choice_value_sessions(trials).join(by_session.mean().assign(chance=chance))
+    table = table.join(count_outcomes(trials, rich.notna()))
     inverted = (
         table["chance"] < _INVERTED_P,
         "the rich option paid on {rich:.0%} of its trials and the lean one on {lean:.0%}: check "
         "which is which",
     )
     checks = _common_checks(table, settings or ValueSettings())
-    return raised_flags(table, checks | {"rewards_inverted": inverted})
+    return raised_flags(table, checks | {common.REWARDS_INVERTED: inverted})
 
 
 def _common_checks(table: pd.DataFrame, settings: ValueSettings) -> Checks:

@@ -33,18 +33,18 @@ def describe_task(
     }
     if "parameters" in tables:
         tables["parameters"] = tables["parameters"].query("role == 'main'")
-    accounts = task.describe(tables)
+    sections = task.describe(tables)
     plots = [
         Plot(each.name, each.caption, each.function, each.arguments, each.folded)
-        for account in accounts
-        for each in account.drawings
+        for section in sections
+        for each in section.plots
     ]
     drawn = iter(draw(run, result, f"draw the {task.name} task", plots))
-    for account in accounts:
-        blocks: list[Block] = [Text(text=account.text), *(next(drawn) for _ in account.drawings)]
-        blocks += [listing(table, caption) for caption, table in account.listings.items()]
-        result.sections.append(Section(title=titled(run, task, account.title), blocks=blocks))
-        result.methods += [account.methods] * bool(account.methods)
+    for section in sections:
+        blocks: list[Block] = [Text(text=section.text), *(next(drawn) for _ in section.plots)]
+        blocks += [listing(table, caption) for caption, table in section.listings.items()]
+        result.sections.append(Section(title=titled(run, task, section.title), blocks=blocks))
+        result.methods += [section.methods] * bool(section.methods)
 
 
 def _groups(run: Run) -> pd.Series:

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from behaviour.fitting.cases import Case
 from behaviour.fitting.choices import Choices
-from behaviour.tasks.record import get_task
+from behaviour.fitting.replay import FittedAnimal
+from behaviour.tasks.registry import get_task
 from flows.stages.fits.spec import ModelSpec
 
 Columns = dict[str, list]
 
 
-def check_case(spec: ModelSpec, case: Case, out: Path) -> dict[str, Columns]:
+def check_case(spec: ModelSpec, case: FittedAnimal, out: Path) -> dict[str, Columns]:
     from behaviour.fitting.checks import predictive_checks, values_table
 
     if get_task(case.keys["task"]).has_reversals:
@@ -24,7 +24,7 @@ def check_case(spec: ModelSpec, case: Case, out: Path) -> dict[str, Columns]:
     return {name: table.to_dict("list") for name, table in tables.items()}
 
 
-def count_response_times(spec: ModelSpec, case: Case) -> Columns:
+def count_response_times(spec: ModelSpec, case: FittedAnimal) -> Columns:
     from behaviour.fitting.checks import response_times_table
 
     return dict(response_times_table(spec.model, case).assign(**case.keys).to_dict("list"))
@@ -40,13 +40,13 @@ def tabulate_fit(
     out: Path,
 ) -> None:
     """Each fit has draws of its own, which do not depend on which others there are."""
-    from behaviour.fitting.checks import as_fitted
+    from behaviour.fitting.replay import as_fitted
 
     model, random = as_fitted(spec.model, dict(estimates)), np.random.default_rng([*seed.encode()])
-    if tabulate := get_task(task).fit_tables:
-        own = trials.reset_index(drop=True)
-        for name, table in tabulate(model, estimates, own, settings, random).items():
-            table.to_parquet(out / f"{name}.parquet", index=False)
+    for table in get_task(task).own_tables:
+        if table.per == "fit":
+            rows = table.make(model, estimates, trials.reset_index(drop=True), settings, random)
+            rows.to_parquet(out / f"{table.name}.parquet", index=False)
 
 
 def compare_group_priors(
@@ -61,7 +61,7 @@ def recover_model(
     spec: ModelSpec,
     rivals: Sequence[ModelSpec],
     method: str,
-    cases: Sequence[Case],
+    cases: Sequence[FittedAnimal],
     simulations: int,
 ) -> dict[str, Columns]:
     from behaviour.fitting.recovery import recover

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviour.fitting.cases import Case
+from behaviour.fitting.replay import FittedAnimal
 from behaviour.fitting.tables import Fitted, stack_columns
 from behaviour.fitting.units import KEYS
 from flows.engine.stage import Problem, Run, StageResult
@@ -64,7 +64,7 @@ def check_response_times(
 def check_fits(
     run: Run, result: StageResult, plan: Plan, data: TaskData, main: Sequence[Fitted]
 ) -> dict[str, pd.DataFrame]:
-    if not plan.task.simulate_like:
+    if not plan.task.replay:
         return {}
     sessions, settings, cases = data.sessions, run.study.settings, study_cases(run, data, main)
     tables = _simulate(run, result, plan, cases)
@@ -77,7 +77,7 @@ def check_fits(
 
 
 def _simulate(
-    run: Run, result: StageResult, plan: Plan, cases: Sequence[Case]
+    run: Run, result: StageResult, plan: Plan, cases: Sequence[FittedAnimal]
 ) -> dict[str, pd.DataFrame]:
     steps = [
         Step(
@@ -101,7 +101,7 @@ def _simulate(
 
 
 def _recover(
-    run: Run, result: StageResult, plan: Plan, cases: Sequence[Case]
+    run: Run, result: StageResult, plan: Plan, cases: Sequence[FittedAnimal]
 ) -> dict[str, pd.DataFrame]:
     rivals = [plan.specs[model] for model, *how in plan.jobs if tuple(how) == plan.main[1:]]
     common = {

@@ -24,7 +24,7 @@ def own_fit_tables(
     run: Run, result: StageResult, plan: Plan, data: TaskData, main: Sequence[Fitted]
 ) -> dict[str, pd.DataFrame]:
     task = plan.task
-    if not task.fit_tables:
+    if not [t for t in task.own_tables if t.per == "fit"]:
         return {}
     settings = study_rules(run.study, data.sessions)[task.name].settings
     wanted = ["session_id", *task.trial_columns, *data.own.columns]
@@ -76,7 +76,7 @@ def group_priors(
     """Unasked, a factor whose groups are still too small is passed over."""
     asked, animals = data.own.compare_priors_by, run.tables["animals"].set_index("animal")
     require_columns(animals, asked or ())
-    usual = animal_factors(run) if plan.task.compares_priors else []
+    usual = animal_factors(run) if plan.task.models.compares_priors else []
     steps = {}
     for factor in usual if asked is None else asked:
         of_animal = animals[factor].dropna().astype("str")

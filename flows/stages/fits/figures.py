@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from behaviour.fitting.comparison import by_model, comparable_sets
-from behaviour.plots import comparison, fits, ibic, response_times
+from behaviour.plots import comparison, fits, response_times
 from behaviour.tasks.record import Task
 from flows.stages.figures import Plot
 from flows.stages.fits.plan import Job
@@ -52,7 +52,7 @@ def comparison_plots(task: Task, tables: Tables, main: Job, paired: Job) -> list
             rows = table[(table[list(key)] == pd.Series(key)).all(axis="columns")]
             caption = f"The models compared on {in_words(*how)}, with {main[0]} in red."
             arguments = {"comparison": rows, "chosen": main[0]}
-            plot = ibic.plot_ibic if how[0] == "em" else comparison.plot_comparison
+            plot = comparison.plot_ibic if how[0] == "em" else comparison.plot_comparison
             plots.append(Plot(f"{task.name}-models", caption, plot, arguments))
         if len(models) > 1 and how == paired[1:] and paired[0] in models:
             caption = (
@@ -91,13 +91,13 @@ def check_plots(task: Task, tables: Tables, session: pd.DataFrame | None) -> lis
         plots.append(Plot(f"{task.name}-session", caption, fits.plot_session, {"trials": session}))
     if len(measures := tables.get("predicted_measures", ())):
         caption = "Each session's measures against the mean of its simulations."
-        arguments = {"measures": measures, "labels": task.checked_measures}
+        arguments = {"measures": measures, "labels": task.checked_labels}
         plots.append(
             Plot(f"{task.name}-predicted", caption, fits.plot_predicted_measures, arguments)
         )
-    if task.plot_curves and len(curves := tables.get("choice_curves", ())):
+    if len(curves := tables.get("choice_curves", ())):
         caption = "Choices around reversals: the mean over animals, with its standard error."
-        plots.append(Plot(f"{task.name}-curves", caption, task.plot_curves, {"curves": curves}))
+        plots.append(Plot(f"{task.name}-curves", caption, fits.plot_curves, {"curves": curves}))
     if "profile" in tables:
         caption = (
             f"The likelihood profile of session {name} on the grid. Values above the dotted line "

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.cases import Case, make_cases
 from behaviour.fitting.choices import Choices, by_session
+from behaviour.fitting.replay import FittedAnimal, fitted_animals
 from behaviour.fitting.tables import Fitted
 from behaviour.fitting.units import Unit, make_units, split_fittable
 from behaviour.models.catalogue import get_model
@@ -52,7 +52,7 @@ class TaskData:
 
 def task_data(run: Run, name: str) -> TaskData:
     task, settings = get_task(name), run.study.settings
-    own, layout = settings.tasks.get(name, TaskSettings()), get_model(task.baseline).layout
+    own, layout = settings.tasks.get(name, TaskSettings()), get_model(task.models.baseline).layout
     conditions = settings.fitting.conditions if name == DEFAULT_TASK else own.conditions
     sessions = run.tables["sessions"]
     sessions = sessions[sessions["task"] == name]
@@ -68,15 +68,17 @@ def task_data(run: Run, name: str) -> TaskData:
     return TaskData(task, own, sessions, trials, by_session(trials, layout), conditions, refusal)
 
 
-def study_cases(run: Run, data: TaskData, fitted: Sequence[Fitted]) -> list[Case]:
+def study_cases(run: Run, data: TaskData, fitted: Sequence[Fitted]) -> list[FittedAnimal]:
     """One model's fits by one method, with what it takes to play their sessions again."""
     if not data.task.has_reversals:
-        return make_cases(fitted, data.trials, {})
+        return fitted_animals(fitted, data.trials, {}, data.task.replay)
     rule_of = {each.name: each.reversal_rule for each in study_protocols(run.study)}
     protocols = data.sessions.set_index("session_id")["protocol"]
     rules = {str(session): rule_of.get(protocol) for session, protocol in protocols.items()}
     cut = run.study.settings.sessions.up_to_reversal
-    return make_cases(fitted, _trials_of(run, data.task.name), rules, cut)
+    return fitted_animals(
+        fitted, _trials_of(run, data.task.name), rules, data.task.replay, data.task.cut_at(cut)
+    )
 
 
 def _trials_of(run: Run, name: str) -> pd.DataFrame:

@@ -49,14 +49,14 @@ def make_plan(
     diffusion = [(name, main[1].replace("grid", "map"), main[2]) for name in timed]
     jobs = [job for job in jobs if not (job[0] in timed and job[1] == "grid")]
     jobs = list(dict.fromkeys([*jobs, *diffusion]))
-    thesis = (task.thesis_model or "", "grid", "session")
+    thesis = (task.models.thesis or "", "grid", "session")
     repeats = thesis in jobs and thesis != main
     return Plan(task, specs, tuple(jobs), main, thesis if repeats else None, tuple(diffusion))
 
 
 def _reversal_jobs(task: Task, settings: FittingSettings) -> tuple[list[Job], Job]:
-    models = task.models if settings.models is None else settings.models
-    main = (settings.main_model or task.main_model, settings.main_method, settings.main_unit)
+    models = task.models.compared if settings.models is None else settings.models
+    main = (settings.main_model or task.models.main, settings.main_method, settings.main_unit)
     jobs: list[Job] = [(model, "grid", unit) for unit in settings.grid for model in models]
     for method, units in (("map", settings.map), ("em", settings.em)):
         jobs += [(model, method, unit) for unit in units for model in (*models, main[0])]
@@ -64,10 +64,10 @@ def _reversal_jobs(task: Task, settings: FittingSettings) -> tuple[list[Job], Jo
 
 
 def _jobs(task: Task, own: TaskSettings) -> tuple[list[Job], Job]:
-    models = task.models if own.models is None else own.models
-    how = (own.main_method or task.main_method, own.main_unit or task.main_unit)
-    main = (own.main_model or task.main_model, *how)
-    ways = (how, *(task.also_fitted if own.also_fitted is None else own.also_fitted))
+    models = task.models.compared if own.models is None else own.models
+    how = (own.main_method or task.models.method, own.main_unit or "timepoint")
+    main = (own.main_model or task.models.main, *how)
+    ways = (how, *(() if own.also_fitted is None else own.also_fitted))
     return [(model, *way) for way in ways for model in (*models, main[0])], main
 
 
@@ -85,7 +85,7 @@ def model_specs(
         name: steps(grid.first, grid.last, grid.step) if isinstance(grid, Steps) else grid
         for name, grid in settings.grids.items()
     }
-    baseline, specs = get_model(task.baseline), {}
+    baseline, specs = get_model(task.models.baseline), {}
     known = dict.fromkeys(name for model in MODELS.values() for name in model.names)
     for name in dict.fromkeys(names):
         path = root / file if (file := model_file(name)) else None
@@ -101,7 +101,7 @@ def model_specs(
             settings.start_value or None,
             tuple((each, grids[each]) for each in used if each in grids),
             tuple((each, settings.priors[each]) for each in used if each in settings.priors),
-            task.baseline,
+            task.models.baseline,
         )
         known |= dict.fromkeys(specs[name].model.names)
     if unknown := [name for name in (*grids, *settings.priors) if name not in known]:

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from behaviour.fitting.cases import REPEATS
 from behaviour.fitting.choices import Choices
+from behaviour.fitting.replay import REPEATS
 from behaviour.models.parameters import on_scale
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
@@ -124,9 +124,9 @@ def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
         )
     blocks: list[Block] = [Text(text=text)]
     for name in dict.fromkeys(job[0] for job in (plan.main, *plan.diffusion)):
-        if misfit := plan.task.misfit(plan.specs[name].model):
+        if misfit := plan.task.models.misfit(plan.specs[name].model):
             blocks.append(Text(text=misfit, warning=True))
-    if method != (data.own.main_method or plan.task.main_method) and not plan.task.has_reversals:
+    if method != (data.own.main_method or plan.task.models.method) and not plan.task.has_reversals:
         text = f"Empirical Bayes takes over once there are {FEWEST_FOR_A_PRIOR} fits to learn from."
         blocks.append(Text(text=text, warning=True))
     every = tables["fits"]
@@ -142,7 +142,7 @@ def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
     if len(unlearned):
         rows = unlearned[["animal", "timepoint", "unit_id", "n_trials", "pseudo_r2"]]
         rows = rows.set_axis(["Animal", "Time point", "Fitted", "Choices", "Pseudo-r²"], axis=1)
-        blocks.append(listing(rows, f"Fits that {plan.task.baseline} matches", folded=True))
+        blocks.append(listing(rows, f"Fits that {plan.task.models.baseline} matches", folded=True))
     return blocks
 
 
@@ -230,7 +230,7 @@ def _checks(plan: Plan, tables: Tables) -> list[Block]:
     paired = tables["predicted_measures"].dropna(subset=["observed", "simulated"])
     rows = [
         (label, len(of), of["observed"].mean(), of["simulated"].mean(), _correlation(of))
-        for name, label in plan.task.checked_measures.items()
+        for name, label in plan.task.checked_labels.items()
         if len(of := paired[paired["measure"] == name])
     ]
     text = (

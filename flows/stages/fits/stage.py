@@ -52,8 +52,8 @@ def _fit_task(run: Run, result: StageResult, data: TaskData) -> dict[str, pd.Dat
 def _plan(run: Run, data: TaskData) -> Plan:
     """Empirical Bayes learns its prior from the animals, and a study's first days have too few."""
     own, task = data.own, data.task
-    by_default = own.main_method is None and task.main_method == "em"
-    if by_default and len(data.units(own.main_unit or task.main_unit)) < FEWEST_FOR_A_PRIOR:
+    by_default = own.main_method is None and task.models.method == "em"
+    if by_default and len(data.units(own.main_unit or "timepoint")) < FEWEST_FOR_A_PRIOR:
         own = own.model_copy(update={"main_method": "map"})
     return make_plan(task, run.study.settings.fitting, run.study.root, own)
 

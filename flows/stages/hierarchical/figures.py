@@ -43,7 +43,7 @@ def model_plots(
             f"What the animals did (crosses), against 95% of the simulations of {model} from its "
             "posterior. A cross outside its line is behaviour that the model does not reproduce."
         )
-        shown = {"checks": checks, "labels": task.checked_measures}
+        shown = {"checks": checks, "labels": task.checked_labels}
         found.append(Plot(f"{stem}-checks", caption, plots.plot_checks, shown))
     caption = f"The chains of {model}, one colour each. They should lie on top of each other."
     traces = {"traces": own["traces"]}

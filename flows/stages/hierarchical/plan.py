@@ -7,8 +7,8 @@ from functools import partial
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.cases import Case
 from behaviour.fitting.hierarchical.request import Sampling, Structure
+from behaviour.fitting.replay import FittedAnimal
 from behaviour.fitting.tables import Fitted
 from behaviour.fitting.units import KEYS, Unit
 from behaviour.statistics.formula import parse_formula
@@ -32,7 +32,7 @@ class Plan:
     jobs: dict[str, Job]  # by model
     units: list[Unit]
     notes: list[str]
-    cases: Callable[[Sequence[Fitted]], list[Case]]
+    cases: Callable[[Sequence[Fitted]], list[FittedAnimal]]
 
     @property
     def sampling(self) -> Sampling:
@@ -46,11 +46,11 @@ def make_plan(run: Run, asked: Hierarchical) -> Plan:
 
     data, fitting = task_data(run, _task_name(run, asked)), run.study.settings.fitting
     chosen = fitting.main_model if data.task.name == DEFAULT_TASK else data.own.main_model
-    names = asked.models or [chosen or data.task.main_model]
+    names = asked.models or [chosen or data.task.models.main]
     specs = model_specs(data.task, names, fitting, run.study.root, data.own)
     models = [spec.model for spec in specs.values()]
     check_varying(models, asked.varying)
-    pools_animals = (data.own.main_unit or data.task.main_unit) == "animal"
+    pools_animals = (data.own.main_unit or "timepoint") == "animal"
     kind = asked.unit or ("animal" if pools_animals else "timepoint")
     units, left_out = fittable(models, data.units(kind))
     rows, formula, notes = _design(run, asked, units)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from behaviour.fitting.cases import Case
 from behaviour.fitting.hierarchical.request import LeftOut, Sampling, Structure
+from behaviour.fitting.replay import FittedAnimal
 from behaviour.fitting.units import Unit
 from flows.console import console
 from flows.stages.fits.spec import ModelSpec
@@ -62,7 +62,7 @@ def assess_job(job: Job, chains: Path, left_out: LeftOut, seed: int, out: Path) 
     _write(assess(analysis, analysis.load(chains), left_out, seed), out)
 
 
-def check_job(job: Job, chains: Path, cases: Sequence[Case], seed: int, out: Path) -> None:
+def check_job(job: Job, chains: Path, cases: Sequence[FittedAnimal], seed: int, out: Path) -> None:
     from behaviour.fitting.hierarchical.predictive import predictive_check
 
     analysis = job.prepare()

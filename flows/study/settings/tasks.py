@@ -4,7 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
-from behaviour.tasks.record import DEFAULT_TASK, Task, get_task
+from behaviour.names import suggestion
+from behaviour.tasks.record import DEFAULT_TASK, Task
+from behaviour.tasks.registry import get_task
 from flows.study.settings.fitting import Method, Steps, Unit
 from flows.study.settings.section import Section
 
@@ -44,8 +46,6 @@ def _checked(sections: dict[str, TaskSettings]) -> dict[str, TaskSettings]:
 
 
 def _check(task: Task, section: TaskSettings) -> None:
-    from behaviour.readers.values import suggestion
-
     known = [*TaskSettings.model_fields, *task.settings.model_fields]
     for key in section.own.keys() - set(known):
         raise ValueError(

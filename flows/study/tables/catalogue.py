@@ -4,15 +4,14 @@ from flows.study.tables import (
     fitting,
     hierarchical,
     imaging,
-    reward,
     sessions,
     statistics,
-    value,
+    tasks,
     voxelwise,
 )
 
 TABLES = {
     table.name: table
-    for module in (sessions, reward, value, fitting, hierarchical, imaging, statistics, voxelwise)
+    for module in (sessions, tasks, fitting, hierarchical, imaging, statistics, voxelwise)
     for table in module.TABLES
 }

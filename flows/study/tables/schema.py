@@ -23,6 +23,9 @@ class Column:
     description: str
     optional: bool = False
     """An optional column is there only in the studies that it applies to."""
+    label: str = ""
+    """Its name on a figure's axis."""
+    unit: str = ""
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,8 @@ from behaviour.models import stimulus
 from behaviour.models.catalogue import get_model
 from behaviour.models.nesting import extra_parameters
 from behaviour.plots.fits import plot_session
-from behaviour.tasks.reversal.curves import reversal_curve
-from behaviour.tasks.reversal.detection import find_rule
-from behaviour.tasks.reversal.measures import session_measures
-from behaviour.tasks.reversal.rule import ReversalRule
+from behaviour.tasks.reversal.measures import reversal_curve, session_measures
+from behaviour.tasks.reversal.rule import ReversalRule, find_rule
 from behaviour.tasks.reversal.simulation import simulate_like, simulate_sessions
 
 POINT = {

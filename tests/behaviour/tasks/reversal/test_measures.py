@@ -61,7 +61,7 @@ def test_blocks_have_their_own_rows():
     )
     assert "trials_to_criterion" not in last
     assert "perseverative_errors" not in values(EXAMPLE, 1)
-    assert set(measures(EXAMPLE)["measure"]) <= set(MEASURES)
+    assert set(measures(EXAMPLE)["measure"]) <= {each.name for each in MEASURES}
 
 
 def test_cutting_at_a_reversal_still_counts_that_reversal():

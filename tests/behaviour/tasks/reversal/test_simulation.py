@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from behaviour.errors import InputError
 from behaviour.fitting.choices import from_trials
 from behaviour.models.catalogue import get_model
-from behaviour.tasks.reversal.curves import reversal_curve
-from behaviour.tasks.reversal.detection import find_rule
-from behaviour.tasks.reversal.rule import ReversalRule
+from behaviour.tasks.reversal.measures import reversal_curve
+from behaviour.tasks.reversal.rule import ReversalRule, find_rule
 from behaviour.tasks.reversal.simulation import Schedule, simulate_like, simulate_sessions
 from benchmarks import model_baselines as plain
 

@@ -6,18 +6,21 @@ import numpy as np
 import pandas as pd
 
 from behaviour.models.catalogue import get_model
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 from benchmarks import reward_animals as plain
 
 
 def test_every_table_is_made_and_every_figure_drawn():
     task, rng, parts = get_task("reward"), np.random.default_rng(0), {}
-    settings, model = task.settings(surrogates=40), get_model(task.main_model)
+    settings, model = task.settings(surrogates=40), get_model(task.models.main)
     for animal, group in enumerate(["_control", "_control", "$5 $^{", "$5 $^{"]):
         p = plain.draw_rat(model.name, rng)
         trials = plain.as_trials(plain.play_rat(model.name, p, rng, 2), f"r{animal}")
         tables = {"measures": task.measures(trials, settings), **task.tables(trials, settings)}
-        tables |= task.fit_tables(model, p, trials, settings, rng)
+        for own in task.own_tables:
+            if own.per == "fit":
+                tables[own.name] = own.make(model, p, trials, settings, rng)
+            assert set(tables[own.name]) - {"session_id"} == {each.name for each in own.columns}
         for name, table in tables.items():
             session = table["session_id"].str[-1].astype(int) if "session_id" in table else None
             keyed = table.assign(animal=animal, group=group, timepoint="all", session=session)
@@ -26,10 +29,10 @@ def test_every_table_is_made_and_every_figure_drawn():
     for analysis in task.analyses:
         assert tables[analysis.table][list(analysis.outcomes)].notna().all(axis=None)
 
-    accounts = task.describe(tables)
-    assert len(accounts) == 4
-    for (drawing,) in (account.drawings for account in accounts):
-        figure = drawing.function(**drawing.arguments)
+    sections = task.describe(tables)
+    assert len(sections) == 4
+    for (plot,) in (section.plots for section in sections):
+        figure = plot.function(**plot.arguments)
         figure.savefig(io.BytesIO(), dpi=30)
         assert all(axis.has_data() and axis.get_ylabel() for axis in figure.axes)
         assert " _control" in [text.get_text() for text in figure.legends[0].get_texts()]

@@ -88,7 +88,7 @@ def flagged(task, trials):
 
 def played(task, name="s"):
     values = {"retention": 0.95} if task is PAVLOVIAN else {"alpha_free": 0.4, "alpha_forced": 0.2}
-    return task.simulate(task.main_model, values | {"inverse_temperature": 8}).assign(
+    return task.simulate(task.models.main, values | {"inverse_temperature": 8}).assign(
         session_id=name
     )
 
@@ -104,6 +104,8 @@ def test_each_fault_of_a_pavlovian_session_is_flagged():
         "unseen_stimuli": {"stimulus": good["stimulus"].mask(good.index == 299, "new")},
         "decisions_rewarded": {"reward": good["reward"].fillna(1)},
         "no_rewards": {"reward": good["reward"] * 0},
+        "all_rewarded": {"reward": good["reward"] * 0 + 1},
+        "missing_rewards": {"reward": good["reward"].mask(good.index == 0)},
         "slow_responses": {"response_time": 2200.0},
     }
     assert flagged(PAVLOVIAN, good) == set()
@@ -134,8 +136,8 @@ def test_a_session_with_no_choice_is_measured_and_flagged(task):
 def test_the_figure_shows_each_group_s_choices(task):
     groups = [played(task, name).assign(animal=name, group=name) for name in ("a", "b")]
     trials = pd.concat(groups, ignore_index=True).assign(timepoint="all")
-    (drawing,) = task.describe({"trials": trials})[0].drawings
-    points = drawing.function(**drawing.arguments).axes[0].containers
+    (plot,) = task.describe({"trials": trials})[0].plots
+    points = plot.function(**plot.arguments).axes[0].containers
     assert [each.get_label() for each in points] == ["a", "b"]
     shares = points[0][0].get_ydata()
     assert shares[-1] > shares[0]
