@@ -1,11 +1,18 @@
 """Real data for the tests, and seeded property tests."""
 
+import multiprocessing.forkserver
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from flows.engine.workers import THREAD_VARIABLES
+
+PRELOADED = [
+    *("flows.stages.run", "ants", "numba", "matplotlib.figure", "matplotlib.backends.backend_agg"),
+    *("scipy.stats", "pyarrow.parquet"),
+]
 SHARED_VARIABLE = "RODENT_PHENO_SHARED"
 # These start first, so that the workers finish together.
 SLOWEST_FILES = (
@@ -32,6 +39,14 @@ def shared():
     if not os.environ.get(SHARED_VARIABLE):
         pytest.skip(f"needs the public data sets: set {SHARED_VARIABLE} to their folder")
     return Path(os.environ[SHARED_VARIABLE])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_workers():
+    """Each run starts new workers, which is quick if the fork server has the libraries loaded."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    multiprocessing.set_forkserver_preload(PRELOADED)
+    multiprocessing.forkserver.ensure_running()
 
 
 def pytest_collection_modifyitems(items):

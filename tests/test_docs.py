@@ -1,5 +1,6 @@
-"""The manual's commands, run page by page among files with the names that it uses."""
+"""The manual's commands and Python, run page by page among files with the names that it uses."""
 
+import json
 import re
 import shlex
 import shutil
@@ -35,6 +36,20 @@ def commands_of(page):
     blocks = re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     return [line for line in lines if line.startswith("rodent-pheno ")]
+
+
+def python_blocks_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def has_examples(page):
+    return commands_of(page) or python_blocks_of(page)
+
+
+def run_cells(cells, source):
+    names = {"__name__": "example"}
+    for number, cell in enumerate(cells, start=1):
+        exec(compile(cell, f"{source.name}, block {number}", "exec"), names)
 
 
 @pytest.fixture(scope="module")
@@ -101,8 +116,10 @@ def fill_in(study):
     Path(study, "study.toml").write_text(SMALL_FITS.split("[statistics]")[0])
 
 
-@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
-def test_the_commands_of_a_page_run_in_order(page, examples, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", list(filter(has_examples, PAGES)), ids=lambda page: page.name)
+def test_the_commands_and_python_blocks_of_a_page_run_in_order(
+    page, examples, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "lab"))
     # Prefect can start only once in a process, and scans take minutes.
     quick_run = lambda study, only: run_study(study, only or "behaviour")  # noqa: E731
@@ -124,6 +141,15 @@ def test_the_commands_of_a_page_run_in_order(page, examples, tmp_path, monkeypat
             assert main(words) == 0, f"{line}\n{capsys.readouterr().err}"
         if words[0] == "init":
             fill_in(words[1])
+    run_cells(python_blocks_of(page), page)
+
+
+@pytest.mark.parametrize("name", ["behaviour", "imaging"])
+def test_a_tutorial_runs_in_an_empty_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook = ROOT / "docs/tutorials" / f"{name}.ipynb"
+    cells = json.loads(notebook.read_bytes())["cells"]
+    run_cells(["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"], notebook)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

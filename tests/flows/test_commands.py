@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import scipy.stats
 
 from flows.report.planted import compare_planted
 from flows.study.folder import open_study
@@ -93,7 +94,8 @@ def test_real_rats_reach_a_model_of_kappa_by_sex_and_drug(shared, tmp_path):
     kappa = study.result_table("anova").query("analysis == 'parameters' and outcome == 'kappa'")
     assert list(kappa["term"]) == ["sex", "drug", "sex:drug"]
     assert kappa["den.df"].between(15, 30).all()
-    assert kappa["p.value"].between(0, 1).all()
+    expected = scipy.stats.f.sf(kappa["statistic"], kappa["num.df"], kappa["den.df"])
+    assert list(kappa["p.value"]) == pytest.approx(list(expected))
 
 
 def test_a_mistake_is_a_message(tmp_path):
