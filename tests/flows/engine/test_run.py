@@ -8,6 +8,7 @@ import sys
 import pandas as pd
 import pytest
 
+from behaviour.errors import InputError
 from flows.cli.app import main
 from flows.errors import StudyError
 from flows.stages.run import run_study
@@ -130,7 +131,7 @@ def test_only_statistics_respects_an_exclusion_made_since(study):
 def test_a_slip_in_the_animals_table_leaves_the_results_as_they_were(study):
     before = csv_files(study)
     (study.root / "animals.csv").write_text(ANIMALS + "001,x\n")
-    with pytest.raises(StudyError, match="listed twice"):
+    with pytest.raises(InputError, match="listed twice"):
         run_study(study.root)
     assert csv_files(study) == before
 
