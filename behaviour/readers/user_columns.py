@@ -123,9 +123,8 @@ def as_labels(cells: pd.Series, levels: Sequence[str] = ()) -> pd.Series:
     _refuse_stray_unit(labels)
     if name_key(str(cells.name)) == "sex":
         found = labels.dropna().unique()
-        if len(found) > 2 or len({_SEXES.get(each.casefold(), each) for each in found}) < len(
-            found
-        ):
+        sexes = {_SEXES.get(each.casefold(), each) for each in found}
+        if len(found) > min(len(sexes), 2):
             return to_sex(labels)
     return labels
 

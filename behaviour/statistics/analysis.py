@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,9 @@ from behaviour.statistics.design import Design
 from behaviour.statistics.formula import Formula, term_name
 from behaviour.statistics.inference import DfMethod
 from behaviour.statistics.layout import RandomPart, rule_for, unit_columns, with_known_litters
-from behaviour.statistics.model import Fit, design_for, fit_outcome, response_of
+from behaviour.statistics.model import MixedFit, design_for, fit_outcome, response_of
 from behaviour.statistics.multiplicity import fdr
-from behaviour.statistics.variables import Factor, group_codes, numbers, require_columns
+from behaviour.statistics.variables import Factor, choices, group_codes, numbers, require_columns
 
 MAX_PLOTTED_CELLS = 48
 _KEPT_DESIGNS = 8
@@ -33,20 +33,57 @@ class Analysis:
     adjust: means.Adjustment = "tukey"
     comparisons: tuple[means.Comparison, ...] | None = None
 
+    def __post_init__(self) -> None:
+        kinds = {"df": DfMethod, "random": RandomPart, "adjust": means.Adjustment}
+        for name, kind in kinds.items():
+            if (given := getattr(self, name)) not in get_args(kind):
+                raise InputError(f"{name} cannot be {given!r}. {choices(given, get_args(kind))}")
 
-@dataclass
-class Results:
-    """`tables` are `anova`, `coefficients`, `marginal_means`, `contrasts` and `models`.
 
-    `rows` are the input rows that were used, with `.outcome`, `.fitted` and `.resid`
-    (conditional, on the test scale). `cells` holds the means
-    of the factors crossed, for figures, and `formulas` the model that each outcome got.
-    """
+@dataclass(frozen=True)
+class MixedModels:
+    """The models of one analysis. Each table has the column `outcome`, and broom's other names."""
 
     tables: dict[str, pd.DataFrame]
+    """`anova`, `coefficients`, `marginal_means`, `contrasts` and `models`, by name."""
     rows: pd.DataFrame
+    """The rows that were used, with `.outcome`, `.fitted` and `.resid`, on the test scale."""
     cells: pd.DataFrame
-    formulas: dict[str, Formula] = field(default_factory=dict)
+    """The marginal means of all the factors crossed, for figures."""
+    formulas: dict[str, Formula]
+    """The model that each outcome got."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the tables should know. `lme` fills it in."""
+
+    @property
+    def anova(self) -> pd.DataFrame:
+        """A row for each type III F test."""
+        return self.tables["anova"]
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """A row for each fixed coefficient, and for each SD or correlation of the random part."""
+        return self.tables["coefficients"]
+
+    @property
+    def marginal_means(self) -> pd.DataFrame:
+        """A row for each estimated marginal mean, in the outcome's own units."""
+        return self.tables["marginal_means"]
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """A row for each difference between two marginal means, on the test scale."""
+        return self.tables["contrasts"]
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """A row for each model, with its formula and diagnostics, or why it was not fitted."""
+        return self.tables["models"]
+
+    @property
+    def residuals(self) -> pd.DataFrame:
+        """The `rows`, under the name that `rodent-pheno lme --table` gives them."""
+        return self.rows
 
 
 def analyse(
@@ -55,7 +92,7 @@ def analyse(
     *,
     each: str | None = "outcome",
     progress: Callable[[int, int], None] | None = None,
-) -> Results:
+) -> MixedModels:
     """Fit the model for each value of the column `each`, or once if that is None.
 
     A formula with no left side models the column `value`, on the `scale` of its rows. An outcome
@@ -64,7 +101,7 @@ def analyse(
     """
     formula = replace(analysis.formula, response=None)
     table, values, scales = _prepared(table, analysis.formula, each)
-    designs = _Designs(table, formula, rule_for(analysis.random, analysis.df))
+    designs = _DesignCache(table, formula, rule_for(analysis.random, analysis.df))
     parts: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     summaries, formulas = [], {}
     fitted = np.full((2, len(table)), np.nan)
@@ -89,7 +126,7 @@ def analyse(
         if progress:
             progress(done, len(rows_of))
     rows = table.assign(**{".fitted": fitted[0], ".resid": fitted[1]})[~np.isnan(fitted[0])]
-    return Results(_joined(parts, summaries), rows, _stack(parts["cells"]), formulas)
+    return MixedModels(_joined(parts, summaries), rows, _stack(parts["cells"]), formulas)
 
 
 def _prepared(
@@ -108,8 +145,8 @@ def _prepared(
     return table.reset_index(drop=True), values, scales
 
 
-class _Designs:
-    """The design for a set of rows, kept while other outcomes may have the same layout."""
+class _DesignCache:
+    """The designs of the last few sets of rows, since many outcomes have the same rows."""
 
     def __init__(self, table: pd.DataFrame, formula: Formula, random: RandomPart) -> None:
         self._table = table[list(dict.fromkeys([*formula.columns, *unit_columns(table).values()]))]
@@ -128,7 +165,7 @@ class _Designs:
         return found[0], rows[found[1]]
 
 
-def _tables(fit: Fit, analysis: Analysis) -> dict[str, pd.DataFrame]:
+def _tables(fit: MixedFit, analysis: Analysis) -> dict[str, pd.DataFrame]:
     tables = {
         "anova": tidy.anova(fit),
         "coefficients": tidy.coefficients(fit),

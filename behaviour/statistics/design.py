@@ -19,7 +19,7 @@ from behaviour.statistics.fixed_effects import (
 )
 from behaviour.statistics.formula import Formula, RandomTerm, term_name
 from behaviour.statistics.random_effects import Blocks, Component, build_blocks, build_component
-from behaviour.statistics.reml import Likelihood, Problem, lower_triangle
+from behaviour.statistics.reml import Likelihood, RemlProblem, lower_triangle
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import Factor, count, group_codes, read_variable
 
@@ -70,7 +70,7 @@ class Design:
             reasons[~self.fixed.unaffected(rows, self.fixed.aliases)] = NOT_ESTIMABLE
         return reasons
 
-    def problem(self, y: Array) -> Problem:
+    def problem(self, y: Array) -> RemlProblem:
         """The outcome in the rotated blocks, then in further blocks of pure residual noise."""
         x, patterns, noise_basis = self._rotated
         between = self.blocks.rotation @ y
@@ -81,7 +81,7 @@ class Design:
         sizes = tuple(component.size for component in self.components)
         n_free = len(y) - self.blocks.rank - len(explained)
         pure_error = float(rest / np.sqrt(n_free)) if n_free else np.nan
-        return Problem(x, stacked.reshape(*x.shape[:2], 1), patterns, len(y), sizes, pure_error)
+        return RemlProblem(x, stacked.reshape(*x.shape[:2], 1), patterns, len(y), sizes, pure_error)
 
     def conditional_residuals(self, y: Array, at: Likelihood) -> Array:
         """`y` less its fixed and predicted random parts, which is σ² W (y − Xβ)."""

@@ -14,7 +14,7 @@ from behaviour.statistics.layout import with_known_litters
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import (
     Codes,
-    Covariate,
+    CovariateValues,
     Factor,
     constant_within,
     count,
@@ -79,8 +79,8 @@ def term_designs(
     ]
 
 
-def _centred(name: str, value: Factor | Covariate) -> Factor | Covariate:
-    if isinstance(value, Covariate):
+def _centred(name: str, value: Factor | CovariateValues) -> Factor | CovariateValues:
+    if isinstance(value, CovariateValues):
         return replace(value, values=value.values - value.values.mean())
     if len(value.levels) < 2:
         raise InputError(f"{name} has only the level {value.levels[0]!r} in the scanned animals.")
@@ -171,7 +171,7 @@ def _direction(fixed: FixedEffects, term: Term) -> str:
     parts = []
     for variable in term:
         value = fixed.values[variable]
-        if isinstance(value, Covariate):
+        if isinstance(value, CovariateValues):
             parts.append(f"the slope on {variable.name}")
         else:
             parts.append((" − " if len(value.levels) == 2 else " / ").join(value.levels))

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from behaviour.errors import InputError
 from behaviour.statistics.formula import INTERCEPT, Term, Variable, term_name
 from behaviour.statistics.scales import Array
-from behaviour.statistics.variables import Covariate, Factor
+from behaviour.statistics.variables import CovariateValues, Factor
 
 MAX_COLUMNS = 500
 _TOLERANCE = 1e-8
 
-Values = Mapping[Variable, Factor | Covariate]
+Values = Mapping[Variable, Factor | CovariateValues]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class FixedEffects:
         """Rows of the matrix at some factors' levels, with the others' levels weighted equally."""
         weights = {}
         for variable, value in self.values.items():
-            if isinstance(value, Covariate):
+            if isinstance(value, CovariateValues):
                 weights[variable] = np.full((n_rows, 1), value.typical)
             elif variable in levels:
                 weights[variable] = np.eye(len(value.levels))[levels[variable]]

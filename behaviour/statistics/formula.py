@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from behaviour.errors import InputError
 
+# In a study's formula, this stands for the factors of the design, crossed.
+DESIGN = "{design}"
 MAX_LENGTH = 2000
 MAX_TERMS = 256
 MAX_DEPTH = 20
@@ -101,7 +103,21 @@ def quote(column: str) -> str:
     return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
+def crossed(factors: Iterable[str], form: str = "{}") -> str:
+    """The right side of a formula that crosses the factors, with each written into `form`."""
+    return " * ".join(form.format(quote(factor)) for factor in factors)
+
+
+def with_design_factors(text: str, design: str) -> str:
+    """A formula with `design` in place of `{design}`, or without that term if `design` is empty."""
+    if design:
+        return text.replace(DESIGN, f"({design})")
+    place = re.escape(DESIGN)
+    return re.sub(rf"{place}\s*[*+:]|[*+:]\s*{place}", "", text).replace(DESIGN, "1")
+
+
 def term_name(term: Term) -> str:
+    """What result tables call the term, such as `sex:stress`."""
     return ":".join(variable.name for variable in term) or "(Intercept)"
 
 

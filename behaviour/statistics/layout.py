@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from behaviour.readers.user_tables import animal_headings
 from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, Variable
 from behaviour.statistics.variables import (
     Codes,
@@ -27,6 +28,8 @@ def unit_columns(table: pd.DataFrame) -> dict[str, str]:
     """The table's own spelling of each of `UNIT_COLUMNS` that it has values for."""
     found = {str(c).casefold(): c for c in table if str(c).casefold() in UNIT_COLUMNS}
     found |= {name: name for name in UNIT_COLUMNS if name in table}
+    if headings := animal_headings(table.columns):
+        found["animal"] = headings[0]
     return {name: column for name, column in found.items() if table[column].notna().any()}
 
 
@@ -40,7 +43,10 @@ def with_known_litters(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def rule_for(rule: RandomPart, df: str) -> RandomPart:
-    """Containment needs nested groups, and litter by condition crosses the animals."""
+    """The rule to follow with this df method.
+
+    Containment df need nested groups, and a term for the litter in each condition is not nested.
+    """
     return "reduced" if (rule, df) == ("design", "containment") else rule
 
 
@@ -100,10 +106,32 @@ def confounding_notes(rows: pd.DataFrame, formula: Formula) -> list[str]:
     return notes
 
 
+def testable_factors(
+    rows: pd.DataFrame, factors: Sequence[str], table: str
+) -> tuple[list[str], list[str]]:
+    """The factors that these rows can test, and a note on each of the others.
+
+    `table` is what the notes call the rows.
+    """
+    by_grouping: dict[bytes, str] = {}
+    notes = []
+    for factor in dict.fromkeys(factors):
+        if factor not in rows or rows[factor].nunique() < 2:
+            notes.append(f"{factor} is not tested: it does not have two levels in {table}.")
+            continue
+        first = by_grouping.setdefault(group_codes(rows, [factor]).tobytes(), factor)
+        if first != factor:
+            notes.append(
+                f"{factor} is confounded with {first}: they divide the data in the same way, so "
+                f"what is reported for {first} may be due to either."
+            )
+    return list(by_grouping.values()), notes
+
+
 def _animal_terms(formula: Formula, rows: pd.DataFrame, units: dict[str, str]) -> list[RandomTerm]:
     animal = units["animal"]
     animals = group_codes(rows, [animal])
-    factors = _factor_columns(formula, rows)
+    factors = factor_columns(formula, rows)
     slopes = [
         variable
         for variable in formula.predictors
@@ -119,14 +147,14 @@ def _factors_within_litters(
     formula: Formula, rows: pd.DataFrame, units: dict[str, str]
 ) -> list[str]:
     """The factors that belong to an animal and differ between littermates."""
-    factors = _factor_columns(formula, rows)
+    factors = factor_columns(formula, rows)
     if "animal" in units:
         animals = group_codes(rows, [units["animal"]])
         factors = [name for name in factors if constant_within(group_codes(rows, [name]), animals)]
     return _dividing(rows, units["litter"], factors)
 
 
-def _factor_columns(formula: Formula, rows: pd.DataFrame) -> list[str]:
+def factor_columns(formula: Formula, rows: pd.DataFrame) -> list[str]:
     """The factors, then the columns of numbers that code one as 0 and 1."""
     factors = [v.column for v in formula.predictors if is_factor(v, rows)]
     others = [v.column for v in formula.predictors if not is_factor(v, rows)]
@@ -145,7 +173,7 @@ def _dividing(rows: pd.DataFrame, unit: str, columns: Sequence[str]) -> list[str
 
 
 def _subsets(columns: Sequence[str]) -> list[tuple[str, ...]]:
-    """From the empty one up."""
+    """Every subset of the columns, from the empty one up."""
     return [each for size in range(len(columns) + 1) for each in combinations(columns, size)]
 
 

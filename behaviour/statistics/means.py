@@ -15,7 +15,7 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.statistics.design import Design
 from behaviour.statistics.formula import Variable, parse_formula, quote
-from behaviour.statistics.model import Fit
+from behaviour.statistics.model import MixedFit
 from behaviour.statistics.multiplicity import (
     holm,
     t_critical,
@@ -75,7 +75,7 @@ def simple_comparisons(terms: Sequence[tuple[str, ...]]) -> list[Comparison]:
     ]
 
 
-def marginal_means(fit: Fit, comparisons: Sequence[Comparison] | None = None) -> pd.DataFrame:
+def marginal_means(fit: MixedFit, comparisons: Sequence[Comparison] | None = None) -> pd.DataFrame:
     """Means with 95% limits, in the outcome's own units; by default, those of every term.
 
     On a log or logit scale, the mean and its limits are transformed back, the standard error is
@@ -103,7 +103,7 @@ def marginal_means(fit: Fit, comparisons: Sequence[Comparison] | None = None) ->
 
 
 def contrasts(
-    fit: Fit, comparisons: Sequence[Comparison] | None = None, *, adjust: Adjustment = "tukey"
+    fit: MixedFit, comparisons: Sequence[Comparison] | None = None, *, adjust: Adjustment = "tukey"
 ) -> pd.DataFrame:
     """`level1` minus `level2` on the test scale, for every pair; by default, the simple effects.
 

@@ -1,5 +1,7 @@
 """Fit a linear mixed model by REML."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,16 +17,27 @@ from behaviour.statistics.layout import (
     with_default_random_part,
     with_known_litters,
 )
-from behaviour.statistics.reml import Likelihood, Optimum, Problem, covariance_matrices, maximise
+from behaviour.statistics.random_effects import Component
+from behaviour.statistics.reml import (
+    Likelihood,
+    Optimum,
+    RemlProblem,
+    covariance_matrices,
+    maximise,
+)
 from behaviour.statistics.scales import SCALES, Array, to_scale
-from behaviour.statistics.start import statsmodels_start
-from behaviour.statistics.variables import choices, numbers, require_columns
+from behaviour.statistics.variables import Codes, choices, numbers, require_columns
 
 _SINGULAR_SD = 1e-4  # Of the residual SD, as in lme4's isSingular.
+# statsmodels gives only starting values. Newton's steps cost far less, so it gets a small sample.
+_START_ITERATIONS = 2
+_START_BLOCKS = 6
+_START_ROWS = 200
+_SMALLEST_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Fit:
+class MixedFit:
     """A fitted model. `y`, the residuals and the variances are on `scale`.
 
     `covariances` has a matrix for each of the design's components, over its whitened columns.
@@ -59,7 +72,7 @@ def fit_model(
     *,
     df: DfMethod = "kenward-roger",
     random: RandomPart = "design",
-) -> Fit:
+) -> MixedFit:
     """Fit `formula`, in lme4's syntax, to the rows of `table` that have all of its columns.
 
     A formula with no random term gets one by the rule `random`, from the table's `litter`,
@@ -107,7 +120,7 @@ def fit_outcome(
     df: DfMethod = "kenward-roger",
     outcome: str = "value",
     scale: str = "identity",
-) -> Fit:
+) -> MixedFit:
     """Fit one outcome, given in its own units with a value for each of the design's rows.
 
     The first outcome on a design gives the starting values for the others too.
@@ -130,13 +143,13 @@ def fit_outcome(
         _refuse_repeats(design, problem, outcome)
         if "start" not in design.memo:
             blocks = design.blocks.block_of_row
-            design.memo["start"] = statsmodels_start(design.components, blocks, standard)
+            design.memo["start"] = _statsmodels_start(design.components, blocks, standard)
         optimum = maximise(problem, design.memo["start"])
     else:
         optimum = Optimum(Likelihood(problem, np.ones(1)), np.full((1, 1), 2 / n_free), 0)
     at = optimum.likelihood
     log_det = np.log(np.abs(design.fixed.triangle.diagonal())).sum()
-    return Fit(
+    return MixedFit(
         design=design,
         inference=build_inference(
             design, optimum, df, beta=least_squares + unit * at.beta, unit=unit
@@ -151,10 +164,57 @@ def fit_outcome(
     )
 
 
-def _refuse_repeats(design: Design, problem: Problem, outcome: str) -> None:
-    """With no residual variance the likelihood has no maximum."""
+def _refuse_repeats(design: Design, problem: RemlProblem, outcome: str) -> None:
+    """Refuse rows that are copies: with no residual variance, the likelihood has no maximum."""
     if problem.pure_error < 1e-8:
         raise InputError(
             f"{outcome} is the same in all the rows of each {design.components[-1].term.name}, so "
             "there is no residual variance. If rows are repeated, keep one of each."
         )
+
+
+def _even_start(components: Sequence[Component]) -> list[Array]:
+    """A unit variance, shared equally between the random effects and the residual."""
+    share = 1 / (1 + sum(component.size for component in components))
+    return [share * np.eye(size) for size in (*(c.size for c in components), 1)]
+
+
+def _statsmodels_start(
+    components: Sequence[Component], block_of_row: Codes, residuals: Array
+) -> list[Array]:
+    """A covariance for each component and the residual, from standardised OLS residuals.
+
+    MixedLM can crash, stall, or report success at a wrong point. None of that matters to a
+    starting value, so whatever goes wrong gives the even start.
+    """
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            variances = _fit_variances(components, block_of_row, residuals)
+    except Exception:
+        return _even_start(components)
+    if not (np.isfinite(variances).all() and variances.sum() > 0):
+        return _even_start(components)
+    shares = np.maximum(variances / variances.sum(), _SMALLEST_SHARE)
+    return [np.diag(part) for part in np.split(shares, np.cumsum([c.size for c in components]))]
+
+
+def _fit_variances(components: Sequence[Component], block_of_row: Codes, y: Array) -> Array:
+    from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
+
+    warnings.simplefilter("ignore")  # After the import, which turns its own warnings on.
+    blocks = np.unique(np.linspace(0, block_of_row.max(), _START_BLOCKS).astype(int))
+    members = [np.flatnonzero(block_of_row == b)[: _START_ROWS // len(blocks)] for b in blocks]
+    matrices = [
+        [
+            (c.groups[rows, None] == np.unique(c.groups[rows])) * column[rows, None]
+            for rows in members
+        ]
+        for c in components
+        for column in c.columns.T
+    ]
+    labels = [[list(range(matrix.shape[1])) for matrix in effect] for effect in matrices]
+    effects = VCSpec([str(index) for index in range(len(matrices))], labels, matrices)
+    rows = np.concatenate(members)
+    model = MixedLM(y[rows], np.ones((len(rows), 1)), block_of_row[rows], exog_vc=effects)
+    fit = model.fit(method="lbfgs", maxiter=_START_ITERATIONS)
+    return np.append(fit.vcomp, fit.scale)

@@ -13,7 +13,7 @@ from behaviour.errors import InputError
 from behaviour.statistics.design import Design, build_design
 from behaviour.statistics.formula import RandomTerm
 from behaviour.statistics.layout import unit_columns
-from behaviour.statistics.model import Fit, fit_outcome
+from behaviour.statistics.model import MixedFit, fit_outcome
 from behaviour.statistics.random_effects import Component
 from behaviour.statistics.scales import Array
 from behaviour.statistics.tidy import f_test
@@ -33,7 +33,7 @@ Item = TypeVar("Item")
 
 
 def power(
-    fit: Fit,
+    fit: MixedFit,
     term: str,
     animals: Sequence[int] = (),
     *,
@@ -50,7 +50,7 @@ def power(
     random effects and noise. `difference` replaces the term's fitted size, on the test scale:
     between two levels, a difference of such differences, or a slope.
     """
-    layout = _Layout(fit.design)
+    layout = _PilotLayout(fit.design)
     animals = animals or sorted({round(layout.n_animals * k) for k in (0.5, 1, 1.5, 2, 3, 4)})
     if not (2 <= min(animals) <= max(animals) <= MAX_ANIMALS):
         raise InputError(f"The numbers of animals must be from 2 to {MAX_ANIMALS}.")
@@ -77,7 +77,7 @@ def power(
     return pd.DataFrame(results, columns=["term", "difference", "animals", "litters", *counts])
 
 
-def _true_mean(fit: Fit, term: str, difference: float | None) -> tuple[Array, float]:
+def _true_mean(fit: MixedFit, term: str, difference: float | None) -> tuple[Array, float]:
     """The fixed part of each fitted row, with the term at the size asked for, and that size."""
     design, terms = fit.design, list(fit.design.hypotheses)
     if term not in terms:
@@ -96,7 +96,7 @@ def _true_mean(fit: Fit, term: str, difference: float | None) -> tuple[Array, fl
 
 
 def _draws(
-    fit: Fit, rows: pd.DataFrame, source: Codes, rng: np.random.Generator
+    fit: MixedFit, rows: pd.DataFrame, source: Codes, rng: np.random.Generator
 ) -> Iterator[Array]:
     """The random effects and noise of one study after another."""
     parts = []
@@ -112,7 +112,7 @@ def _draws(
 
 
 def _share_significant(
-    fit: Fit, design: Design, term: str, outcomes: Iterator[Array], alpha: float
+    fit: MixedFit, design: Design, term: str, outcomes: Iterator[Array], alpha: float
 ) -> dict[str, float]:
     """With exact (Clopper-Pearson) limits. A fit that fails counts as finding nothing."""
     if not design.fixed.kept.all() or design.absorbed:
@@ -132,7 +132,7 @@ def _share_significant(
     }
 
 
-class _Layout:
+class _PilotLayout:
     """The fitted rows as animals within litters, from which to make a study of any size.
 
     The litter is the outermost random grouping above the animal, whatever it is called.

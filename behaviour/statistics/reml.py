@@ -21,7 +21,7 @@ _NEGLIGIBLE_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
-class Problem:
+class RemlProblem:
     """`x` is (blocks, size, p), `y` (blocks, size, 1), `patterns` (parameters, blocks, size, size).
 
     `n_rows` is the data's own. The blocks hold more or fewer, by rows of zeros that have only
@@ -40,7 +40,7 @@ class Problem:
 class Likelihood:
     """The REML log-likelihood at variance parameters `theta`; derivatives are worked on demand."""
 
-    def __init__(self, problem: Problem, theta: Array) -> None:
+    def __init__(self, problem: RemlProblem, theta: Array) -> None:
         self.problem, self.theta = problem, theta
         n_blocks, size, p = problem.x.shape
         self._unlisted = problem.n_rows - n_blocks * size
@@ -116,7 +116,7 @@ class Optimum:
     steps: int
 
 
-def maximise(problem: Problem, start: Sequence[Array]) -> Optimum:
+def maximise(problem: RemlProblem, start: Sequence[Array]) -> Optimum:
     """Newton's method from a positive definite covariance for each term, then the residual.
 
     It moves the covariances' Cholesky factors. A zero variance is then an ordinary smooth

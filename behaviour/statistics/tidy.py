@@ -11,7 +11,7 @@ from behaviour.statistics.design import NOT_ESTIMABLE
 from behaviour.statistics.formula import Variable
 from behaviour.statistics.inference import containment_df
 from behaviour.statistics.layout import unit_columns
-from behaviour.statistics.model import Fit
+from behaviour.statistics.model import MixedFit
 from behaviour.statistics.multiplicity import t_critical, t_p_value
 from behaviour.statistics.scales import Array
 
@@ -24,7 +24,7 @@ SUMMARY_COLUMNS = (
 _MAX_SHAPIRO_ROWS = 5000  # Royston's p-value holds up to here.
 
 
-def anova(fit: Fit) -> pd.DataFrame:
+def anova(fit: MixedFit) -> pd.DataFrame:
     """Type III F tests. The effect size is partial η² = F·df₁ / (F·df₁ + df₂)."""
     terms = list(fit.design.hypotheses)
     tests = [f_test(fit, term) for term in terms]
@@ -42,7 +42,7 @@ def anova(fit: Fit) -> pd.DataFrame:
     )
 
 
-def f_test(fit: Fit, term: str) -> tuple[float, float, float, float, str | None]:
+def f_test(fit: MixedFit, term: str) -> tuple[float, float, float, float, str | None]:
     """One term's numerator df, denominator df, F, p and the reason if there are none."""
     rows = fit.design.hypotheses[term]
     reason = next(filter(None, fit.design.reasons(rows)), None) if len(rows) else NOT_ESTIMABLE
@@ -53,14 +53,16 @@ def f_test(fit: Fit, term: str) -> tuple[float, float, float, float, str | None]
     return np.nan, np.nan, np.nan, np.nan, reason or NO_DF
 
 
-def estimates(fit: Fit, rows: Array, reasons: np.ndarray) -> tuple[Array, Array, Array, np.ndarray]:
+def estimates(
+    fit: MixedFit, rows: Array, reasons: np.ndarray
+) -> tuple[Array, Array, Array, np.ndarray]:
     """Estimate, standard error, df and reason of linear functions; blank if there is a reason."""
     blank = pd.notna(reasons)
     estimate, error, df = (np.where(blank, np.nan, part) for part in fit.inference.estimate(rows))
     return estimate, error, df, np.where(~blank & np.isnan(df), NO_DF, reasons)
 
 
-def coefficients(fit: Fit) -> pd.DataFrame:
+def coefficients(fit: MixedFit) -> pd.DataFrame:
     """The fixed effects under sum contrasts, then the random effects' SDs and correlations.
 
     `sex[female]` is the females' departure from the mean of the levels.
@@ -93,7 +95,7 @@ def coefficients(fit: Fit) -> pd.DataFrame:
     )
 
 
-def summary(fit: Fit) -> dict[str, Any]:
+def summary(fit: MixedFit) -> dict[str, Any]:
     """One row about the model: what was fitted to how much, and its diagnostics."""
     from scipy.stats import shapiro
 
@@ -124,7 +126,7 @@ def summary(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _random_parameters(fit: Fit) -> list[tuple[str, str, float]]:
+def _random_parameters(fit: MixedFit) -> list[tuple[str, str, float]]:
     rows = []
     for component, whitened in zip(fit.design.components, fit.covariances, strict=True):
         group, names = component.term.name, component.names

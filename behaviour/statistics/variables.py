@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
-from behaviour.readers.values import listing, suggestion
+from behaviour.names import listing, suggestion
+from behaviour.readers.user_columns import CONTROL_LABELS
 from behaviour.statistics.formula import Variable
 from behaviour.statistics.scales import Array, to_scale
 
@@ -17,8 +18,8 @@ Codes = NDArray[np.intp]
 
 # Labels that everyone reads in this order, whatever the alphabet says.
 _FIRST_LEVELS = (
-    *("control", "ctrl", "sham", "vehicle", "veh", "saline", "placebo", "wt", "none", "no"),
-    *("baseline", "before", "pre", "low", "medium", "high"),
+    *CONTROL_LABELS,
+    *("none", "no", "baseline", "before", "pre", "low", "medium", "high"),
 )
 
 
@@ -29,7 +30,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Covariate:
+class CovariateValues:
     """`typical` is where marginal means hold it: its function of the column's mean."""
 
     values: Array
@@ -58,7 +59,7 @@ def is_factor(variable: Variable, table: pd.DataFrame) -> bool:
     return not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column)
 
 
-def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | Covariate:
+def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | CovariateValues:
     column = rows[variable.column]
     if is_factor(variable, rows):
         return read_factor(column)
@@ -72,7 +73,7 @@ def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | Covariate:
     elif variable.function:
         applied = to_scale(applied, variable.function, variable.column)
     applied = to_scale(applied, "identity", variable.name)
-    return Covariate(applied[:-1], float(applied[-1]))
+    return CovariateValues(applied[:-1], float(applied[-1]))
 
 
 def read_factor(column: pd.Series) -> Factor:

@@ -1,6 +1,8 @@
 """`lme` and `power`. Each imports what it needs when it is called, so that `--help` is quick."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,8 +12,7 @@ from behaviour.errors import InputError
 from flows.console import console
 
 if TYPE_CHECKING:
-    from behaviour.statistics.analysis import Results
-    from behaviour.statistics.formula import Formula
+    from behaviour.statistics.analysis import MixedModels
 
 MAX_PANELS = 12
 Df = Literal["kenward-roger", "satterthwaite", "containment"]
@@ -43,7 +44,8 @@ def lme(
     file
         A CSV, TSV or Excel table with a row for each observation.
     formula
-        In lme4's syntax, such as `kappa ~ sex * stress + (1 | animal)`.
+        In lme4's syntax, such as `kappa ~ sex * stress + (1 | animal)`. In a table from `fit` or
+        `measures`, the left side can name a parameter or measure, or be empty to test them all.
     df
         The method for degrees of freedom.
     table
@@ -65,29 +67,27 @@ def lme(
     figures
         A folder to draw the means and the residuals in.
     """
-    from behaviour.statistics.analysis import Analysis, analyse
-    from behaviour.statistics.means import parse_comparison
-    from flows.stages.statistics.model_input import read_model_input
+    from behaviour.statistics import lme as library
     from flows.study.tables.csv import print_csv
 
-    rows, model = read_model_input(file, formula, where or [], levels or [], join, each)
-    comparisons = tuple(parse_comparison(text, list(rows)) for text in contrast or ())
-    analysis = Analysis(model, df, random, adjust, comparisons or None)
-    results = analyse(rows, analysis, each=each)
-    failed = results.tables["models"].dropna(subset="reason")
-    if not results.formulas:
-        raise InputError(failed["reason"].iloc[0])
-    _describe(results, model)
-    is_plain = model.response is not None and not model.response.function
-    if "scale" in rows and (rows["scale"] != "identity").any() and is_plain:
-        console.print(
-            "These values were tested as they are. A study tests each on its `scale`: for the "
-            "same numbers, select it with --where and write log(...) or logit(...)."
+    with _cautions_printed():
+        results = library.lme(
+            file,
+            formula,
+            df=df,
+            random=random,
+            contrasts=contrast or (),
+            adjust=adjust,
+            each=each,
+            where=_filters(where or ()),
+            levels=_pairs(levels or ()),
+            join=join,
         )
+        _describe(results)
     if figures:
         _draw(results, figures)
-    print_csv(results.rows if table == "residuals" else results.tables[table])
-    return int(len(failed) > 0)
+    print_csv(getattr(results, table))
+    return int(results.models["reason"].notna().any())
 
 
 def power(
@@ -141,32 +141,32 @@ def power(
     """
     from rich.progress import Progress
 
-    from behaviour.statistics import power as simulation
-    from behaviour.statistics.formula import term_name
-    from behaviour.statistics.model import fit_model
-    from flows.stages.statistics.model_input import read_model_input
+    from behaviour.statistics import lme as library
     from flows.study.tables.csv import print_csv
 
-    rows, model = read_model_input(file, formula, where or [], [], join, None)
-    fit = fit_model(rows, model, df=df)
-    console.print(f"Simulating from {fit.design.formula}")
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    with _cautions_printed(), bar:
         task = bar.add_task("simulate")
-        table = simulation.power(
-            fit,
-            term or term_name(model.fixed[-1]),
-            sorted(set(animals or ())),
+        table = library.power(
+            file,
+            formula,
+            term=term,
+            animals=animals or (),
             litter_size=litter_size,
             difference=difference,
-            n_simulations=simulations,
             alpha=alpha,
+            simulations=simulations,
             seed=seed,
+            df=df,
+            where=_filters(where or ()),
+            join=join,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
+        console.print(f"Simulated from {table.attrs['formula']}")
     print_csv(table)
     if len(enough := table[table["power"] >= target]):
         n, litters = enough.iloc[0][["animals", "litters"]]
-        size = f"{n} animals" + (f" in {litters} litters" if litters and litters > 0 else "")
+        size = f"{n} animals in {litters} litters" if litters and litters > 0 else f"{n} animals"
         console.print(f"The smallest size tried that reaches {target:.0%} power is {size}.")
     else:
         console.print(f"No size tried reaches {target:.0%} power. Try more with --animals.")
@@ -174,32 +174,55 @@ def power(
         console.print("A pilot's estimate is noisy: set the effect that matters with --difference.")
 
 
-def _describe(results: "Results", model: "Formula") -> None:
-    """Say what was fitted, and anything that a reader of the table should know."""
-    from behaviour.statistics.layout import confounding_notes
+def _pairs(options: Sequence[str]) -> dict[str, list[str]]:
+    """The values for each column, from options such as `stress=pre,post`."""
+    pairs: dict[str, list[str]] = {}
+    for option in options:
+        column, equals, values = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise InputError(f"Write {option!r} as column=value, or as column=one,two.")
+        if column in pairs:
+            raise InputError(f"{column} is named twice. Write its values as {column}=one,two.")
+        pairs[column] = [value.strip() for value in values.split(",")]
+    return pairs
 
-    for row in results.tables["models"].to_dict("records"):
-        if isinstance(row["reason"], str):
-            console.print(f"{row['outcome']} was not fitted: {row['reason']}", style="yellow")
-            continue
-        singular = (
-            " The fit is singular: a variance is 0, or a correlation ±1." if row["singular"] else ""
-        )
-        console.print(
+
+def _filters(options: Sequence[str]) -> dict[str, list[str | None]]:
+    """As `_pairs`, where NA asks for the rows that have no value."""
+    pairs = _pairs(options).items()
+    return {name: [None if v == "NA" else v for v in values] for name, values in pairs}
+
+
+@contextmanager
+def _cautions_printed() -> Iterator[None]:
+    """Print the library's warnings as plain sentences, once the work is done."""
+    from behaviour.statistics.lme import ModelWarning
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ModelWarning)
+        yield
+    for warning in caught:
+        console.print(str(warning.message), style="yellow")
+
+
+def _describe(results: "MixedModels") -> None:
+    """Say what was fitted, and to how many rows."""
+    for row in results.models.dropna(subset="formula").to_dict("records"):
+        text = (
             f"{row['formula']}: {row['nobs']:.0f} rows used, {row['n.dropped']:.0f} dropped; "
-            f"Shapiro-Wilk p = {row['shapiro.p.value']:.3g}.{singular}"
+            f"Shapiro-Wilk p = {row['shapiro.p.value']:.3g}."
         )
-    notes = results.tables["models"]["notes"].dropna().unique()
-    for note in (*notes, *confounding_notes(results.rows, model)):
-        console.print(note, style="yellow")
+        if row["singular"]:
+            text += " The fit is singular: a variance is 0, or a correlation ±1."
+        console.print(text)
 
 
-def _draw(results: "Results", folder: Path) -> None:
+def _draw(results: "MixedModels", folder: Path) -> None:
     import matplotlib
 
     from behaviour.statistics import plots
 
-    tested = results.tables["anova"].dropna(subset="p.value")
+    tested = results.anova.dropna(subset="p.value")
     shown = plots.strongest(tested, MAX_PANELS) or list(results.formulas)[:MAX_PANELS]
     rows = results.rows[results.rows[".outcome"].isin(shown)]
     folder.mkdir(parents=True, exist_ok=True)

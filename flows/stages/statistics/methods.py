@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from behaviour.statistics.inference import METHOD_NAMES
 from flows.engine.stage import Run
-from flows.stages.statistics.plan import CorrelationJob, ModelJob
-from flows.stages.statistics.report import Frames, source_name
+from flows.stages.statistics.plan import CorrelationJob
+from flows.stages.statistics.report import FinishedCorrelations, FinishedModels, source_name
 from flows.wording import count_of
 
 _DEGREES = METHOD_NAMES | {"ols": "residual"}
@@ -25,13 +25,12 @@ _CORRELATIONS = {
 
 def methods_paragraphs(
     run: Run,
-    models: Sequence[tuple[ModelJob, Frames]],
-    correlations: Sequence[tuple[CorrelationJob, Frames]],
+    models: FinishedModels,
+    correlations: FinishedCorrelations,
 ) -> list[str]:
-    models = [(job, frames) for job, frames in models if frames["anova"]["p.value"].notna().any()]
-    tested = [
-        job for job, frames in correlations if frames["correlations"]["p.value"].notna().any()
-    ]
+    """A paragraph each on the compulsivity groups, the models and the correlations that ran."""
+    models = [(job, results) for job, results in models if results.anova["p.value"].notna().any()]
+    tested = [job for job, table in correlations if table["p.value"].notna().any()]
     paragraphs = [
         _groups(run) if "compulsivity" in run.tables else "",
         _models(run, models) if models else "",
@@ -50,11 +49,11 @@ def _groups(run: Run) -> str:
     )
 
 
-def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
+def _models(run: Run, models: FinishedModels) -> str:
     tables_by_model: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     outcomes_by_scale: dict[str, list[str]] = defaultdict(list)
-    for job, frames in models:
-        fitted = frames["models"].dropna(subset="formula")
+    for job, results in models:
+        fitted = results.models.dropna(subset="formula")
         for formula, method, scale, outcome in fitted[
             ["formula", "df.method", "scale", "outcome"]
         ].to_numpy():
@@ -69,8 +68,10 @@ def _models(run: Run, models: Sequence[tuple[ModelJob, Frames]]) -> str:
     sentences = [
         "Each outcome was analysed with a linear mixed model, fitted by restricted maximum "
         f"likelihood with sum contrasts. In lme4's notation, the models were {described}.",
-        *["A model with no random term was fitted by least squares."]
-        * any(method == "ols" for _, method in tables_by_model),
+    ]
+    if any(method == "ols" for _, method in tables_by_model):
+        sentences.append("A model with no random term was fitted by least squares.")
+    sentences += [
         *(
             f"The {scale} scale was used for {_and(outcomes)}, and means were transformed back."
             for scale, outcomes in outcomes_by_scale.items()
@@ -101,11 +102,15 @@ def _correlations(jobs: Sequence[CorrelationJob]) -> str:
         + (f", controlling for {control}." if control else ".")
         for (method, control), names in pairs.items()
     ]
-    litters = " Degrees of freedom were reduced for the likeness of littermates (Dutilleul, 1993)."
-    return (
-        f"{' '.join(sentences)} Each animal gave one value of each variable, its mean at one time "
-        "point, and p-values were adjusted for the false discovery rate within each analysis."
-    ) + litters * any("litter" in job.animals for job in jobs)
+    sentences.append(
+        "Each animal gave one value of each variable, its mean at one time point, and p-values "
+        "were adjusted for the false discovery rate within each analysis."
+    )
+    if any("litter" in job.animals for job in jobs):
+        sentences.append(
+            "Degrees of freedom were reduced for the likeness of littermates (Dutilleul, 1993)."
+        )
+    return " ".join(sentences)
 
 
 def _and(items: Iterable[str]) -> str:

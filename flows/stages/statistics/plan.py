@@ -1,6 +1,5 @@
 """Which analyses a study gets, and the exact rows of each."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,26 +9,34 @@ from behaviour.errors import InputError
 from behaviour.models.parameters import on_scale
 from behaviour.statistics.analysis import Analysis
 from behaviour.statistics.correlations import per_animal
-from behaviour.statistics.formula import Formula, parse_formula, quote
-from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes
+from behaviour.statistics.formula import (
+    DESIGN,
+    Formula,
+    crossed,
+    parse_formula,
+    with_design_factors,
+)
+from behaviour.statistics.identity import check_identity
+from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes, testable_factors
 from behaviour.statistics.means import parse_comparison
 from behaviour.statistics.model import response_of
-from behaviour.statistics.variables import group_codes, require_columns, with_levels
-from behaviour.tasks.record import get_task
+from behaviour.statistics.selection import LONG_COLUMNS
+from behaviour.statistics.variables import require_columns, with_levels
+from behaviour.tasks.registry import get_task
 from flows.engine.stage import Run
 from flows.stages.statistics.sources import (
     NO_PREDICTORS,
-    RESERVED,
-    SOURCES,
+    ROW_IDS,
     animal_table,
-    long_table,
+    is_of_tasks,
+    long_rows,
+    long_tables,
+    with_named_columns,
     with_unit,
 )
 from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysis, Outcomes
 
-DESIGN = "{design}"
 THESIS_SUFFIX = "-thesis-method"
-_ID_COLUMNS = ("session_id", "fit_id", "scan", "session")
 _SHRUNK = (
     "Empirical Bayes draws every estimate toward one shared mean. Groups can still be tested, but "
     "their differences come out too small, and the limits of their means too narrow. For sizes, "
@@ -46,7 +53,10 @@ _FLAGS = {
 
 @dataclass(frozen=True)
 class ModelJob:
-    """`repeats` names the analysis that this one does again by the thesis's method."""
+    """The rows and model of one analysis, with what the report should say about them.
+
+    `repeats` names the analysis that this one does again by the thesis's method.
+    """
 
     asked: ModelAnalysis
     rows: pd.DataFrame
@@ -58,7 +68,7 @@ class ModelJob:
 
 @dataclass(frozen=True)
 class CorrelationJob:
-    """`x` and `y` have a row per animal and a column per outcome."""
+    """One family of correlations. `x` and `y` have a row per animal and a column per outcome."""
 
     asked: Correlation
     x: pd.DataFrame
@@ -88,11 +98,14 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
         job.cautions.append(f"It could not be repeated by the thesis's method: {error}")
         return [job]
     rows = again.rows[again.rows["outcome"].isin(job.rows["outcome"])]
+    if rows.empty:
+        return [job]
     analysis = replace(again.analysis, df="containment", random="animal")
-    return [job, ModelJob(again.asked, rows, analysis, repeats=asked.name)][: 1 + (len(rows) > 0)]
+    return [job, ModelJob(again.asked, rows, analysis, repeats=asked.name)]
 
 
 def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
+    """Each animal's value of each variable, with its litter and the columns to control for."""
     x, x_timepoint, x_labels = _at_one_timepoint(run, asked.x)
     y, y_timepoint, y_labels = (
         _at_one_timepoint(run, asked.y) if asked.y else (None, x_timepoint, x_labels)
@@ -103,11 +116,11 @@ def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
     control = parse_formula(asked.control, animals.columns) if asked.control else NO_PREDICTORS
     if control.response or control.random:
         raise InputError("`control` takes fixed terms only, such as sex + weight.")
-    require_columns(animals, control.columns)
-    litters = ["litter"] * (
-        "litter" in animals and run.study.settings.statistics.random != "animal"
-    )
-    animals = animals.loc[x.index, list(dict.fromkeys([*control.columns, *litters]))]
+    require_columns(with_named_columns(run, animals, control), control.columns)
+    columns = control.columns
+    if "litter" in animals and run.study.settings.statistics.random != "animal":
+        columns.append("litter")
+    animals = animals.loc[x.index, list(dict.fromkeys(columns))]
     return CorrelationJob(
         asked, x, y, control, animals, (x_timepoint, y_timepoint), (x_labels, y_labels)
     )
@@ -119,22 +132,30 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     if not (asked.formula or factors):
         raise InputError("Give it a `formula`, or name the factors in `design.factors`.")
     text = asked.formula or DESIGN
-    formula = parse_formula(_with_factors(text, crossed(factors, "factor({})")), asked.outcomes)
+    formula = parse_formula(
+        with_design_factors(text, crossed(factors, "factor({})")), asked.outcomes
+    )
     asked = _with_response(asked, formula)
-    rows = long_table(run, asked, formula)
-    if "task" in rows and asked.table in run.tables:
-        asked = asked.model_copy(update={"task": rows["task"].iloc[0]})
-    if DESIGN in text:
-        testable, cautions = testable_factors(rows, factors, asked.table)
-        formula = parse_formula(_with_factors(text, crossed(testable)), asked.outcomes)
-        rows = rows.assign(**{name: with_levels(rows[name]) for name in testable})
+    source = long_rows(run, asked, formula)
+    if is_of_tasks(run, asked.table):
+        asked = asked.model_copy(update={"task": source["task"].iloc[0]})
     for covariate in asked.covariates:
-        rows = with_covariates(run, rows, covariate)
+        source, before = with_covariates(run, source, covariate), source.columns
+        if source.columns.difference(before).intersection(formula.columns).empty:
+            cautions.append(f"The formula names no covariate from {covariate.table}.")
+    rows = with_named_columns(run, source, formula)
+    if DESIGN in text:
+        testable, untested = testable_factors(rows, factors, asked.table)
+        formula = parse_formula(with_design_factors(text, crossed(testable)), asked.outcomes)
+        rows = rows.assign(**{name: with_levels(rows[name]) for name in testable})
+        cautions += untested
     require_columns(rows, formula.columns)
-    if clash := [name for name in formula.columns if name in RESERVED]:
+    if clash := [name for name in formula.columns if name in LONG_COLUMNS]:
         raise InputError(f"A predictor cannot be named {clash[0]!r}. Rename that column.")
-    used = rows.dropna(subset=["value", *formula.columns])
-    cautions += confounding_notes(used, formula)
+    is_used = rows[["value", *formula.columns]].notna().all(axis="columns")
+    cautions += _identity_cautions(run, rows[is_used], formula, asked.table)
+    cautions += confounding_notes(rows[is_used], formula)
+    used = source[is_used]
     if asked.table == "parameters" and (used["method"] == "em").any():
         cautions += [*_no_learning_cautions(run, used[used["method"] == "em"]), _SHRUNK]
     notes = [asked.note] if asked.note else []
@@ -147,24 +168,29 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         settings.statistics.adjust,
         comparisons or None,
     )
-    wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *_ID_COLUMNS, *formula.columns, *RESERVED])
-    rows = rows[[name for name in wanted if name in rows]]
+    wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *ROW_IDS, *formula.columns, *LONG_COLUMNS])
+    rows = rows[[name for name in wanted if name in rows]].reset_index(drop=True)
     return ModelJob(asked, rows, analysis, notes, cautions)
 
 
-def _with_factors(text: str, design: str) -> str:
-    """A formula with the design's factors in their place, or without that place if it has none."""
-    if design:
-        return text.replace(DESIGN, f"({design})")
-    place = re.escape(DESIGN)
-    return re.sub(rf"{place}\s*[*+:]|[*+:]\s*{place}", "", text).replace(DESIGN, "1")
+def _identity_cautions(run: Run, rows: pd.DataFrame, formula: Formula, table: str) -> list[str]:
+    """On a group that a user's table or a session's factor changes within an animal.
+
+    A session's factor is never refused: a crossover looks like that on the day that it turns.
+    """
+    if set(formula.columns) <= {*run.tables["animals"], *run.tables["timepoints"]}:
+        return []
+    rows = rows[list(dict.fromkeys(["animal", *formula.columns]))]
+    return check_identity(rows, formula, strict=table not in run.tables, crossovers=False)
 
 
 def _with_response(asked: ModelAnalysis, formula: Formula) -> ModelAnalysis:
-    """`log(kappa) ~ ...` chooses the outcome and its scale; `value ~ ...` stands for any."""
+    """`asked` with the outcome and scale of `log(kappa) ~ ...`. `value ~ ...` stands for any."""
     if formula.response is None:
         return asked
-    (column, scale), source = response_of(formula), SOURCES.get(asked.table)
+    (column, scale), source = response_of(formula), long_tables().get(asked.table)
+    if formula.response.function and asked.scale not in (None, scale):
+        raise InputError("Name the scale in `scale` or in the formula, not in both.")
     changes: dict[str, object] = {"scale": scale} if formula.response.function else {}
     if source and column in (source.value, *source.units):
         changes["value"] = column
@@ -175,26 +201,9 @@ def _with_response(asked: ModelAnalysis, formula: Formula) -> ModelAnalysis:
     return asked.model_copy(update=changes)
 
 
-def testable_factors(
-    rows: pd.DataFrame, factors: tuple[str, ...], table: str
-) -> tuple[list[str], list[str]]:
-    """The factors that this table can test, and a note on each of the others."""
-    testable: dict[bytes, str] = {}
-    notes = []
-    for factor in dict.fromkeys(factors):
-        if factor not in rows or rows[factor].nunique() < 2:
-            notes.append(f"{factor} is not tested: it does not have two levels in {table}.")
-        elif (twin := testable.setdefault(group_codes(rows, [factor]).tobytes(), factor)) != factor:
-            notes.append(
-                f"{factor} is confounded with {twin}: they divide the data in the same way, so "
-                f"what is reported for {twin} may be due to either."
-            )
-    return list(testable.values()), notes
-
-
 def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.DataFrame:
     """`rows` with a column for each of the covariate's outcomes, on its test scale."""
-    other = long_table(run, covariate)
+    other = long_rows(run, covariate)
     timed = "timepoint" in other and other["timepoint"].nunique() > 1
     if timed and "timepoint" not in rows:
         raise InputError(f"Name the `timepoint` of the covariates from {covariate.table}.")
@@ -202,21 +211,20 @@ def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.Da
     values = per_animal(other.astype(dict.fromkeys(keys, "str")), tuple(keys))
     if clash := [name for name in values if name in rows]:
         raise InputError(f"The covariate {clash[0]!r} has the name of a column that is there.")
-    return rows.join(rows[keys].astype("str").join(values, on=keys)[values.columns])
+    added = rows[keys].astype("str").join(values, on=keys)
+    return rows.assign(**{name: added[name].to_numpy() for name in values})
 
 
 def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | None, dict[str, str]]:
     """A value for each animal and outcome, their time point, and each outcome with its unit."""
-    rows = long_table(run, asked)
+    rows = long_rows(run, asked)
     timepoints = list(rows["timepoint"].dropna().unique()) if "timepoint" in rows else []
     if len(timepoints) > 1:
         raise InputError(
             f"{asked.table} has the time points {', '.join(timepoints)}. Name one as its "
             "`timepoint`, so that each animal gives one value."
         )
-    scales = (
-        rows.dropna(subset="scale").groupby("outcome")["scale"].first() if "scale" in rows else {}
-    )
+    scales = rows.dropna(subset="scale").groupby("outcome")["scale"].first()
     labels = {
         name: on_scale(with_unit(name, asked), scales.get(name, "identity"))
         for name in rows["outcome"].unique()
@@ -225,11 +233,11 @@ def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | No
 
 
 def _no_learning_cautions(run: Run, rows: pd.DataFrame) -> list[str]:
-    """Of the `em` fits in `rows`, each model that iBIC ranks below its task's baseline."""
+    """A caution on each model of these `em` fits that iBIC ranks below its task's baseline."""
     keys = ["task", "method", "unit", "model"]
     ibic, cautions = run.tables["model_comparison"].set_index(keys)["ibic"], []
     for task, method, unit, model in rows[keys].drop_duplicates().to_numpy():
-        baseline = get_task(task).baseline
+        baseline = get_task(task).models.baseline
         lead = ibic[task, method, unit, model] - ibic.get((task, method, unit, baseline), np.inf)
         if lead > 0:
             cautions.append(
@@ -241,14 +249,16 @@ def _no_learning_cautions(run: Run, rows: pd.DataFrame) -> list[str]:
 
 def _flag_notes(rows: pd.DataFrame) -> list[str]:
     if "method" in rows and (rows["method"] == "em").all():
-        # iBIC judges those fits. One animal's BIC asks more than its choices can give.
+        # Those fits are judged together by iBIC, as one animal has too few choices for its BIC.
         rows = rows.drop(columns="beats_baseline", errors="ignore")
     counts = {text: rows[c].eq(flag).sum() for (c, flag), text in _FLAGS.items() if c in rows}
     found = "; ".join(f"{text}: {n:,}" for text, n in counts.items() if n)
+    if not found:
+        return []
     return [
         f"Of {len(rows):,} values, some need care ({found}). They stay in the tests, since "
         "dropping them would select on the outcome."
-    ] * bool(found)
+    ]
 
 
 def _source_notes(rows: pd.DataFrame, asked: Outcomes) -> list[str]:
@@ -260,7 +270,3 @@ def _source_notes(rows: pd.DataFrame, asked: Outcomes) -> list[str]:
         + ("each session." if unit == "session" else "each animal's pooled sessions.")
         for model, method, unit in fits
     ]
-
-
-def crossed(factors: tuple[str, ...] | list[str], form: str = "{}") -> str:
-    return " * ".join(form.format(quote(factor)) for factor in factors)

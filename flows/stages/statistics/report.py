@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from behaviour.plots.style import Plot
 from behaviour.statistics import plots
+from behaviour.statistics.analysis import MixedModels
 from behaviour.statistics.inference import METHOD_NAMES
-from behaviour.statistics.plots import LEVEL
-from behaviour.statistics.scatter import notable_pairs, plot_pairs
-from behaviour.tasks.record import DEFAULT_TASK
+from behaviour.statistics.plots import LEVEL, notable_pairs, plot_pairs
+from behaviour.tasks.registry import TASKS
 from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
-from flows.stages.figures import Plot, draw
+from flows.stages.figures import draw
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
-from flows.stages.statistics.sources import SOURCES, with_unit
+from flows.stages.statistics.sources import TASK_TABLES, long_tables, with_unit
 from flows.study.settings.statistics import Outcomes
 from flows.wording import count_of
 
-Frames = dict[str, pd.DataFrame]
+FinishedModels = Sequence[tuple[ModelJob, MixedModels]]
+FinishedCorrelations = Sequence[tuple[CorrelationJob, pd.DataFrame]]
 _SHOWN_NAMES = 8
 _SHOWN_RANDOM_TERMS = 4
 _TESTS = {"num.df": "df", "den.df": "error df", "statistic": "F", "p.value": "p"}
@@ -39,7 +41,7 @@ _TRADE_OFF = (
 
 
 @dataclass(frozen=True)
-class _Draft:
+class _DraftSection:
     """A section whose plots are yet to be drawn."""
 
     title: str
@@ -48,41 +50,40 @@ class _Draft:
 
 
 def source_name(asked: Outcomes) -> str:
-    """Such as "measures", or for another task than reversal learning "reward measures"."""
-    is_named = asked.task not in (None, DEFAULT_TASK) and asked.table in SOURCES
-    return f"{asked.task} {asked.table}" if is_named else asked.table
+    """What the report calls the table: "measures", or with a task's prefix "reward measures"."""
+    has_prefix = asked.table in TASK_TABLES and asked.task in TASKS and TASKS[asked.task].prefix
+    return f"{asked.task} {asked.table}" if has_prefix else asked.table
 
 
 def add_sections(
     run: Run,
     result: StageResult,
-    models: Sequence[tuple[ModelJob, Frames]],
-    correlations: Sequence[tuple[CorrelationJob, Frames]],
+    models: FinishedModels,
+    correlations: FinishedCorrelations,
 ) -> None:
-    again = {job.repeats: frames for job, frames in models if job.repeats}
+    """Add a section for each mixed-model analysis, and one for all the correlations."""
+    again = {job.repeats: results for job, results in models if job.repeats}
     n_panels = run.study.settings.statistics.plotted_outcomes
     drafts = [
-        _Draft(
+        _DraftSection(
             f"Effects: {job.asked.name}",
-            _model_parts(job, frames, again.get(job.asked.name), n_panels),
+            _model_parts(job, results, again.get(job.asked.name), n_panels),
         )
-        for job, frames in models
+        for job, results in models
         if not job.repeats
     ]
     if correlations:
-        parts = [
-            p for job, frames in correlations for p in _pair_parts(job, frames["correlations"])
-        ]
-        drafts.append(_Draft("Correlations", [Text(text=_CORRELATION_RULE), *parts]))
+        parts = [part for job, table in correlations for part in _pair_parts(job, table)]
+        drafts.append(_DraftSection("Correlations", [Text(text=_CORRELATION_RULE), *parts]))
     if "compulsivity" in result.tables:
         drafts.append(
-            _Draft("Compulsivity groups", _group_parts(result.tables["compulsivity"]), False)
+            _DraftSection("Compulsivity groups", _group_parts(result.tables["compulsivity"]), False)
         )
     nothing_asked = not (models or result.problems or run.study.settings.design.factors)
-    if nothing_asked and any(name in run.tables for name in SOURCES):
+    if nothing_asked and any(name in run.tables for name in long_tables()):
         hint = "No groups are compared. Name what to test under `design.factors` in study.toml."
-        drafts.insert(0, _Draft("Effects", [Text(text=hint)]))
-    # All at once, so that they are drawn side by side.
+        drafts.insert(0, _DraftSection("Effects", [Text(text=hint)]))
+    # The plots of all the sections are asked for together, so that they are drawn in parallel.
     wanted = [part for draft in drafts for part in draft.parts if isinstance(part, Plot)]
     drawn = iter(draw(run, result, "draw the findings", wanted))
     for draft in drafts:
@@ -91,9 +92,9 @@ def add_sections(
 
 
 def _model_parts(
-    job: ModelJob, frames: Frames, thesis: Frames | None, n_panels: int
+    job: ModelJob, results: MixedModels, thesis: MixedModels | None, n_panels: int
 ) -> list[Block | Plot]:
-    name, anova, models = job.asked.name, frames["anova"], frames["models"]
+    name, anova, models = job.asked.name, results.anova, results.models
     fitted = models[models["reason"].isna()]
     cautions = [Text(text=text, warning=True) for text in _cautions(job, models)]
     if fitted.empty or anova.empty:
@@ -105,17 +106,17 @@ def _model_parts(
     if job.asked.table == "parameters" and found["term"].duplicated().any():
         parts.append(Text(text=_TRADE_OFF, warning=True))
     shown = plots.strongest(anova[anova["outcome"].isin(fitted["outcome"])], n_panels)
-    rows = frames["rows"][frames["rows"][".outcome"].isin(shown)]
-    if len(cells := frames["cells"]):
+    rows = results.rows[results.rows[".outcome"].isin(shown)]
+    if len(cells := results.cells):
         parts.append(_means_plot(job, rows, cells[cells["outcome"].isin(shown)], len(fitted)))
-    if len(found) and len(followed := _follow_up(found, frames["contrasts"])):
+    if len(found) and len(followed := _follow_up(found, results.contrasts)):
         caption = "Contrasts within those effects"
         parts.append(listing(followed, caption, folded=len(followed) > 12))
-    if job.asked.table == "parameters" and len(sizes := _effect_sizes(frames["contrasts"])):
+    if job.asked.table == "parameters" and len(sizes := _effect_sizes(results.contrasts)):
         caption = "Each factor's difference in each parameter, with Cohen's d"
         parts.append(listing(sizes, caption, folded=len(sizes) > 12))
-    if thesis and len(thesis["coefficients"]):
-        parts += _thesis_parts(frames, thesis)
+    if thesis and len(thesis.coefficients):
+        parts += _thesis_parts(results, thesis)
     if len(fitted) > 1 and anova["p.value"].notna().any():
         caption = _map_caption("A map of the F tests", len(fitted))
         parts.append(Plot(f"{name}-tests", caption, plots.plot_tests, {"anova": anova}, True))
@@ -166,7 +167,7 @@ def _cautions(job: ModelJob, models: pd.DataFrame) -> list[str]:
             f"Residuals are far from normal (Shapiro-Wilk p < 0.001) for "
             f"{_some(skewed['outcome'])}. Look for outliers, or test on another scale."
         )
-    return cautions[:_SHOWN_NAMES]
+    return cautions
 
 
 def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcomes: int) -> Plot:
@@ -191,7 +192,7 @@ def _follow_up(found: pd.DataFrame, contrasts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _effect_sizes(contrasts: pd.DataFrame) -> pd.DataFrame:
-    """Whether or not they passed, as a paper reports them."""
+    """Each main effect's differences, significant or not, as a paper reports them."""
     if contrasts.empty:
         return contrasts
     main = contrasts[contrasts["by"].isna() & ~contrasts["term"].str.contains(":")]
@@ -199,13 +200,13 @@ def _effect_sizes(contrasts: pd.DataFrame) -> pd.DataFrame:
     return main[["outcome", "term", *shown]].rename(columns=_CONTRASTS)
 
 
-def _thesis_parts(frames: Frames, thesis: Frames) -> list[Block]:
+def _thesis_parts(results: MixedModels, thesis: MixedModels) -> list[Block]:
     pair: dict[str, Any] = {"on": ["outcome", "term"], "suffixes": ("", ".thesis")}
-    both = frames["anova"].merge(thesis["anova"], **pair)
+    both = results.anova.merge(thesis.anova, **pair)
     both = both.dropna(subset=["p.value", "p.value.thesis"])
     here, there = (both[column] < LEVEL for column in ("adj.p.value", "adj.p.value.thesis"))
     # An effect points the same way if its coefficients have a positive inner product.
-    weights = frames["coefficients"].merge(thesis["coefficients"], **pair)
+    weights = results.coefficients.merge(thesis.coefficients, **pair)
     weights["term"] = weights["term"].str.replace(r"\[.*?](?=:|$)", "", regex=True)
     weights["agreement"] = weights["estimate"] * weights["estimate.thesis"]
     agreement = weights.groupby(pair["on"])["agreement"].sum()
@@ -240,13 +241,16 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
         source_name(side) + (f" at {timepoint}" if timepoint and timepoint != "all" else "")
         for side, timepoint in zip((asked.x, asked.y or asked.x), job.timepoints, strict=True)
     )
-    title = f"{asked.name}: {x} with {y}" + f", controlling for {asked.control}" * bool(
-        asked.control
-    )
+    title = f"{asked.name}: {x} with {y}"
+    if asked.control:
+        title += f", controlling for {asked.control}"
+    reasons = _some(table["reason"].dropna().unique())
     if tested.empty:
-        return [Text(text=f"{title}. Nothing could be tested ({table['reason'].iloc[0]}).")]
+        return [Text(text=f"{title}. Nothing could be tested ({reasons}).")]
     found = tested[tested["adj.p.value"] < LEVEL].sort_values("p.value")
     text = f"{title}. Of {count_of(len(tested), 'pair')}, {len(found) or 'none'} passed."
+    if n_untested := len(table) - len(tested):
+        text += f" {count_of(n_untested, 'other pair')} could not be tested ({reasons})."
     arguments = {"correlations": table, "x_label": x, "y_label": y.replace(" at ", "\nat ")}
     plot = Plot(
         f"{asked.name}-correlations",
@@ -255,18 +259,22 @@ def _pair_parts(job: CorrelationJob, table: pd.DataFrame) -> list[Block | Plot]:
         arguments,
         found.empty,
     )
-    pairs = listing(found[list(_PAIRS)].rename(columns=_PAIRS), "Pairs that passed", folded=True)
-    return [Text(text=text), plot, _scatter(job, tested, found.empty), *[pairs] * bool(len(found))]
+    parts: list[Block | Plot] = [Text(text=text), plot, _scatter(job, tested, found.empty)]
+    if len(found):
+        pairs = found[list(_PAIRS)].rename(columns=_PAIRS)
+        parts.append(listing(pairs, "Pairs that passed", folded=True))
+    return parts
 
 
 def _scatter(job: CorrelationJob, tested: pd.DataFrame, folded: bool) -> Plot:
     y = job.x if job.y is None else job.y
     arguments = {"pairs": notable_pairs(tested), "x": job.x, "y": y, "animals": job.animals}
     arguments["axis_labels"] = job.axis_labels
-    first = ", κ's first" * ("kappa" in {*tested["x"], *tested["y"]})
+    first = ", κ's first" if "kappa" in {*tested["x"], *tested["y"]} else ""
     caption = f"The pairs of {job.asked.name} with the smallest p{first}. Each point is an animal."
-    partial = " r is partial, and the points are not adjusted." * bool(job.asked.control)
-    return Plot(f"{job.asked.name}-scatter", caption + partial, plot_pairs, arguments, folded)
+    if job.asked.control:
+        caption += " r is partial, and the points are not adjusted."
+    return Plot(f"{job.asked.name}-scatter", caption, plot_pairs, arguments, folded)
 
 
 def _group_parts(groups: pd.DataFrame) -> list[Block | Plot]:
@@ -290,5 +298,6 @@ def _tests(anova: pd.DataFrame) -> pd.DataFrame:
 
 
 def _some(names: Collection[str]) -> str:
-    more = len(names) - _SHOWN_NAMES
-    return ", ".join(list(names)[:_SHOWN_NAMES]) + f" and {more} more" * (more > 0)
+    """The first few names, and how many more there are."""
+    shown, more = ", ".join(list(names)[:_SHOWN_NAMES]), len(names) - _SHOWN_NAMES
+    return f"{shown} and {more} more" if more > 0 else shown

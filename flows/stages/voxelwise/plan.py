@@ -8,11 +8,11 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.statistics.exchange import TermDesign, term_designs
 from behaviour.statistics.formula import Formula, parse_formula, quote
+from behaviour.statistics.selection import matching
 from behaviour.statistics.variables import choices, require_columns, with_levels
 from flows.engine.stage import Run
 from flows.stages.statistics.plan import with_covariates
 from flows.stages.statistics.sources import animal_table
-from flows.stages.statistics.user_table import matching
 from flows.stages.voxelwise.steps import SpaceFiles, Weighted
 from flows.study.settings.statistics import Covariate
 from flows.study.settings.voxelwise import VoxelAnalysis

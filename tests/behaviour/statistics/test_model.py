@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from behaviour.errors import InputError
-from behaviour.statistics import start
+from behaviour.statistics import model
 from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.layout import confounding_notes
 from behaviour.statistics.means import contrasts, marginal_means, parse_comparison
@@ -87,9 +87,9 @@ def test_units_origins_and_row_order_change_no_test(rats, y_power, x_power, seed
 
 def test_a_statsmodels_failure_changes_nothing(rats, monkeypatch):
     design = fit_model(rats(), "y ~ stress").design
-    assert not np.allclose(design.memo["start"], start.even_start(design.components))
+    assert not np.allclose(design.memo["start"], model._even_start(design.components))
     expected = f_tests(rats(), "y ~ stress")[NUMBERS].to_numpy()
-    monkeypatch.setattr(start, "_fit_variances", lambda *_: np.linalg.inv(np.zeros((2, 2))))
+    monkeypatch.setattr(model, "_fit_variances", lambda *_: np.linalg.inv(np.zeros((2, 2))))
     assert f_tests(rats(), "y ~ stress")[NUMBERS].to_numpy() == pytest.approx(expected)
 
 

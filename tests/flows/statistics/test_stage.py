@@ -130,6 +130,20 @@ def fitted(job):
     return analyse(job.rows, job.analysis).tables
 
 
+def dutilleul_df(x, y, litters):
+    """From each variable's full covariance matrix, with the variances of a one-way ANOVA."""
+    same, centring = np.equal.outer(*[np.asarray(litters, object)] * 2), np.eye(16) - 1 / 16
+
+    def covariance(values):
+        by_litter = np.asarray(values).reshape(4, 4)
+        within = by_litter.var(axis=1, ddof=1).mean()
+        between = max(by_litter.mean(axis=1).var(ddof=1) - within / 4, 0)
+        return centring @ (within * np.eye(16) + between * same) @ centring
+
+    a, b = covariance(x), covariance(y)
+    return np.trace(a) * np.trace(b) / np.trace(a @ b) - 1
+
+
 def words_of(result):
     blocks = [block for section in result.sections for block in section.blocks]
     return " ".join(block.text for block in blocks if block.kind == "text")
@@ -207,7 +221,9 @@ def test_declared_analyses_use_compulsivity_and_a_faulty_one_stops_no_other(tmp_
     found = result.tables["correlations"].set_index("y").loc["prelimbic - amygdala"]
     expected = stats.pearsonr(kappa.estimate, link.groupby("animal").z.mean())
     assert list(found[["n", "estimate"]]) == pytest.approx([16, expected.statistic])
-    assert found["parameter"] <= 14 and found["p.value"] >= expected.pvalue - 1e-12
+    df = dutilleul_df(kappa.estimate, link.groupby("animal").z.mean(), ANIMALS.litter)
+    t = expected.statistic * np.sqrt(df / (1 - expected.statistic**2))
+    assert list(found[["parameter", "p.value"]]) == pytest.approx([df, 2 * stats.t.sf(abs(t), df)])
     assert "likeness of littermates" in result.methods[-1]
 
 
@@ -278,7 +294,7 @@ def test_a_users_table_joins_the_design_without_its_excluded_animal(run):
         ({"table": "../study.toml"}, "nor a file in the study folder"),
         ({"table": "volumes"}, "no table volumes"),
         ({"table": "parameters", "outcomes": ["kapa"]}, "Did you mean 'kappa'"),
-        ({"table": "parameters", "where": {"sex": "Female"}}, "Did you mean 'female'"),
+        ({"table": "parameters", "where": {"sex": "femal"}}, "Did you mean 'female'"),
     ],
 )
 def test_a_faulty_analysis_says_what_to_mend(run, settings, message):

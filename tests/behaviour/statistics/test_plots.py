@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.statistics.correlations import correlate
-from behaviour.statistics.scatter import notable_pairs, plot_pairs
+from behaviour.statistics.plots import notable_pairs, plot_pairs
 
 
 def test_kappas_strongest_pair_comes_first_with_each_animal_in_its_group():
