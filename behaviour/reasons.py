@@ -6,26 +6,44 @@ A dose can hide in a file's name, a session's ID, a heading or a cell, so a blin
 only `SAFE_FIELDS`.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 # The columns in which a table of sessions or files holds a reason.
 REASON_COLUMNS = ("reason_code", "reason", "blind_reason")
-SAFE_FIELDS = frozenset({"line", "column", "limit", "count", "findings"})
+SAFE_FIELDS = frozenset({"line", "column", "limit", "count", "findings", "who", "system_error"})
 
 _ASK = "Tell the scientist, whose report has the details."
+_ORDER = (
+    "Give them dates or numbers, in a column or in the files' names, or list them in order in "
+    "one file."
+)
 _COPY_AGAIN = "Copy it again from the computer that wrote it."
 
 
 class Wording(NamedTuple):
-    """A code's two sentences, as templates for `str.format`."""
+    """A code's two sentences, as templates for `str.format`. Their fields are the code's."""
 
     full: str
     blind: str
+    status: str = "failed"  # of a session that has this reason
 
 
 def _fault(blind: str) -> Wording:
     """A reader's fault. The reader, which knows the format, words the full sentence."""
     return Wording("{detail}", blind)
+
+
+def _same(sentence: str, status: str = "failed") -> Wording:
+    return Wording(sentence, sentence, status)
+
+
+def _conflict(full: str) -> Wording:
+    return Wording(full, f"It does not agree with the study's records. {_ASK}", "conflict")
+
+
+def _unplaced(full: str) -> Wording:
+    return Wording(full, f"It could not be given its place in the study. {_ASK}")
 
 
 WORDINGS = {
@@ -45,7 +63,109 @@ WORDINGS = {
     "totals_differ": _fault(f"The trials do not add up to the file's own totals. {_ASK}"),
     "protocol_misfit": _fault(f"The study's protocol does not fit it. {_ASK}"),
     "unreadable": _fault(f"It could not be read. {_ASK}"),
-    "other_program": _fault("It is not one of the study's programs."),
+    "other_program": Wording("{detail}", "It is not one of the study's programs.", "other_program"),
+    # Copies, restarts and conflicts.
+    "duplicate": _same("This session was already read.", "duplicate"),
+    "renamed_copy": Wording("A copy of {original}.", "It is a copy of another.", "excluded"),
+    "false_start": _same("It stopped after {count} trials and was run again.", "false_start"),
+    "empty_start": _same("It is empty, and was run again.", "false_start"),
+    "versions_differ": Wording(
+        "{ids} are two versions of one session, in {files}. They differ in {columns}. Leave out "
+        "the wrong file or, in a study, set the wrong version aside with `rodent-pheno exclude`.",
+        "Two files give this session, and they differ. Exclude the wrong one.",
+        "conflict",
+    ),
+    "rival_sessions": Wording(
+        "{ids} are different sessions of one animal for {occasion}. Correct the animal, time or "
+        "label in the file or, in a study, use `rodent-pheno rename`, `exclude` or `include`.",
+        "The rat has another session at this time. Correct the ID of one, or exclude it.",
+        "conflict",
+    ),
+    "relabelled": _conflict(
+        "The animal has these very trials twice that day, under other labels. Exclude one."
+    ),
+    "decision_unclear": _conflict(
+        "decisions.csv names {target}, and several sessions now have that ID. Decide on each by "
+        "its full ID, with `rodent-pheno exclude`, `rename` or `include`."
+    ),
+    "animals_table_differs": _conflict(
+        "Its file and the animals table disagree on `{factor}` ({written} and {listed}). "
+        "Correct one of them."
+    ),
+    "trait_changes": _conflict(
+        "The sessions of {animal} disagree on its `{factor}`. Correct the file, or give each "
+        "animal an ID of its own."
+    ),
+    "unknown_animal": Wording(
+        "{detail} Add the animal there, or correct the ID with `rodent-pheno rename`.",
+        "This ID is not in the study. Correct it if it was mistyped.",
+        "unknown_animal",
+    ),
+    # Time points and order.
+    "timepoint_not_listed": _unplaced(
+        "Its file names a time point, {timepoint!r}, that is not in study.toml."
+    ),
+    "timepoint_needs_date": _unplaced("It has no date, and no column gives its time point."),
+    "timepoints_overlap": _unplaced("It falls in more than one time point of study.toml."),
+    "timepoint_needs_age": _unplaced("Its animal has no birth_date to give it a time point."),
+    "timepoint_missing": _unplaced("Other sessions name a time point and this one does not."),
+    "outside_timepoints": _same("It is outside every time point.", "excluded"),
+    "order_unknown": _conflict("The order of the sessions of {animal} is not known. " + _ORDER),
+    "first_sessions_unknown": _conflict(
+        "`{setting}` keeps an animal's first {limit} sessions, but their order is not known. "
+        + _ORDER
+    ),
+    # Exclusions and flags.
+    "excluded_by_person": Wording("Excluded by {who}: {why}", "Excluded by {who}.", "excluded"),
+    "few_choices": Wording(
+        "It has fewer than {limit} choices (`sessions.min_choices`).",
+        "It has fewer than {limit} choices.",
+        "excluded",
+    ),
+    "few_included_choices": Wording(
+        "Its file marks fewer than {limit} of its choices as `included` (`sessions.min_choices`).",
+        "Its file marks fewer than {limit} of its choices as included.",
+        "excluded",
+    ),
+    "not_among_first": Wording(
+        "It is not among the first {limit} (`{setting}`).",
+        "It is not among the first {limit}.",
+        "excluded",
+    ),
+    "excluding_flag": Wording("{findings}", "Left out by a rule of the study.", "excluded"),
+    "flagged": _same("{findings}", "flagged"),
+    # Verdicts on what is handed in.
+    "accepted": Wording("{detail}", ""),
+    "unused_columns": Wording(
+        "Columns not used, as no protocol names them: {names}.", "Some columns were not used."
+    ),
+    "already_here": Wording("It is {path}.", "It is already in the study."),
+    "no_such_file": Wording("There is no file {path}.", "There is no such file."),
+    "not_followed": _same(
+        "It is a link, or you may not read it. To take in a linked folder, name it itself."
+    ),
+    "empty_folder": _same("The folder is empty."),
+    "lone_scan": _same(
+        "A scan is added with its BIDS folder, in which it is named like "
+        "sub-R01/anat/sub-R01_T2w.nii.gz. Add the folder that holds sub-R01."
+    ),
+    "not_bruker": _same("--animal, --timepoint and --task are for Bruker scans."),
+    "still_changing": _same("The file changed while it was read. Add it again once it is whole."),
+    "unfinished": _same(
+        "Its name marks it as an unfinished copy, and it has stopped growing. Copy it again, or "
+        "rename it if it is whole."
+    ),
+    "not_stored": _same("It could not be stored: {system_error}."),
+    "zip_damaged": _same("It is cut short, damaged or not a zip. Make the zip again."),
+    "zip_unusual": _same(
+        "It has a password, is damaged, or is packed in an unusual way. Make a plain zip."
+    ),
+    "zip_empty": _same("The zip holds no files."),
+    "zip_in_zip": _same("A zip inside a zip is not opened. Upload it by itself."),
+    "zip_too_large": _same(
+        "The upload unpacks to more than {limit:g} MB or {count:,} files. "
+        "Send fewer files at a time."
+    ),
 }
 
 
@@ -108,6 +228,17 @@ def reason_of(error: Exception) -> Reason:
     if error.args and isinstance(error.args[0], Reason):
         return error.args[0]
     return Reason("unreadable", detail=str(error))
+
+
+def unused_columns_reason(headings: Iterable[str], file: str | None = None) -> Reason:
+    return Reason("unused_columns", names=", ".join(map(repr, headings)), file=file)
+
+
+def first_messages(messages: Sequence[str], most: int = 20) -> list[str]:
+    """The first of many messages of one kind, and a count of the rest."""
+    if len(messages) <= most:
+        return list(messages)
+    return [*messages[:most], f"And {len(messages) - most} more like these."]
 
 
 def _place(fields: dict[str, Any], **templates: str) -> str:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.file import SessionFile, read_file
+from behaviour.readers.folders import visible_files
 from behaviour.readers.parallel import for_each_file
+from behaviour.reasons import Reason, reason_of, unused_columns_reason
 from flows.errors import USER_ERRORS, StudyError
 from flows.study.bruker_intake import Whose, add_bruker, is_bruker
-from flows.study.files import copy_file, sha256_of, visible_files
+from flows.study.files import copy_file, sha256_of
 from flows.study.folder import Study
 from flows.study.scan_intake import add_bids, is_bids
 from flows.study.verdict import Verdict
@@ -31,7 +34,8 @@ DIGEST_LENGTH = 12
 SETTLE_SECONDS = 2.0
 # What browsers and copying programs call a file until it is whole.
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
-PASSED_OVER = "It is a link, or you may not read it. To take in a linked folder, name it itself."
+# Such a file that has not grown for this long was abandoned.
+ABANDONED_SECONDS = 3600.0
 
 
 def study_protocols(study: Study) -> tuple[Protocol, ...]:
@@ -62,15 +66,15 @@ def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -
         if path.is_dir() and not is_bids(path) and is_bruker(path):
             yield from add_bruker(study, path, whose or Whose())
         elif whose:
-            yield Verdict(str(path), "refused", "--animal and --timepoint are for Bruker folders.")
+            yield Verdict.refused(str(path), Reason("not_bruker"))
         elif path.is_dir() and is_bids(path):
             yield from add_bids(study, path)
         elif path.is_dir():
             passed_over: list[Path] = []
             files += (inside := visible_files(path, passed_over))
-            yield from (Verdict(str(each), "refused", PASSED_OVER) for each in passed_over)
+            yield from (Verdict.refused(str(each), Reason("not_followed")) for each in passed_over)
             if not (inside or passed_over):
-                yield Verdict(str(path), "refused", "The folder is empty.")
+                yield Verdict.refused(str(path), Reason("empty_folder"))
         else:
             files.append(path)
     check = partial(_check, study, study_protocols(study))
@@ -80,6 +84,7 @@ def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -
 
 
 def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) -> Verdict:
+    """Keep one file in raw/, if it can be read and is not there already."""
     return _take(study, path, *_check(study, protocols, path))
 
 
@@ -87,17 +92,15 @@ def _check(study: Study, protocols: Sequence[Protocol], path: Path) -> tuple[Ver
     """The verdict on a file's contents, and its stamp from before it was read if it is sound."""
     try:
         if not path.is_file():
-            raise InputError(f"There is no file {path}.")
+            raise InputError(Reason("no_such_file", path=path))
         if path.name.lower().endswith((".nii", ".nii.gz")):
-            raise InputError(
-                "A scan is added with its BIDS folder, in which it is named like "
-                "sub-R01/anat/sub-R01_T2w.nii.gz. Add the folder that holds sub-R01."
-            )
+            raise InputError(Reason("lone_scan"))
         before = _stamp(path)
         found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
     except USER_ERRORS as error:
-        return Verdict(path.name, "refused", str(error)), None
-    return Verdict(path.name, "accepted", _summarise(found)), before
+        return Verdict.refused(path.name, reason_of(error)), None
+    reason = Reason("accepted", detail=_summarise(found))
+    return Verdict(path.name, "accepted", str(reason), reason, found.unused_columns), before
 
 
 def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Verdict:
@@ -109,12 +112,20 @@ def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Ve
         # Two people may hand in the same bytes under two names at the same moment.
         with FileLock(study.state / "intake.lock"):
             if kept := visible_files(folder):
-                where = kept[0].relative_to(study.root)
-                return Verdict(path.name, "already here", f"It is {where}.")
-            _keep(path, folder / path.name.lstrip(".~"), stamp)
-    except USER_ERRORS as error:
-        return Verdict(path.name, "refused", str(error))
+                reason = Reason("already_here", path=kept[0].relative_to(study.root))
+                return replace(verdict, outcome="already here", detail=str(reason), reason=reason)
+            # A run does not read hidden files.
+            _keep(path, folder / (path.name.lstrip(".~") or "unnamed"), stamp)
+    except OSError as error:
+        return Verdict.refused(path.name, not_stored(error))
+    except InputError as error:
+        return Verdict.refused(path.name, reason_of(error))
     return verdict
+
+
+def not_stored(error: OSError) -> Reason:
+    """The reason for a full disk, or a folder that may not be written."""
+    return Reason("not_stored", system_error=error.strerror or type(error).__name__)
 
 
 def raw_folder(study: Study, path: Path) -> Path:
@@ -134,7 +145,7 @@ def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Ver
             time.sleep(SETTLE_SECONDS + 0.05)
     stamps = whole_inbox_files(study, unchanged_seconds)
     protocols = study_protocols(study)
-    verdicts = []
+    verdicts = _never_taken(study)
     for path, stamp in stamps.items():
         if path.exists() and _stamp(path) == stamp:
             verdicts.append(add_session_file(study, path, protocols))
@@ -155,13 +166,27 @@ def whole_inbox_files(
     return stamps
 
 
+def _never_taken(study: Study) -> list[Verdict]:
+    """Refuse what no amount of waiting will bring in, so that it does not lie there unseen."""
+    passed_over: list[Path] = []
+    files = visible_files(study.inbox, passed_over) if study.inbox.exists() else []
+    verdicts = [Verdict.refused(path.name, Reason("not_followed")) for path in passed_over]
+    for path in files:
+        with suppress(FileNotFoundError):
+            if path.suffix.lower() in UNFINISHED and _age_s(path) >= ABANDONED_SECONDS:
+                verdicts.append(Verdict.refused(path.name, Reason("unfinished")))
+    return verdicts
+
+
+def _age_s(path: Path) -> float:
+    return abs(time.time() - path.stat().st_ctime)  # A file server's clock may be ahead of ours.
+
+
 def _unchanged_for(study: Study, seconds: float) -> dict[Path, Stamp]:
     stamps = {}
     for path in visible_files(study.inbox):
         with suppress(FileNotFoundError):
-            # A file server's clock may be ahead of ours.
-            age = abs(time.time() - path.stat().st_ctime)
-            if age >= seconds and path.suffix.lower() not in UNFINISHED:
+            if _age_s(path) >= seconds and path.suffix.lower() not in UNFINISHED:
                 stamps[path] = _stamp(path)
     return stamps
 
@@ -170,7 +195,7 @@ def _keep(path: Path, target: Path, stamp: Stamp) -> None:
     copy_file(path, target)
     if _stamp(path) != stamp:
         target.unlink()
-        raise InputError("The file changed while it was read. Add it again once it is whole.")
+        raise InputError(Reason("still_changing"))
     # A file survives a power cut only once the folders that name it are on disk too.
     for folder in target.parents[:2] if os.name == "posix" else ():
         descriptor = os.open(folder, os.O_RDONLY)
@@ -192,6 +217,8 @@ def _summarise(found: SessionFile) -> str:
         f"{count_of(len(found.trials), 'trial')}."
     )
     unread = sessions[sessions["status"] != "ok"]
-    if len(unread):
-        summary += f" {len(unread)} not decoded: {unread['reason'].iloc[0]}"
+    for _, reasons in unread["reason"].groupby(unread["reason_code"], sort=False):
+        summary += f" {len(reasons)} not decoded: {reasons.iloc[0]}"
+    if found.unused_columns:
+        summary += f" {unused_columns_reason(found.unused_columns)}"
     return summary

@@ -1,46 +1,46 @@
-"""All that a technician is shown about sessions.
+"""All that a technician is shown about sessions and files.
 
 A group or a dose can hide in a session's ID, its file's name, its program, its time point, a
-quoted cell or a scientist's reason. So a row is built from a short list of harmless fields, and
-no other text passes unless it is known to be safe.
+heading, a quoted cell or a scientist's reason. So a row is built from a short list of harmless
+fields, and its note is the blind sentence of its reason (`behaviour.reasons`).
 """
 
 import hmac
-import re
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from typing import Any
 
 import pandas as pd
 
-from behaviour.protocols.schema import Protocol
-from behaviour.readers.trial_table import expected_headings
-from flows.web.desk import Standing
+from behaviour.names import name_key
+from flows.web.live_sessions import SessionsSnapshot
+from flows.wording import count_of
 
-ASK = "Tell the scientist, whose report has the details."
-# The word that is shown for each status, and what it means if there is nothing safe to add.
-STATUSES = {
-    "ok": ("ok", ""),
-    "flagged": ("flagged", ""),
-    "excluded": ("excluded", "Left out by a rule of the study."),
-    "false_start": ("false start", "It was short, and the rat was run again."),
-    "other_program": ("other program", "It is not one of the study's programs."),
-    "conflict": ("conflict", f"It does not agree with the study's records. {ASK}"),
-    "unknown_animal": ("unknown ID", "This ID is not in the study. Correct it if it was mistyped."),
-    "failed": ("unreadable", f"It could not be read. {ASK}"),
+STATUS_WORDS = {
+    "ok": "ok",
+    "flagged": "flagged",
+    "excluded": "excluded",
+    "false_start": "false start",
+    "other_program": "other program",
+    "conflict": "conflict",
+    "unknown_animal": "unknown ID",
+    "failed": "unreadable",
 }
-RIVALS = "The rat has another session in this slot. Correct the ID of one, or exclude it."
-SAFE_RULES = ("It has fewer than ", "It is not among the first ", "It is outside every time point")
-QUOTED = re.compile(r"""(?<!\w)b?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-SHEET_NAMES = re.compile(r"(?<=could be the table) \(.*\)")
+# Headings that say what was recorded, and not what any animal was given.
+HARMLESS_HEADINGS = (
+    "note", "notes", "comment", "comments", "remark", "remarks", "weight", "weightg",
+    "bodyweight", "box", "chamber", "cage", "room", "experimenter", "operator", "technician",
+    "initials", "date", "time", "timestamp", "latency", "rt", "iti", "duration", "sex", "age",
+)  # fmt: skip
 # A plain digest of a session's ID could be matched by trying each dose.
 _HANDLE_KEY = secrets.token_bytes(32)
 
 
 @dataclass(frozen=True)
-class Row:
+class BlindSession:
     handle: str
+    """It stands for the session's ID in a form."""
     animal: str
     is_known: bool
     task: str
@@ -54,22 +54,19 @@ class Row:
     note: str
 
 
-def handle_of(session_id: str) -> str:
-    return hmac.new(_HANDLE_KEY, session_id.encode(), "sha256").hexdigest()[:24]
-
-
-def blind_rows(standing: Standing, headings: Collection[str], blind: Collection[str]) -> list[Row]:
-    """A row for each of `standing.sessions`. `blind` names those whose reasons may be shown."""
-    sessions, known = standing.sessions, set(standing.animals)
+def blind_sessions(snapshot: SessionsSnapshot, technicians: Collection[str]) -> list[BlindSession]:
+    """A row for each of `snapshot.sessions`. The reasons that `technicians` gave may be shown."""
+    sessions, known = snapshot.sessions, set(snapshot.animals)
     if sessions.empty:
         return []
     place = "#" + (sessions.groupby(["animal", "task"], dropna=False).cumcount() + 1).astype("str")
     days = sessions["started"].dt.strftime("%Y-%m-%d").fillna(place)
     times = sessions["started"].dt.strftime("%H:%M").fillna("").replace("00:00", "")
-    fields = ["session_id", "animal", "task", "trials", "accuracy", "status", "reason", "file"]
+    fields = ["session_id", "animal", "task", "trials", "accuracy", "status"]
+    fields += ["reason", "blind_reason", "excluded_by"]
     return [
-        Row(
-            handle=handle_of(each.session_id),
+        BlindSession(
+            handle=hmac.new(_HANDLE_KEY, each.session_id.encode(), "sha256").hexdigest()[:24],
             animal=each.animal,
             is_known=each.animal in known,
             task=each.task if pd.notna(each.task) else "",
@@ -78,41 +75,23 @@ def blind_rows(standing: Standing, headings: Collection[str], blind: Collection[
             trials=int(each.trials),
             accuracy=None if pd.isna(each.accuracy) else float(each.accuracy),
             status=each.status,
-            word=STATUSES[each.status][0],
-            note=_note(each.status, str(each.reason), each.file, headings, blind),
+            word=STATUS_WORDS[each.status],
+            note=each.reason if _is_blind(each.excluded_by, technicians) else each.blind_reason,
         )
         for each, day, time in zip(sessions[fields].itertuples(), days, times, strict=True)
     ]
 
 
-def safe_headings(protocols: Sequence[Protocol]) -> set[str]:
-    """Names of columns, which say what is recorded and not what any rat was given."""
-    named = [column for protocol in protocols for column in protocol.named_columns()]
-    return {name.casefold() for name in (*expected_headings(protocols), *named)}
+def blind_unused_columns(headings: Sequence[str]) -> str:
+    """A sentence on a file's unused columns, which names only the harmless ones."""
+    named = [repr(heading) for heading in headings if name_key(heading) in HARMLESS_HEADINGS]
+    hidden = len(headings) - len(named)
+    if not hidden:
+        return f"Columns not used: {', '.join(named)}." if named else ""
+    others = f"{', '.join(named)} and {hidden} more" if named else count_of(hidden, "column")
+    return f"Not used: {others}. The scientist's report names them."
 
 
-def without_contents(message: str, file_name: str, headings: Collection[str]) -> str:
-    """A reader's message, with the line and the column but with nothing quoted from the file."""
-    message = re.sub(f"^{re.escape(file_name)}(, line)?", _without_name, message)
-    message = SHEET_NAMES.sub("", message)
-    return QUOTED.sub(lambda m: m[0] if m[1][1:-1].casefold() in headings else "'…'", message)
-
-
-def _without_name(start: re.Match[str]) -> str:
-    return "Line" if start[1] else "The file"
-
-
-def _note(
-    status: str, reason: str, file: str, headings: Collection[str], blind: Collection[str]
-) -> str:
-    file_name = PurePosixPath(file).name
-    if status == "flagged" or (status == "excluded" and reason.startswith(SAFE_RULES)):
-        return re.sub(r" \(`.*`\)", "", reason)
-    if status == "excluded" and (decided := re.match(r"Excluded by (.*?): ", reason)):
-        is_safe = decided[1] in blind or decided[1].endswith(" (lab PC)")
-        return reason if is_safe else f"Excluded by {decided[1]}."
-    if status == "conflict" and " are different sessions of one animal " in reason:
-        return RIVALS
-    if status == "failed" and reason.startswith(file_name):
-        return without_contents(reason, file_name, headings)
-    return STATUSES[status][1]
+def _is_blind(who: Any, technicians: Collection[str]) -> bool:
+    """Whether a decision came from a technician, or from someone at the lab's own computer."""
+    return isinstance(who, str) and (who in technicians or who.endswith(" (lab PC)"))

@@ -14,28 +14,26 @@ from starlette.datastructures import UploadFile
 from flows.errors import USER_ERRORS
 from flows.study.decisions import record_decision
 from flows.study.folder import Study
-from flows.study.intake import study_protocols
-from flows.web.blind import Row, blind_rows, safe_headings, without_contents
-from flows.web.desk import Standing
-from flows.web.grid import by_task, curve_points, in_order, make_grid
+from flows.web.blind import BlindSession, blind_sessions, blind_unused_columns
+from flows.web.grid import curve_points, make_grid, scored_by_task, time_key
+from flows.web.live_sessions import SessionsSnapshot
 from flows.web.site import AT_THE_PC, Visit, Visitor
-from flows.web.uploads import MOST_FILES, Received, log_uploads, receive
+from flows.web.uploads import MOST_FILES, ReceivedFile, log_uploads, receive
 
 NOT_CHECKED = "The file is kept, but its sessions cannot be checked now. Tell the scientist."
-SAME_SESSION = ["started", "label", "content"]
 
 router = APIRouter(prefix="/studies/{key}")
 log = logging.getLogger("rodent-pheno")
 
 
 @dataclass(frozen=True)
-class Shown:
+class BlindVerdict:
     """An uploaded file's verdict, as a technician may see it."""
 
     name: str
     outcome: str
     note: str
-    rows: list[Row]
+    rows: list[BlindSession]
 
 
 @router.get("/")
@@ -44,13 +42,13 @@ def grid_page(visit: Visitor, key: str, back: Annotated[int, Query(ge=0)] = 0) -
         return RedirectResponse(f"/studies/{quote(key)}/downloads", 303)
     visit.require("technician")
     study = visit.study(key)
-    standing, rows = _rows(visit, key, study)
+    snapshot, rows = _rows(visit, key, study)
     waiting = [row for row in rows if row.status in ("unknown_animal", "conflict", "failed")]
     return visit.page(
         "grid.html",
         key=key,
         study=study,
-        grid=make_grid(standing.animals, rows, back),
+        grid=make_grid(snapshot.animals, rows, back),
         back=back,
         waiting=waiting,
         curve_points=curve_points,
@@ -82,18 +80,18 @@ async def upload(visit: Visitor, key: str) -> Response:
 def rat_page(visit: Visitor, key: str, animal: str) -> Response:
     visit.require("technician")
     study = visit.study(key)
-    standing, rows = _rows(visit, key, study)
+    snapshot, rows = _rows(visit, key, study)
     rows = [row for row in rows if row.animal == animal]
-    if not rows and animal not in standing.animals:
+    if not rows and animal not in snapshot.animals:
         raise HTTPException(404, "No rat has this ID.")
     return visit.page(
         "rat.html",
         key=key,
         study=study,
         animal=animal,
-        animals=standing.animals,
-        rows=sorted(rows, key=in_order),
-        curves=by_task(rows),
+        animals=snapshot.animals,
+        rows=sorted(rows, key=time_key),
+        curves=scored_by_task(rows),
         several_tasks=len({row.task for row in rows} - {""}) > 1,
         curve_points=curve_points,
     )
@@ -111,66 +109,62 @@ def decide(
 ) -> Response:
     user = visit.require("technician")
     study = visit.study(key)
-    standing, rows = _rows(visit, key, study)
+    snapshot, rows = _rows(visit, key, study)
     at = next((at for at, row in enumerate(rows) if row.handle == session), None)
     if at is None:
         raise HTTPException(404, "That page was out of date. Open the rat's page again.")
     if not reason.strip() or (user == AT_THE_PC and not name.strip()):
         raise HTTPException(400, "A decision needs a reason, and the name of who made it.")
-    if action == "rename" and animal not in standing.animals:
+    if action == "rename" and animal not in snapshot.animals:
         raise HTTPException(400, "Choose the rat that really did this session.")
     who = f"{' '.join(name.split())} ({user.name})" if user == AT_THE_PC else user.name
     value = animal if action == "rename" else ""
-    record_decision(study, action, standing.sessions["session_id"][at], reason, value, who)
+    record_decision(study, action, snapshot.sessions["session_id"][at], reason, value, who)
     query = urlencode({"animal": value or rows[at].animal})
     return RedirectResponse(f"/studies/{quote(key)}/rat?{query}", 303)
 
 
-def _rows(visit: Visit, key: str, study: Study) -> tuple[Standing, list[Row]]:
-    standing = visit.site.desks[key].standing(study)
-    blind = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
-    return standing, blind_rows(standing, safe_headings(study_protocols(study)), blind)
+def _rows(visit: Visit, key: str, study: Study) -> tuple[SessionsSnapshot, list[BlindSession]]:
+    snapshot = visit.site.desks[key].snapshot(study)
+    technicians = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
+    return snapshot, blind_sessions(snapshot, technicians)
 
 
 def _verdict_page(
     visit: Visit, key: str, study: Study, files: Sequence[tuple[str, IO[bytes]]], who: str
 ) -> Response:
-    received, headings = receive(study, files), safe_headings(study_protocols(study))
-    standing = None
-    rows: list[Row] = []
+    received = receive(study, files)
+    snapshot = None
+    rows: list[BlindSession] = []
     try:
         log_uploads(study, received, who)
-        standing, rows = _rows(visit, key, study)
+        snapshot, rows = _rows(visit, key, study)
     except Exception as error:
         # The files are safe by now, and the technician has to be told so.
         log.warning("%s: %s", key, error, exc_info=not isinstance(error, USER_ERRORS))
 
-    def shown(each: Received) -> Shown:
-        name, outcome = each.verdict.name, each.verdict.outcome
+    def shown(each: ReceivedFile) -> BlindVerdict:
+        verdict = each.verdict
         if each.file is None:
-            return Shown(name, outcome, without_contents(each.verdict.detail, name, headings), [])
-        places, copies = _sessions_of(each.file, standing) if standing else ([], 0)
+            note = verdict.reason.blind if verdict.reason else ""
+            return BlindVerdict(verdict.name, verdict.outcome, note, [])
+        places, copies = _sessions_of(each.file, snapshot) if snapshot else ([], 0)
         note = "" if places else NOT_CHECKED
-        if copies and outcome == "accepted":
+        if copies and verdict.outcome == "accepted":
             note = f"Sessions that are also in another file, and count once: {copies}."
-        return Shown(name, outcome, note, [rows[at] for at in places])
+        note = f"{note} {blind_unused_columns(verdict.unused_columns)}".strip()
+        return BlindVerdict(verdict.name, verdict.outcome, note, [rows[at] for at in places])
 
     return visit.page("verdicts.html", key=key, study=study, files=list(map(shown, received)))
 
 
-def _sessions_of(file: str, standing: Standing) -> tuple[list[int], int]:
-    """The places of a file's sessions in the study's, and how many other files hold them too."""
-    if standing.found.empty:
+def _sessions_of(file: str, snapshot: SessionsSnapshot) -> tuple[list[int], int]:
+    """The places of a file's sessions in the study's, and how many of them other files hold too."""
+    every = snapshot.with_copies
+    if every.empty:
         return [], 0
-    found, sessions = (
-        table[["file", "record", *SAME_SESSION]].assign(started=table["started"].dt.floor("min"))
-        for table in (standing.found, standing.sessions)
-    )
-    own = found[found["file"] == file]
-    counted = sessions[sessions["file"] == file]
-    elsewhere = own[~own["record"].isin(counted["record"])]
-    originals = sessions.reset_index().merge(elsewhere, on=SAME_SESSION)["index"]
-    # Sessions that could not be decoded have no content by which to be alike.
-    is_other = (found["file"] != file) & (standing.found["status"] == "ok")
-    others = found.loc[is_other, SAME_SESSION].drop_duplicates()
-    return sorted({*counted.index, *originals}), len(own.merge(others, on=SAME_SESSION))
+    is_own = every["file"] == file
+    own = every.loc[is_own, "counted_record"]
+    elsewhere = every.loc[~is_own & (every["status"] == "ok"), "counted_record"]
+    places = snapshot.sessions.index[snapshot.sessions["record"].isin(own)]
+    return list(places), int(own.isin(elsewhere).sum())

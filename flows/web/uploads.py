@@ -14,10 +14,11 @@ from typing import IO
 import pandas as pd
 from filelock import FileLock
 
-from flows.engine.sources import source_name
-from flows.study.files import visible_files
+from behaviour.readers.folders import visible_files
+from behaviour.reasons import Reason
+from flows.engine.current import source_name
 from flows.study.folder import Study
-from flows.study.intake import add_session_file, raw_folder, study_protocols
+from flows.study.intake import add_session_file, not_stored, raw_folder, study_protocols
 from flows.study.tables.csv import as_csv
 from flows.study.verdict import Verdict
 
@@ -30,18 +31,18 @@ ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 @dataclass(frozen=True)
-class Received:
+class ReceivedFile:
     verdict: Verdict
     file: str | None = None
     """Its path in the study, unless it was refused."""
 
 
-def receive(study: Study, uploads: Sequence[tuple[str, IO[bytes]]]) -> list[Received]:
+def receive(study: Study, uploads: Sequence[tuple[str, IO[bytes]]]) -> list[ReceivedFile]:
     """When this returns, every file that was not refused is in raw/ and on disk."""
     protocols, received = study_protocols(study), []
     for name, content in _unpacked(uploads, study.settings.service.max_unpacked_mb):
-        if isinstance(content, str):
-            received.append(Received(Verdict(safe_name(name), "refused", content)))
+        if isinstance(content, Reason):
+            received.append(ReceivedFile(Verdict.refused(safe_name(name), content)))
             continue
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / safe_name(name)
@@ -49,12 +50,14 @@ def receive(study: Study, uploads: Sequence[tuple[str, IO[bytes]]]) -> list[Rece
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
             except ZIP_FAULTS as error:
-                fault = getattr(error, "strerror", None) or "It is damaged. Make the zip again"
-                received.append(Received(Verdict(path.name, "refused", f"{fault}.")))
+                reason = Reason("zip_damaged")
+                if isinstance(error, OSError) and error.strerror:
+                    reason = not_stored(error)
+                received.append(ReceivedFile(Verdict.refused(path.name, reason)))
                 continue
             verdict = add_session_file(study, path, protocols)
             kept = [] if verdict.outcome == "refused" else visible_files(raw_folder(study, path))
-            received.append(Received(verdict, source_name(study, kept[0]) if kept else None))
+            received.append(ReceivedFile(verdict, source_name(study, kept[0]) if kept else None))
     return received
 
 
@@ -65,7 +68,7 @@ def safe_name(name: str) -> str:
     return name.lstrip(".~ ").rstrip(". ") or "unnamed"
 
 
-def log_uploads(study: Study, received: Sequence[Received], who: str) -> None:
+def log_uploads(study: Study, received: Sequence[ReceivedFile], who: str) -> None:
     when = datetime.now().astimezone().isoformat(timespec="seconds")
     rows = [
         (when, who, r.verdict.name, r.verdict.outcome, r.file, r.verdict.detail) for r in received
@@ -76,14 +79,15 @@ def log_uploads(study: Study, received: Sequence[Received], who: str) -> None:
         FileLock(study.state / "uploads.lock"),
         (study.root / LOG_FILE).open("a", encoding="utf-8", newline="") as log,
     ):
-        log.write(as_csv(table, header=log.tell() == 0))
+        text = as_csv(table)
+        log.write(text.partition("\n")[2] if log.tell() else text)
 
 
 def _unpacked(
     uploads: Sequence[tuple[str, IO[bytes]]], limit_mb: float
-) -> Iterator[tuple[str, IO[bytes] | str]]:
+) -> Iterator[tuple[str, IO[bytes] | Reason]]:
     """Each file's name with its content, or with the reason for refusing it."""
-    room_bytes, room_files = limit_mb * 1e6, MOST_FILES
+    bytes_left, files_left = limit_mb * 1e6, MOST_FILES
     for name, content in uploads:
         if not name.lower().endswith(".zip"):
             yield name, content
@@ -91,34 +95,33 @@ def _unpacked(
         try:
             archive = zipfile.ZipFile(content)
         except ZIP_FAULTS:
-            yield name, "It is cut short or is not a zip. Make the zip again."
+            yield name, Reason("zip_damaged")
             continue
         members = [member for member in archive.infolist() if not _is_clutter(member)]
         # Python stops reading a member at its stated size, so the sizes cannot understate.
         size = sum(member.file_size for member in members)
-        if size > room_bytes or len(members) > room_files:
-            limit = f"{limit_mb:g} MB or {MOST_FILES:,} files"
-            yield name, f"The upload unpacks to more than {limit}. Send fewer files at a time."
+        if size > bytes_left or len(members) > files_left:
+            yield name, Reason("zip_too_large", limit=limit_mb, count=MOST_FILES)
         elif not members:
-            yield name, "The zip holds no files."
+            yield name, Reason("zip_empty")
         else:
-            room_bytes, room_files = room_bytes - size, room_files - len(members)
+            bytes_left, files_left = bytes_left - size, files_left - len(members)
             yield from ((member.filename, _opened(archive, member)) for member in members)
 
 
-def _opened(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes] | str:
+def _opened(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes] | Reason:
     if member.filename.lower().endswith(".zip"):
-        return "A zip inside a zip is not opened. Upload it by itself."
+        return Reason("zip_in_zip")
     try:
         if member.compress_type in ZIP_METHODS:
             return archive.open(member)
     except ZIP_FAULTS:
         pass
-    return "It has a password, is damaged, or is packed in an unusual way. Make a plain zip."
+    return Reason("zip_unusual")
 
 
 def _is_clutter(member: zipfile.ZipInfo) -> bool:
-    """Folders, and what Windows, macOS and Excel leave in them."""
+    """Folders, and what Windows, macOS and spreadsheets leave in them."""
     parts = re.split(r"[/\\]", member.filename)
-    is_system = parts[-1].lower() in ("", "thumbs.db", "desktop.ini") or "__MACOSX" in parts
-    return is_system or parts[-1].startswith((".", "~$"))
+    is_system = parts[-1].lower() in ("", "thumbs.db", "desktop.ini", ".ds_store")
+    return is_system or "__MACOSX" in parts or parts[-1].startswith(("._", ".~lock", "~$"))

@@ -1,18 +1,26 @@
 """Which sessions a study counts, whose they are, and when they were."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from behaviour.errors import InputError
+from behaviour.readers.folders import visible_files
 from flows.cli.app import main
+from flows.engine.stage import Run
+from flows.engine.step import StepResult
 from flows.errors import StudyError
-from flows.stages.run import run_study
+from flows.stages.run import design_tables, run_study
+from flows.stages.sessions.stage import run_stage
+from flows.study import intake
 from flows.study.decisions import read_decisions, record_decision
-from flows.study.files import visible_files
+from flows.study.folder import open_study
 from flows.study.intake import take_inbox
-from tests.flows.studies import ANIMALS, add_table, make_study, run_sessions, session_table
+from flows.study.targets import check_decision
+from tests.flows.studies import ANIMALS, add_table, make_study, session_table
 
 TWO_TIMEPOINTS = """
 [[timepoints]]
@@ -27,6 +35,26 @@ first_day = 2026-04-10
 @pytest.fixture
 def study(tmp_path):
     return make_study(tmp_path / "study")
+
+
+class InlineRunner:
+    """Calls each step in this process, since starting a worker takes longer than a test."""
+
+    def run(self, _, steps):
+        return [self.call(step) for step in steps]
+
+    def call(self, step):
+        if step.writes_to is None:
+            return StepResult(step.function(**step.arguments))
+        step.writes_to.mkdir(parents=True, exist_ok=True)
+        value = step.function(**step.arguments, out=step.writes_to)
+        return StepResult(value, {path.name: path for path in step.writes_to.iterdir()})
+
+
+def run_sessions(study):
+    study = open_study(study.root)
+    with mock.patch("flows.stages.sessions.report.draw", return_value=[]):
+        return run_stage(Run(study, InlineRunner(), read_decisions(study), design_tables(study)))
 
 
 def column(result, name, table="sessions"):
@@ -300,3 +328,101 @@ def test_an_exclusion_that_no_longer_names_anything_is_a_problem(study):
     record_decision(study, "exclude", "007_2026-03-02T1000", "feeder jammed")
     (problem,) = run_study(study.root).record.problems
     assert problem.subject == "decisions.csv"
+
+
+def corrected_study(study):
+    table = session_table("007", "2026-03-02")
+    add_table(study, "trials.csv", table)
+    add_table(study, "trials_corrected.csv", table.assign(included=[0] * 20 + [1] * 20))
+    files = column(run_sessions(study), "file")
+    return sorted(files, key=lambda session: len(files[session]))
+
+
+def test_a_corrected_export_is_a_conflict_until_one_version_is_excluded(study):
+    original, corrected = corrected_study(study)
+    held = run_sessions(study)
+    assert set(column(held, "reason_code").values()) == {"versions_differ"}
+    assert "differ in `included`" in held.problems[0].reason
+    assert held.tables["files"]["copies"].sum() == 0
+    record_decision(study, "exclude", original, "replaced")
+    settled = run_sessions(study)
+    assert column(settled, "status") == {original: "excluded", corrected: "ok"}
+    assert list(settled.tables["trials"]["trial"]) == list(range(21, 41))
+    assert column(settled, "session")[corrected] == 1
+    assert "20 trials that their files marked" in settled.methods[0]
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "animal"),
+    [("exclude", "excluded", "007"), ("include", "conflict", "007"), ("rename", "conflict", "008")],
+)
+def test_a_stored_decision_on_a_session_holds_for_each_version(study, action, status, animal):
+    corrected_study(study)
+    record_decision(study, action, "007_2026-03-02", "before the correction", value=animal)
+    sessions = run_sessions(study).tables["sessions"]
+    assert sessions[["status", "animal"]].to_numpy().tolist() == [[status, animal]] * 2
+
+
+def test_named_sessions_go_by_their_file_and_undated_time_points_by_the_settings(tmp_path):
+    study = make_study(
+        tmp_path / "study", '[[timepoints]]\nname = "pre"\n[[timepoints]]\nname = "post"\n'
+    )
+    names = ["training", "retention", "reversal"]
+    for number, timepoint in enumerate(["post", "pre"]):
+        tables = [
+            session_table("007", seed=3 * number + n, session=name, timepoint=timepoint)
+            for n, name in enumerate(names)
+        ]
+        add_table(study, f"{timepoint}.csv", *tables)
+    sessions = run_sessions(study).tables["sessions"]
+    assert list(sessions["session_id"]) == [
+        f"007_timepoint-{timepoint}_session-{name}"
+        for timepoint in ("pre", "post")
+        for name in names
+    ]
+    assert list(sessions["session"]) == [1, 2, 3] * 2
+    assert sessions[["order_known", "timepoint_order_known"]].all(axis=None)
+
+
+def test_an_unknown_order_is_reported_and_no_session_is_then_called_the_first(study):
+    add_table(study, "training.csv", session_table("007", seed=1))
+    add_table(study, "reversal.csv", session_table("007", seed=2))
+    result = run_sessions(study)
+    assert list(result.tables["sessions"]["order_known"]) == [False, False]
+    (warning,) = [b.text for b in result.sections[0].blocks if getattr(b, "warning", False)]
+    assert "order of the sessions of 007 is not known" in warning
+    (study.root / "study.toml").write_text("[sessions]\nfirst_sessions = 1")
+    assert set(column(run_sessions(study), "reason_code").values()) == {"first_sessions_unknown"}
+
+
+def test_unused_columns_are_in_the_verdict_and_the_files_table(study):
+    verdict = add_table(study, "a.csv", session_table("007", weight=300, cocaine=1))
+    assert verdict.unused_columns == ("weight", "cocaine") and "'cocaine'" in verdict.detail
+    assert list(run_sessions(study).tables["files"]["unused_columns"]) == ["weight; cocaine"]
+
+
+@pytest.mark.parametrize("name", ["model", "flags", "litter", "estimate"])
+def test_a_factor_table_cannot_replace_one_of_our_columns(tmp_path, name):
+    study = make_study(tmp_path / "study", '[sessions]\nfactor_table = "doses.csv"')
+    add_table(study, "a.csv", session_table("007", "2026-03-02"))
+    (study.root / "doses.csv").write_text(f"animal,date,{name}\n007,2026-03-02,mine\n")
+    with pytest.raises(InputError, match=name):
+        run_sessions(study)
+
+
+def test_what_will_never_be_read_does_not_lie_unseen(study, tmp_path, monkeypatch):
+    (study.inbox / "day.csv.part").write_text("animal,choice")
+    for folder in (study.inbox, study.raw):
+        (folder / "linked").symlink_to(tmp_path)
+    assert [verdict.reason_code for verdict in take_inbox(study, 0)] == ["not_followed"]
+    monkeypatch.setattr(intake, "ABANDONED_SECONDS", 0)
+    assert [verdict.reason_code for verdict in take_inbox(study, 0)][1:] == ["unfinished"]
+    assert [problem.subject for problem in run_sessions(study).problems] == ["raw/linked"]
+
+
+def test_include_is_refused_where_it_could_do_nothing(study, monkeypatch):
+    add_table(study, "a.csv", session_table("stranger", "2026-03-02"))
+    tables = run_sessions(study).tables
+    monkeypatch.setattr(type(study), "result_table", lambda _, name: tables.get(name, ()))
+    with pytest.raises(StudyError, match="not in the animals table"):
+        check_decision(study, "include", "stranger_2026-03-02", "")

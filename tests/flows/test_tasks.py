@@ -16,7 +16,6 @@ from flows.errors import StudyError
 from flows.report.planted import compare_planted
 from flows.stages.fits.inputs import task_data
 from flows.stages.run import open_run, run_study
-from flows.stages.sessions.schedule import missing_sessions
 from flows.study.folder import open_study
 from flows.study.planted import read_planted
 from flows.study.settings.study import Settings
@@ -134,13 +133,6 @@ def test_an_animals_sessions_pool_in_order_with_their_score(mixed):
         first, _ = task_data(run, "reward").units("animal")
     assert first.session_ids == tuple(f"007_reward_2026-03-0{day}" for day in (2, 3, 4))
     assert first.choices["x"].tolist() == [0] * 117 + [1] * 234
-
-
-def test_animals_on_another_task_are_not_missing_from_one_that_few_do():
-    sessions = pd.DataFrame({"animal": [*"abc"], "task": ["reward", "reversal", "reversal"]})
-    sessions = sessions.assign(status="ok", timepoint="all", slot="day 1")
-    missing = missing_sessions(sessions, pd.DataFrame({"animal": [*"abc"]}))
-    assert missing[["animal", "task"]].to_numpy().tolist() == [["a", "reversal"]]
 
 
 def test_a_setting_of_reversal_learning_is_not_quietly_ignored(tmp_path):

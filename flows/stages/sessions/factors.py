@@ -1,7 +1,5 @@
 """The factor table, which gives sessions their conditions (a dose) and covariates (a weight)."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from behaviour.readers.user_columns import (
@@ -15,13 +13,10 @@ from behaviour.readers.user_columns import (
 from behaviour.readers.user_tables import join_agreeing, read_user_table, with_known_animals
 from behaviour.readers.values import to_dates
 from flows.errors import StudyError
-from flows.stages.sessions.status import set_aside
-from flows.stages.sessions.steps import FACTOR
 from flows.stages.sessions.tables import session_factors
 from flows.study.animals import read_factor
 from flows.study.folder import Study
 from flows.study.settings.study import Settings
-from flows.study.tables.catalogue import TABLES
 
 _KEYS = ("session_id", "animal", "date")
 # Words of a heading that say what a column is, where study.toml does not.
@@ -182,31 +177,3 @@ def _refuse_stray_rows(rows: pd.DataFrame, sessions: pd.DataFrame, file: str) ->
             f"{file}, line {is_stray.idxmax()}: this row names no session that the study has. "
             "Correct it by results/sessions.csv, or remove it."
         )
-
-
-def check_factor_names(
-    names: Sequence[str], timepoints: pd.DataFrame, animals: pd.DataFrame
-) -> None:
-    taken = {*(column.name for column in TABLES["sessions"].columns), *timepoints, *animals}
-    for name in names:
-        if name in taken or names.count(name) > 1:
-            raise StudyError(
-                f"The session factor {name!r} has the name of another column or factor. "
-                "Rename it in its protocol or in the factor table."
-            )
-
-
-def check_against_animals(
-    sessions: pd.DataFrame, names: Sequence[str], animals: pd.DataFrame
-) -> pd.DataFrame:
-    """Where a file also says what the animals table says, such as sex, the two must agree."""
-    for name in names:
-        listed = sessions["animal"].map(animals.set_index("animal")[name])
-        if pd.api.types.is_numeric_dtype(listed):
-            differs = pd.to_numeric(sessions[FACTOR + name], errors="coerce") != listed
-        else:
-            differs = sessions[FACTOR + name].str.casefold() != listed.astype("str").str.casefold()
-        reason = f"Its file and the animals table disagree on `{name}`. Correct one of them."
-        disagree = differs & listed.notna() & sessions[FACTOR + name].notna()
-        sessions = set_aside(sessions, disagree, "conflict", reason)
-    return sessions

@@ -1,66 +1,96 @@
 """Reads every file in raw/ into one table of sessions and one of trials."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import feather
 
+from behaviour.errors import InputError
+from behaviour.protocols.schema import Protocol
+from behaviour.readers.dates import DateOrder
+from behaviour.readers.folders import visible_files
+from behaviour.readers.stacking import FileTables, read_file_tables, stack_files
+from behaviour.reasons import Reason, reason_of
+from behaviour.sessions.copies import is_counted
 from flows.engine.stage import Run
-from flows.engine.step import Step
-from flows.stages.sessions.steps import read_session_file
-from flows.study.files import visible_files
+from flows.engine.step import Step, StepResult
 from flows.study.intake import study_protocols
 
 
 @dataclass(frozen=True)
-class Found:
-    """What the files hold. A session is named by its `file` and its `record` in that file."""
+class RawSessions:
+    """What raw/ holds: the `files` table, and the result of `stack_files`, copies included."""
 
     files: pd.DataFrame
     sessions: pd.DataFrame
     trials: pd.DataFrame
-    factors: list[str]
 
 
-def read_raw_files(run: Run) -> Found:
-    study = run.study
-    paths = {path.relative_to(study.root).as_posix(): path for path in visible_files(study.raw)}
+def read_raw_files(run: Run) -> RawSessions:
+    """Each file is a step, so only new files are read."""
+    study, passed_over = run.study, list[Path]()
+    paths = visible_files(study.raw, passed_over) if study.raw.exists() else []
     how = {"protocols": study_protocols(study), "date_order": study.settings.sessions.date_order}
+    names = {path: path.relative_to(study.root).as_posix() for path in (*paths, *passed_over)}
     steps = [
         Step(
-            f"read {file}",
+            f"read {names[path]}",
             read_session_file,
             {"path": path, **how},
             writes_to=study.derivatives / "sessions" / path.relative_to(study.raw),
         )
-        for file, path in paths.items()
+        for path in paths
     ]
-    results = dict(zip(paths, run.runner.run("read session files", steps), strict=True))
-    read = {file: result for file, result in results.items() if result.error is None}
-    return Found(
-        files=pd.DataFrame(
-            [(file, "failed" if r.error else "ok", r.error) for file, r in results.items()],
-            columns=["file", "status", "reason"],
-        ),
-        sessions=_stack({file: r.files["sessions.arrow"] for file, r in read.items()}),
-        trials=_stack({file: r.files["trials.arrow"] for file, r in read.items()}),
-        factors=list(dict.fromkeys(name for result in read.values() for name in result.value)),
-    )
+    outcomes = [_outcome(result) for result in run.runner.run("read session files", steps)]
+    outcomes += [Reason("not_followed") for _ in passed_over]
+    of_file = dict(zip(names.values(), outcomes, strict=True))
+    read = {name: each for name, each in of_file.items() if isinstance(each, FileTables)}
+    if not read:
+        return RawSessions(_files_table(of_file, pd.Series()), pd.DataFrame(), pd.DataFrame())
+    sessions, trials = stack_files(list(read.values()), list(read))
+    copies = sessions["file"][~is_counted(sessions)].value_counts()
+    return RawSessions(_files_table(of_file, copies), sessions, trials)
 
 
-def _stack(paths: dict[str, Path]) -> pd.DataFrame:
-    """Joined in Arrow, because a study can have thousands of small files."""
-    if not paths:
-        return pd.DataFrame()
+def read_session_file(
+    path: Path, protocols: Sequence[Protocol], date_order: DateOrder | None, out: Path
+) -> tuple[str, ...] | Reason:
+    """Write the file's tables and return its unused columns, or return why it cannot be read."""
+    try:
+        file = read_file_tables(path, protocols, date_order)
+    except InputError as error:
+        return reason_of(error)
+    # Every run opens these again, and a small Arrow file opens far faster than a Parquet one.
+    feather.write_feather(file.sessions, out / "sessions.arrow", compression="uncompressed")
+    feather.write_feather(file.trials, out / "trials.arrow", compression="uncompressed")
+    return file.unused_columns
+
+
+def _outcome(result: StepResult) -> FileTables | Reason:
+    if result.error:
+        return Reason("unreadable", detail=result.error)
+    if isinstance(result.value, Reason):
+        return result.value
     how = pa.ipc.IpcReadOptions(use_threads=False)
-    tables = [pa.ipc.open_file(p.read_bytes(), options=how).read_all() for p in paths.values()]
-    files = pa.array(paths).take(np.repeat(range(len(paths)), list(map(len, tables))))
-    # The first table's note of its pandas types would not cover columns that only others have.
-    stacked = pa.concat_tables(tables, promote_options="permissive").replace_schema_metadata()
-    whole_numbers = {pa.int8(): pd.Int8Dtype(), pa.int16(): pd.Int16Dtype()}
-    frame: pd.DataFrame = stacked.append_column("file", files).to_pandas(
-        types_mapper=whole_numbers.get
+    sessions, trials = (
+        pa.ipc.open_file(result.files[name].read_bytes(), options=how).read_all()
+        for name in ("sessions.arrow", "trials.arrow")
     )
-    return frame
+    return FileTables(sessions, trials, result.value)
+
+
+def _files_table(of_file: dict[str, FileTables | Reason], copies: pd.Series) -> pd.DataFrame:
+    rows = [
+        (name, "failed", str(each), each.code, 0, 0, None)
+        if isinstance(each, Reason)
+        else (
+            *(name, "ok", None, None, len(each.sessions), copies.get(name, 0)),
+            "; ".join(each.unused_columns) or None,
+        )
+        for name, each in of_file.items()
+    ]
+    columns = ["file", "status", "reason", "reason_code", "sessions", "copies", "unused_columns"]
+    return pd.DataFrame(rows, columns=columns)

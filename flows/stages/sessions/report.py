@@ -5,14 +5,17 @@ from collections.abc import Mapping
 import pandas as pd
 
 from behaviour.plots.sessions import plot_accuracy_by_session
+from behaviour.reasons import Reason
+from behaviour.sessions.inclusion import InclusionRules
 from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
-from flows.stages.sessions.inclusion import Rules
+from flows.stages.sessions.factors import session_conditions
+from flows.stages.sessions.tables import session_factors
 from flows.study.tables.schema import ANALYSED
 
 
-def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Rules]) -> None:
+def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, InclusionRules]) -> None:
     """Adds a section, its figure and a methods paragraph to `result`."""
     sessions, trials = result.tables["sessions"], result.tables["trials"]
     analysed = sessions[sessions["status"].isin(ANALYSED)]
@@ -21,6 +24,7 @@ def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Rules])
         f"{analysed['animal'].nunique():,} animals, with {int(trials['included'].sum()):,} trials."
     )
     blocks: list[Block] = [Text(text=summary), listing(_counts(sessions), "Sessions by status")]
+    blocks += _cautions(run, sessions, analysed)
     blocks += draw(run, result, "draw the sessions", _plots(trials))
     lists = {
         "Sessions left out": sessions[~sessions["status"].isin(ANALYSED)],
@@ -33,13 +37,42 @@ def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Rules])
     if len(missing := result.tables["missing_sessions"]):
         caption = f"Sessions that most animals run alongside have, and these lack ({len(missing)})"
         blocks.append(listing(missing, caption, folded=True))
+    if len(unused := _unused_columns(result.tables["files"])):
+        blocks.append(listing(unused, "Columns that no protocol names, and that were not used"))
     result.sections.append(Section(title="Sessions", blocks=blocks))
     least = run.study.settings.sessions.min_choices
     sentences = [summary, f"Sessions with fewer than {least} choices were excluded."]
+    if marked := int(analysed["trials"].sum()) - len(trials):
+        sentences.append(
+            f"{marked:,} trials that their files marked as not included were left out."
+        )
     for name, own in rules.items():
-        if said := _rules(own, trials.loc[trials["task"] == name, "included"]):
-            sentences += [f"{own.task.title}:"] * (len(rules) > 1) + said
+        if said := _rule_sentences(own, trials.loc[trials["task"] == name, "included"]):
+            sentences += [f"{own.task.title}:", *said] if len(rules) > 1 else said
     result.methods.append(" ".join(sentences))
+
+
+def _cautions(run: Run, sessions: pd.DataFrame, analysed: pd.DataFrame) -> list[Text]:
+    texts = []
+    if len(animals := analysed["animal"][~analysed["order_known"]].unique()):
+        named = animals[0] if len(animals) == 1 else f"{len(animals)} animals"
+        unknown = Reason("order_unknown", animal=named)
+        meaning = "Until then, their numbers in `session` only tell them apart."
+        texts.append(Text(text=f"{unknown} {meaning}", warning=True))
+    conditions = session_conditions(sessions, run.study.settings)
+    if others := [name for name in session_factors(sessions) if name not in conditions]:
+        text = (
+            "These are covariates or records, so they do not keep sessions apart in pooled fits: "
+            f"{', '.join(others)}. Name one under `design.factors` to make it a condition."
+        )
+        texts.append(Text(text=text))
+    return texts
+
+
+def _unused_columns(files: pd.DataFrame) -> pd.DataFrame:
+    """A row for all the files that have the same unused columns."""
+    alike = files.groupby("unused_columns", sort=False)["file"]
+    return alike.agg(files="size", first_file="first").reset_index()
 
 
 def _counts(sessions: pd.DataFrame) -> pd.DataFrame:
@@ -68,7 +101,7 @@ def _accuracy(trials: pd.DataFrame) -> pd.DataFrame:
     return by_session["correct"].mean().astype(float).rename("accuracy").reset_index()
 
 
-def _rules(rules: Rules, included: pd.Series) -> list[str]:
+def _rule_sentences(rules: InclusionRules, included: pd.Series) -> list[str]:
     said = []
     if rules.exclude_flags:
         said.append(f"Sessions flagged as {' or '.join(rules.exclude_flags)} were excluded.")

@@ -1,149 +1,188 @@
-"""The sessions stage."""
+"""The sessions stage: it applies `behaviour.sessions` with a study's animals and settings."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from behaviour.fitting.tables import stack
-from behaviour.tasks.record import DEFAULT_TASK
-from behaviour.tasks.split import by_task
+from behaviour.readers.stacking import factor_names
+from behaviour.readers.user_columns import disagree
+from behaviour.readers.user_tables import explain_unknown, match_animals
+from behaviour.sessions import conflicts, factors, inclusion, schedule
+from behaviour.sessions.copies import is_counted
+from behaviour.sessions.factors import FACTOR
+from behaviour.sessions.inclusion import InclusionRules
+from behaviour.sessions.order import with_order
+from behaviour.sessions.status import is_ok, set_aside
+from behaviour.sessions.trials import SESSION_KEYS, with_session_columns
+from behaviour.tasks.record import Task
+from behaviour.tasks.registry import by_task
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
 from flows.errors import StudyError
-from flows.stages.sessions import factors, inclusion, roster, schedule
-from flows.stages.sessions.inclusion import Rules
-from flows.stages.sessions.reading import Found, read_raw_files
+from flows.stages.sessions.factors import read_factor_table
+from flows.stages.sessions.inclusion import study_rules
+from flows.stages.sessions.reading import RawSessions, read_raw_files
 from flows.stages.sessions.report import describe_sessions
-from flows.stages.sessions.steps import FACTOR, flag_sessions, measure_sessions
 from flows.study.intake import study_protocols
-from flows.study.settings.fitting import FittingSettings
-from flows.study.settings.study import Settings
+from flows.study.settings.by_task import idle_settings
+from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.tables.catalogue import TABLES
 from flows.study.tables.schema import ANALYSED
+from flows.study.timepoints import ages_in_days, timepoints_holding, uses_ages
 
 NEEDS_A_PERSON = ("failed", "conflict", "unknown_animal")
-REVERSAL_ONLY = {
-    "sessions": ("exclude_flags", "first_sessions", "up_to_reversal", "quality"),
-    "fitting": tuple(key for key in FittingSettings.model_fields if key != "recovery_simulations"),
-}
-KEYS = ["session_id", "animal", "task", "timepoint", "session"]
+
+
+@dataclass(frozen=True)
+class SettledSessions:
+    """Each session once, with its final status and the rules' working columns, and its trials."""
+
+    sessions: pd.DataFrame
+    trials: pd.DataFrame
+    factors: list[str]
+    rules: dict[str, InclusionRules]
 
 
 def run_stage(run: Run) -> StageResult:
-    found = read_raw_files(run)
-    if found.files.empty:
+    raw = read_raw_files(run)
+    if raw.files.empty:
         return StageResult()
-    failed = found.files[found.files["status"] == "failed"]
+    failed = raw.files[raw.files["status"] == "failed"]
     result = StageResult(problems=list(map(Problem, failed["file"], failed["reason"])))
-    if found.sessions.empty:
-        result.tables["files"] = found.files.assign(sessions=0, copies=0)
+    if raw.sessions.empty:
+        result.tables["files"] = raw.files
         return result
-    sessions, factor_names = place_sessions(run, found)
-    rules = inclusion.study_rules(run.study, sessions)
-    result.tables |= analyse_sessions(run, found, sessions, factor_names)
-    result.tables["files"] = _files_table(found, sessions)
-    result.tables["missing_sessions"] = schedule.missing_sessions(sessions, run.tables["animals"])
-    result.problems += _problems(result.tables["sessions"]) + _idle_settings(run, rules)
-    describe_sessions(run, result, rules)
+    settled = settle_sessions(run, raw)
+    sessions = settled.sessions
+    declared = [column.name for column in TABLES["sessions"].columns]
+    result.tables = {
+        "sessions": sessions[declared].assign(**{n: sessions[FACTOR + n] for n in settled.factors}),
+        "trials": settled.trials,
+        **_measure(run, settled),
+        "files": raw.files,
+        "missing_sessions": schedule.missing_sessions(sessions, run.tables["animals"]),
+    }
+    result.problems += _problems(sessions) + _idle_settings(run, settled.rules)
+    describe_sessions(run, result, settled.rules)
     return result
 
 
-def place_sessions(run: Run, found: Found) -> tuple[pd.DataFrame, list[str]]:
-    """Every session once, with its animal, time point, number and factors; and their names."""
+def settle_sessions(run: Run, raw: RawSessions) -> SettledSessions:
+    """Decide whose each session is, when it was, and whether it is analysed."""
     settings, animals = run.study.settings, run.tables["animals"]
-    sessions = roster.with_animals(roster.without_copies(found.sessions), animals, run.decisions)
-    of_animal = [name for name in found.factors if name in animals]
-    sessions = factors.check_against_animals(sessions, of_animal, animals)
-    sessions = schedule.with_timepoints(sessions, settings.timepoints, animals)
-    sessions = schedule.with_numbers(roster.with_slots(sessions, settings.sessions))
-    from_table = factors.read_factor_table(run.study, sessions, animals)
-    from_files = [name for name in found.factors if name not in animals]
-    factors.check_factor_names(
-        [*from_files, *from_table.columns], run.tables["timepoints"], animals
+    sessions = _with_animals(run, raw.sessions[is_counted(raw.sessions)])
+    sessions = factors.set_aside_unlike_animals_table(sessions, animals, disagree)
+    sessions = conflicts.occasions_by_day(
+        _with_timepoints(run, sessions), settings.sessions.per_day
     )
-    return sessions.join(from_table.add_prefix(FACTOR)), [*from_files, *from_table.columns]
-
-
-def analyse_sessions(
-    run: Run, found: Found, sessions: pd.DataFrame, factor_names: list[str]
-) -> dict[str, pd.DataFrame]:
-    """The `sessions`, `trials` and `measures` tables, and the tasks' own."""
-    rules = inclusion.study_rules(run.study, sessions)
-    candidates = sessions.loc[sessions["status"] == "ok", ["file", "record", *KEYS]]
-    trials = candidates.merge(found.trials, on=["file", "record"]).drop(columns=["file", "record"])
-    if "included" in trials:  # what a file itself leaves out
-        trials = trials[trials.pop("included").fillna(1) == 1]
-    flags = _by_task(run, "flags", flag_sessions, trials, rules).get("flags")
-    flags = pd.concat([flags, roster.same_trials_flags(sessions)], ignore_index=True)
-    sessions = inclusion.apply_rules(
-        sessions, flags, run.study.settings.sessions.min_choices, rules
+    if run.decisions.renamed:
+        sessions = conflicts.set_aside_renamed_copies(sessions, raw.trials)
+    short = settings.sessions.false_start_choices
+    sessions = factors.set_aside_changed_traits(
+        conflicts.set_aside_conflicts(sessions, raw.trials, short)
     )
-    analysed = sessions.loc[sessions["status"].isin(ANALYSED), KEYS]
-    trials = trials[trials["session_id"].isin(analysed["session_id"])].reset_index(drop=True)
-    trials = inclusion.with_included(trials, rules)
-    measured = _by_task(run, "measures", measure_sessions, trials[trials["included"]], rules)
-    declared = [column.name for column in TABLES["sessions"].columns]
-    own = {name: sessions[FACTOR + name] for name in factor_names}
-    return {
-        "sessions": sessions[declared].assign(**own),
-        "trials": trials,
-        "measures": pd.DataFrame(),
-        **{name: analysed.merge(table, on="session_id") for name, table in measured.items()},
-    }
+    sessions = with_order(sessions, [timepoint.name for timepoint in settings.timepoints])
+    sessions, names = _with_factor_table(run, schedule.with_numbers(sessions))
+
+    rules = study_rules(run.study, sessions)
+    trials = with_session_columns(raw.trials, sessions[is_ok(sessions)])
+    trials = inclusion.without_marked_trials(trials)
+    flags = _for_each_task(run, "flags", lambda task: task.quality_flags, trials, rules)
+    flags = pd.concat([*flags, conflicts.same_trials_flags(sessions)], ignore_index=True)
+    sessions = inclusion.apply_rules(sessions, trials, flags, settings.sessions.min_choices, rules)
+    analysed = sessions.loc[sessions["status"].isin(ANALYSED), "session_id"]
+    trials = trials[trials["session_id"].isin(analysed)].reset_index(drop=True)
+    return SettledSessions(sessions, inclusion.with_included(trials, rules), names, rules)
 
 
-def _by_task(
+def _with_animals(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+    """Apply people's decisions, and set aside the sessions of animals that the study lacks."""
+    animals, decisions = run.tables["animals"], run.decisions
+    written = sessions["animal"].fillna("")
+    for column in ("shared_id", "session_id"):
+        written = sessions[column].map(decisions.renamed).astype("str").fillna(written)
+    animal = written.map(match_animals(written.unique(), animals)).astype("str")
+    sessions = inclusion.apply_decisions(
+        sessions.assign(animal=animal.fillna(written)),
+        decisions.exclusions,
+        decisions.included,
+        decisions.renamed,
+    )
+    unknown = {name: explain_unknown(name, animals) for name in set(written[animal.isna()])}
+    return set_aside(sessions, animal.isna(), "unknown_animal", detail=written.map(unknown))
+
+
+def _with_timepoints(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+    timepoints, animals = run.study.settings.timepoints, run.tables["animals"]
+    if not timepoints:
+        return schedule.with_written_timepoints(sessions, ONLY_TIMEPOINT)
+    animal, day = sessions["animal"], sessions["started"].dt.normalize()
+    holds = timepoints_holding(timepoints, animal, day, animals)
+    lacks_age = ages_in_days(animal, day, animals).isna() & uses_ages(timepoints)
+    return schedule.with_listed_timepoints(sessions, holds, lacks_age)
+
+
+def _with_factor_table(run: Run, sessions: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The sessions with the factor table's columns, and the names of all their factors."""
+    animals = run.tables["animals"]
+    from_table = read_factor_table(run.study, sessions, animals)
+    names = [name for name in factor_names(sessions) if name not in animals] + list(from_table)
+    ours = [column.name for column in TABLES["sessions"].columns]
+    factors.check_factor_names(names, {*ours, *run.tables["timepoints"], *animals})
+    return sessions.join(from_table.add_prefix(FACTOR)), names
+
+
+def _measure(run: Run, settled: SettledSessions) -> dict[str, pd.DataFrame]:
+    """The `measures` table, and the tasks' own tables."""
+    trials, rules = settled.trials[settled.trials["included"]], settled.rules
+    measures = _for_each_task(run, "measures", lambda task: task.measures, trials, rules)
+    own = _for_each_task(run, "tables", lambda task: task.tables, trials, rules)
+    tables = stack([*({"measures": table} for table in measures), *own])
+    keys = settled.sessions[list(SESSION_KEYS)]
+    joined = {name: keys.merge(table, on="session_id") for name, table in tables.items()}
+    return {"measures": pd.DataFrame()} | joined
+
+
+def _for_each_task(
     run: Run,
     name: str,
-    function: Callable[..., None],
+    function_of: Callable[[Task], Callable[..., Any] | None],
     trials: pd.DataFrame,
-    rules: Mapping[str, Rules],
-) -> dict[str, pd.DataFrame]:
-    """The tables that `function` writes for each task's trials, joined by name."""
+    rules: Mapping[str, InclusionRules],
+) -> list[Any]:
+    """What each task's function makes of that task's trials and settings."""
     steps = [
         Step(
             f"compute {task.name} {name}",
-            function,
+            _call,
             {
-                "task": task.name,
-                "trials": of_task.drop(columns=KEYS[1:]),
+                "function": function,
+                "trials": of_task.drop(columns=list(SESSION_KEYS[1:])),
                 "settings": rules[task.name].settings,
             },
-            writes_to=run.study.derivatives / name / task.name,
         )
         for task, of_task in by_task(trials)
+        if (function := function_of(task))
     ]
     results = run.runner.run(f"compute {name}", steps)
     if errors := [result.error for result in results if result.error]:
         raise StudyError(f"The sessions' {name} could not be computed. {errors[0]}")
-    return stack(
-        {path.stem: pd.read_parquet(path) for path in result.files.values()} for result in results
-    )
+    return [result.value for result in results]
 
 
-def _idle_settings(run: Run, rules: Mapping[str, Rules]) -> list[Problem]:
-    """A setting of reversal learning, in a study of other tasks, was meant for one of those."""
-    tasks = {*rules, *(protocol.task for protocol in study_protocols(run.study))}
-    if DEFAULT_TASK in tasks or not rules:
-        return []
-    settings = run.study.settings
-    usual = Settings(preset=settings.preset)
-    idle = [
-        f"`{section}.{key}`"
-        for section, keys in REVERSAL_ONLY.items()
-        for key in keys
-        if getattr(getattr(settings, section), key) != getattr(getattr(usual, section), key)
-    ]
-    reason = f"It applies to reversal learning only. Set it under [tasks.{min(rules)}] instead."
-    return [Problem(f"study.toml, {key}", reason) for key in idle]
+def _call(function: Callable[..., Any], trials: pd.DataFrame, settings: Any) -> Any:
+    """Tasks' functions take these two by position, under names of their own."""
+    return function(trials, settings)
 
 
-def _files_table(found: Found, sessions: pd.DataFrame) -> pd.DataFrame:
-    def count_in(table: pd.DataFrame) -> pd.Series:
-        return found.files["file"].map(table["file"].value_counts()).fillna(0)
-
-    held = count_in(found.sessions)
-    return found.files.assign(sessions=held, copies=held - count_in(sessions))
+def _idle_settings(run: Run, rules: Mapping[str, InclusionRules]) -> list[Problem]:
+    """A setting of a task that the study does not have was meant for one that it has."""
+    tasks = {*rules, *(protocol.task for protocol in study_protocols(run.study))} if rules else ()
+    idle = idle_settings(run.study.settings, tasks)
+    return [Problem(f"study.toml, {key}", reason) for key, reason in idle]
 
 
 def _problems(sessions: pd.DataFrame) -> list[Problem]:
@@ -153,9 +192,6 @@ def _problems(sessions: pd.DataFrame) -> list[Problem]:
         reason = sessions["reason"].mode().iloc[0]
         return [Problem("sessions", f"None can be analysed. The commonest reason: {reason}")]
     return [
-        Problem(
-            ids.iloc[0] + (f" and {len(ids) - 1} more" if len(ids) > 1 else ""),
-            str(reason),
-        )
+        Problem(ids.iloc[0] + (f" and {len(ids) - 1} more" if len(ids) > 1 else ""), str(reason))
         for reason, ids in waiting["session_id"].groupby(waiting["reason"], sort=False)
     ]

@@ -1,8 +1,10 @@
 """The tables of animals, sessions, trials and conventional measures."""
 
 from flows.study.tables.schema import ANIMAL, SESSION, SESSION_ID, TASK, TIMEPOINT, Column, Table
+from flows.study.tables.tasks import TASK_COLUMNS
 
 OF_A_SESSION = (ANIMAL, TASK, TIMEPOINT, SESSION)
+REASON_CODE = Column("reason_code", "string", "The kind of reason, such as `no_choices`.")
 
 TABLES = (
     Table(
@@ -33,8 +35,10 @@ TABLES = (
             Column("file", "string", "Its path in the study folder."),
             Column("status", "string", "`ok` or `failed`."),
             Column("reason", "string", "Why it could not be read."),
+            REASON_CODE,
             Column("sessions", "integer", "The sessions that it holds."),
             Column("copies", "integer", "Those of them that are counted from another file."),
+            Column("unused_columns", "string", "Its columns that nothing read, joined by `; `."),
         ),
     ),
     Table(
@@ -57,7 +61,19 @@ TABLES = (
                 "`conflict`, `unknown_animal` and `failed` are not.",
             ),
             Column("reason", "string", "Why the status is not `ok`."),
+            REASON_CODE,
             Column("flags", "string", "Its quality flags, separated by spaces."),
+            Column(
+                "order_known",
+                "boolean",
+                "False if no date, number or file gives the order of the animal's sessions in "
+                "this time point. `session` then only tells them apart.",
+            ),
+            Column(
+                "timepoint_order_known",
+                "boolean",
+                "False if nothing gives the order of the animal's time points.",
+            ),
         ),
         own_columns="A factor of the session, from its protocol or the study's factor table.",
     ),
@@ -81,7 +97,7 @@ TABLES = (
             SESSION_ID,
             *OF_A_SESSION,
             Column("trial", "integer", "The trial's number in the session, from 1."),
-            Column("source_trial", "integer", "The number that its file gives the trial.", True),
+            Column("source_trial", "number", "The number that its file gives the trial.", True),
             Column(
                 "choice",
                 "string",
@@ -97,11 +113,10 @@ TABLES = (
             Column("collection_time", "number", "Time to collect the reward, in seconds.", True),
             Column("correction", "integer", "1 for a correction trial.", optional=True),
             Column("reversal", "integer", "1 on the trial that completes a block.", optional=True),
-            Column("stimulus", "string", "What was shown: `rich`, `lean` or a name.", True),
+            *TASK_COLUMNS,
             Column("left_stimulus", "string", "The stimulus on the left, if they move.", True),
             Column("right_stimulus", "string", "The stimulus on the right.", optional=True),
             Column("chosen_stimulus", "string", "The one of them that was chosen.", True),
-            Column("offered", "number", "The probability offered against the stimulus.", True),
             Column(
                 "forced",
                 "integer",

@@ -1,9 +1,11 @@
-from flows.web.blind import Row
+from flows.web.blind import BlindSession
 from flows.web.grid import curve_points, make_grid
 
 
 def session(animal, task, day, accuracy=0.5):
-    return Row("", animal, True, task, f"2026-03-0{day}", "", 100, accuracy, "ok", "ok", "")
+    return BlindSession(
+        "", animal, True, task, f"2026-03-0{day}", "", 100, accuracy, "ok", "ok", ""
+    )
 
 
 def test_a_rat_that_did_one_of_the_days_two_tasks_is_missing():

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from flows.study.decisions import read_decisions, record_decision
 from flows.study.folder import run_lock
-from flows.web.blind import without_contents
 from flows.web.uploads import safe_name
 from tests.flows.service.lab import outcomes, session_file, small_study
 from tests.flows.studies import make_study, session_table
@@ -151,11 +150,12 @@ def test_nothing_that_a_technician_can_reach_names_a_group_or_a_dose(serve, tmp_
         assert said in seen
 
 
-@given(st.text())
-def test_a_quoted_value_never_survives(value):
-    message = f"a.csv, line 3: 'choice' is {value + 'x'!r}, not the protocol's code."
-    expected = "Line 3: 'choice' is '…', not the protocol's code."
-    assert without_contents(message, "a.csv", {"choice"}) == expected
+def test_a_verdict_tells_of_unused_columns_and_names_only_the_harmless(serve, tmp_path):
+    study = make_study(tmp_path / "study")
+    table = session_table("007", "2026-03-01 10:00", Notes="fine", cocaine_10mg=1)
+    page = html.unescape(upload(serve(study)(), as_file("day.csv", table)).text)
+    assert "Not used: 'Notes' and 1 more." in page and "cocaine" not in page
+    assert "'cocaine_10mg'" in pd.read_csv(study.root / "uploads.csv")["detail"].item()
 
 
 @given(st.text() | st.text("./\\~: a"))
