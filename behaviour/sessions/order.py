@@ -146,7 +146,8 @@ def _order_undated(sessions: Sequence[Session]) -> Order:
     if len(sessions) == 1:
         return list(sessions), True
     parts = _split([session.label for session in sessions])
-    if (ranks := _ranks_by_number(parts)) is not None:
+    ranks, all_differ = _ranks_by_number(parts)
+    if all_differ:
         return [sessions[at] for at in ranks], True
     return _order_by_parts(sessions, dict(zip(sessions, parts, strict=True)), 0)
 
@@ -176,14 +177,12 @@ def _as_listed(sessions: Sequence[Session]) -> Order:
     files = list(_groups(listed, [session.file_number for session in listed]).values())
     if len(files) == 1:
         return listed, True
-    ranks = _ranks_by_number(_split([file[0].file_stem for file in files]))
-    if ranks is None:
-        return listed, False
-    return [session for at in ranks for session in files[at]], True
+    ranks, all_differ = _ranks_by_number(_split([file[0].file_stem for file in files]))
+    return [session for at in ranks for session in files[at]], all_differ
 
 
-def _ranks_by_number(parts: Sequence[list]) -> list[int] | None:
-    """The order of split texts, if the counts that they all have tell them all apart.
+def _ranks_by_number(parts: Sequence[list]) -> tuple[list[int], bool]:
+    """The order of split texts by the counts that they all have, and whether those all differ.
 
     A count is named by the word before it, so "saline_day1" and "cocaine_day2" share one, and
     "FR5" and "reversal1" do not.
@@ -198,9 +197,7 @@ def _ranks_by_number(parts: Sequence[list]) -> list[int] | None:
         counts.append(named)
     shared = [name for name in counts[0] if all(name in named for named in counts)]
     keys = [tuple(named[name] for name in shared) for named in counts]
-    if len(set(keys)) < len(keys):
-        return None
-    return sorted(range(len(keys)), key=keys.__getitem__)
+    return sorted(range(len(keys)), key=keys.__getitem__), len(set(keys)) == len(keys)
 
 
 def _split(texts: Sequence[str]) -> list[list]:

@@ -106,6 +106,11 @@ def test_other_names_give_no_order(stems):
     assert places(in_files(stems)) is None
 
 
+def test_two_files_of_one_number_leave_the_rest_in_order():
+    ordered, is_known = order_sessions(in_files(["day4", "day1", "day4 (1)", "day2"]))
+    assert ([session.record for session in ordered], is_known) == ([1, 3, 0, 2], False)
+
+
 def test_a_date_beats_a_number_and_a_number_orders_one_day():
     days = [3, 2, 2]
     sessions = [
