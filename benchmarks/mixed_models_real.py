@@ -1,6 +1,6 @@
 """Every connection of 94 real rats by sex × stress × alcohol × age, and a sample beside R.
 
-    RODENT_PHENO_SHARED=<folder of public data> python benchmarks/mixed_models_real.py [--quick]
+    RODENT_PHENO_SHARED=<folder of public data> python -m benchmarks.mixed_models_real [--quick]
 
 The data are from the SUDMEX alcohol and stress study (github.com/JalilRT/Sudmex_alcohol_stress).
 R's numbers come from running the script that a study exports, as it is, for each df method.
@@ -17,11 +17,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from behaviour.statistics.analysis import Analysis, analyse
-from behaviour.statistics.formula import parse_formula
 from flows.stages.statistics.steps import run_models
+from tests.behaviour.statistics.sudmex import FORMULA, read_connections
 
-FORMULA = parse_formula("sex * stress * alcohol * age")
-MEDIAN_AGES = {"ses-T1": "day 45", "ses-T2": "day 68", "ses-T3": "day 91", "ses-T5": "day 145"}
 RUN_SCRIPT = """
 invisible(capture.output(suppressMessages(source("analysis.R"))))
 write.csv(anova_table, "r_anova.csv")
@@ -30,29 +28,11 @@ write.csv(do.call(rbind, lapply(unlist(contrast_tables, FALSE), columns)), "r_co
 """
 
 
-def read_connections(folder):
-    """A row for each scan and connection, with Fisher's z as the value."""
-    scans = pd.read_csv(folder / "RID_dataset.csv").set_index(["RID", "Ses"])
-    design, values = [], []
-    for path in sorted(folder.glob("ses-*/*/*.csv")):
-        animal, session = path.name.split("_")[:2]
-        group, sex = scans.loc[(animal, session), ["Group", "Sex"]]
-        design.append((animal, sex, "Str" in group, "Alc" in group, MEDIAN_AGES[session]))
-        matrix = pd.read_csv(path, index_col=0)
-        first, second = np.triu_indices(len(matrix), 1)
-        values.append(np.arctanh(matrix.to_numpy(float)[first, second]))
-    rows = pd.DataFrame(design, columns=["animal", "sex", "stress", "alcohol", "age"])
-    rows[["stress", "alcohol"]] = np.where(rows[["stress", "alcohol"]], "yes", "no")
-    wide = pd.DataFrame(values, columns=matrix.columns[first] + " - " + matrix.columns[second])
-    long = wide.melt(var_name="outcome", ignore_index=False)
-    return long.join(rows).assign(scale="identity")
-
-
 def gaps_from_r(rows, df):
     """The largest differences from R: relative in F, SE and df, in SEs, and absolute in p."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        run_models(rows, Analysis(FORMULA, df), folder)
+        found = run_models(rows, Analysis(FORMULA, df), folder)
         subprocess.run(
             ["Rscript", "-e", "eval(parse('stdin'))"],
             input=RUN_SCRIPT,
@@ -60,7 +40,7 @@ def gaps_from_r(rows, df):
             cwd=folder,
             check=True,
         )
-        tests, pairs = (pd.read_parquet(folder / f"{t}.parquet") for t in ("anova", "contrasts"))
+        tests, pairs = found.anova, found.contrasts
         r_tests, r_pairs = (pd.read_csv(folder / f"r_{t}.csv") for t in ("anova", "contrasts"))
     assert list(tests["term"]) == list(r_tests["term"]) and len(pairs) == len(r_pairs)
     gaps = {

@@ -54,9 +54,9 @@ def without_marks(cells: pd.Series, labels: Iterable[str] = ()) -> pd.Series:
     In a column that also holds `+`, a dash is the other group.
     """
     cells = as_text(cells)
-    found = set(cells.dropna().unique())
-    marks = MISSING_MARKS - DASHES if "+" in found else MISSING_MARKS
-    return cells.mask(cells.isin({c for c in found if c.casefold() in marks} - set(labels)))
+    marks = MISSING_MARKS - DASHES if (cells == "+").any() else MISSING_MARKS
+    is_mark = cells.str.lower().isin(marks)
+    return cells.mask(is_mark & ~cells.isin(list(labels))) if is_mark.any() else cells
 
 
 def as_numbers(cells: pd.Series) -> pd.Series:
@@ -71,13 +71,17 @@ def holds_numbers(cells: pd.Series, animals: pd.Series | None = None) -> bool:
     `0.5` and `1` do. With `animals`, a value counts once for each animal that has it.
     """
     cells = without_marks(cells)
+    if not cells.str.contains("[0-9]").any():
+        return False
+    if (cells.str.fullmatch(_NUMBER) | cells.isna()).all():
+        return True
     if animals is not None:
         cells = cells[~pd.MultiIndex.from_arrays([animals, cells]).duplicated()]
     counts = cells.value_counts()
     is_number = counts.index.str.fullmatch(_NUMBER)
     numbers, words = counts[is_number], counts[~is_number]
-    if words.empty or len(numbers) > MAX_NUMERIC_LEVELS:
-        return not numbers.empty
+    if len(numbers) > MAX_NUMERIC_LEVELS:
+        return True
     with_text = words[words.index.str.fullmatch(_NUMBER_WITH_TEXT)]
     if not numbers.index.str.contains("[1-9]").any():  # as in `0`, `1 mg/kg`, `3 mg/kg`
         return len(with_text) == len(words) > MAX_NUMERIC_LEVELS

@@ -7,7 +7,7 @@ group. Either would turn a test between animals into one within them.
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.readers.user_columns import as_text, disagree, place, without_marks
+from behaviour.readers.user_columns import as_text, disagree, is_text, place, without_marks
 from behaviour.readers.user_tables import animal_headings, column_name, table_name
 from behaviour.statistics.formula import Formula
 from behaviour.statistics.layout import factor_columns
@@ -117,12 +117,16 @@ def _changes(
     rows: pd.DataFrame, unit: list[str], animals: Codes, name: str, is_factor: bool
 ) -> tuple[str | None, int]:
     """A sentence on a change within an animal that cannot be meant, and how many animals change."""
-    cells = without_marks(rows[name])
-    animal = pd.Series(animals, index=rows.index)[cells.notna()]
-    rows, cells = rows[cells.notna()], cells.dropna()
+    cells = without_marks(rows[name]) if is_text(rows[name]) else rows[name]
+    known = cells.notna().to_numpy()
+    rows, cells, animals = rows[known], cells[known], animals[known]
+    if constant_within(pd.factorize(cells)[0], animals):
+        return None, 0
+    animal = pd.Series(animals, index=rows.index)
     counts = pd.DataFrame({"animal": animal, "label": cells}).value_counts().reset_index()
     commonest = counts.drop_duplicates("animal").set_index("animal")["label"]
-    differs = disagree(cells, animal.map(commonest), name)
+    usual = commonest.reindex(animals).set_axis(rows.index)
+    differs = disagree(cells, usual, name) if is_text(cells) else cells != usual
     if not differs.any():
         return None, 0
     changing = animal[differs].unique()
@@ -140,9 +144,10 @@ def _changes(
         return None, n_changing
     at = int(differs.to_numpy().argmax())
     who = " ".join(as_text(rows[column]).iloc[at] for column in unit)
+    here, elsewhere = as_text(cells).iloc[at], as_text(usual).iloc[at]
     return (
-        f"{place(cells, rows.index[at])}: the animal {who} has {cells.iloc[at]!r} here and "
-        f"{commonest[animal.iloc[at]]!r} in other rows, and {why}."
+        f"{place(cells, rows.index[at])}: the animal {who} has {here!r} here and "
+        f"{elsewhere!r} in other rows, and {why}."
     ), n_changing
 
 

@@ -261,7 +261,8 @@ def _mark_notes(table: pd.DataFrame | None, formula: Formula) -> list[str]:
     notes = []
     for name in formula.columns:
         if table is not None and name in table and is_text(table[name]):
-            marks = as_text(table[name])[without_marks(table[name]).isna()].dropna()
+            distinct = as_text(table[name]).drop_duplicates()
+            marks = distinct[without_marks(distinct).isna()].dropna()
             if len(marks := marks[~marks.isin(["", "NA"])]):
                 notes.append(
                     f"In {name}, {listing(sorted(marks.unique()))} counts as a missing value. If "

@@ -10,6 +10,7 @@ from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.model import fit_model
 from behaviour.statistics.r_script import model_script
 from behaviour.statistics.tidy import anova
+from tests.behaviour.statistics.sudmex import FORMULA, read_connections
 
 ANALYSIS = Analysis(parse_formula("sex * stress"))
 
@@ -66,3 +67,16 @@ def test_the_script_has_each_outcomes_model_and_keeps_labels_as_strings(table, r
     assert f'"once" = {start}, d)' in script
     assert f"  {start} + (1 | animal:stress), d)" in script
     assert r'c("female", "m\"); stop(\"")' in script
+
+
+def test_real_connections_give_rs_four_way_test(shared):
+    rows = read_connections(shared / "data/mri/rat-fc-sudmex")
+    rows = rows[rows.outcome.isin(rows.outcome.unique()[:20])]
+    tables = analyse(rows, Analysis(FORMULA)).tables
+    assert tables["anova"]["p.value"].notna().all() and set(tables["models"]["n.animals"]) == {94}
+    first = tables["anova"].set_index(["outcome", "term"]).sort_index()
+    found = first.loc[("l_Insular.Cortex - r_Insular.Cortex", "sex:stress:alcohol:age")]
+    # From lmerTest 3.1-3 with pbkrtest 0.5.2.
+    assert list(found[["den.df", "statistic", "p.value"]]) == pytest.approx(
+        [233.9592, 0.3728215, 0.7726875], rel=1e-5
+    )

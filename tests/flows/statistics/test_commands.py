@@ -1,13 +1,10 @@
 import io
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from behaviour.statistics.analysis import Analysis, analyse
 from flows.cli.app import main
 
 RATS = pd.DataFrame(
@@ -88,17 +85,3 @@ def test_power_names_the_smallest_size_that_is_enough(call):
     table, messages = call("power", RATS, "weight (g) ~ outcome", *options)
     assert table.power[0] < 0.5 and table.power[1] > 0.9
     assert "80% power is 40 animals." in messages
-
-
-def test_real_connections_give_rs_four_way_test(shared):
-    benchmark = runpy.run_path(Path(__file__).parents[3] / "benchmarks/mixed_models_real.py")
-    rows = benchmark["read_connections"](shared / "data/mri/rat-fc-sudmex")
-    rows = rows[rows.outcome.isin(rows.outcome.unique()[:20])]
-    tables = analyse(rows, Analysis(benchmark["FORMULA"])).tables
-    assert tables["anova"]["p.value"].notna().all() and set(tables["models"]["n.animals"]) == {94}
-    first = tables["anova"].set_index(["outcome", "term"]).sort_index()
-    found = first.loc[("l_Insular.Cortex - r_Insular.Cortex", "sex:stress:alcohol:age")]
-    # From lmerTest 3.1-3 with pbkrtest 0.5.2.
-    assert list(found[["den.df", "statistic", "p.value"]]) == pytest.approx(
-        [233.9592, 0.3728215, 0.7726875], rel=1e-5
-    )

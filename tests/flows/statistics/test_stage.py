@@ -16,7 +16,7 @@ from scipy.special import expit
 from behaviour.errors import InputError
 from behaviour.statistics.analysis import analyse
 from flows.stages.run import open_run, run_stage
-from flows.stages.statistics import defaults, plan
+from flows.stages.statistics import defaults, plan, report
 from flows.study.decisions import record_decision
 from flows.study.settings.statistics import Correlation, ModelAnalysis
 from flows.study.settings.study import Settings
@@ -329,6 +329,50 @@ def test_estimates_drawn_toward_their_group_are_never_tested(run):
 def test_the_design_can_be_part_of_a_formula(run):
     terms = fitted(job_of(run, table="measures", formula="{design} + dose"))["anova"].term
     assert set(terms) == {"sex", "stress", "sex:stress", "dose"}
+
+
+def with_animal_columns(run, **columns):
+    return replace(run, tables=run.tables | {"animals": run.tables["animals"].assign(**columns)})
+
+
+def test_a_users_column_named_like_ours_is_used_only_where_ours_cannot_be_meant(run):
+    model, timepoint = ["CMS"] * 8 + ["LH"] * 8, ["pre", "post"] * 8
+    run = with_animal_columns(run, model=model, block=model, timepoint=timepoint)
+    job = job_of(run, table="parameters", formula="model", outcomes=["kappa"])
+    assert set(job.rows.model) == {"CMS", "LH"} and set(job.rows.outcome) == {"kappa"}
+    assert "map fits of ql4" in job.notes[0]
+    assert job_of(run, table="measures", where={"block": "LH"}).rows.animal.min() == "008"
+    with pytest.raises(InputError, match="'timepoint' could mean timepoint in the animals table"):
+        job_of(run, table="measures", formula="timepoint")
+
+
+def test_a_stray_cell_stops_only_the_analyses_that_name_its_column(tmp_path):
+    animals = ANIMALS.assign(weight=[*ANIMALS.weight[:15], "305 g"]).to_csv(index=False)
+    with run_of(make_study(tmp_path / "study", DESIGN, animals)) as run:
+        assert len(job_of(run, table="measures", formula="sex").rows) == 63
+        with pytest.raises(InputError, match=r"animals\.csv, line 17, column 'weight': '305 g'"):
+            job_of(run, table="measures", formula="sex + weight")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (grid().head(0), "own.csv has headings but no rows"),
+        (grid().assign(sex="F"), "line 4.*001 has 'F' here, but 'male' in the animals table"),
+        (grid().assign(stress="none"), "line 3.*'none' here, but 'after' in the time points"),
+        (grid().assign(diet=[*"ab", *"a" * 14, *"b" * 16]), "line 3.*only 1 of the 15 animals"),
+    ],
+)
+def test_a_users_table_that_is_empty_or_contradicts_the_design_is_refused(run, table, message):
+    table.assign(y=range(len(table))).to_csv(run.study.root / "own.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        job_of(run, table="own.csv", formula="y ~ diet" if "diet" in table else "y ~ stress")
+
+
+def test_the_report_keeps_every_caution(run):
+    job = replace(job_of(run, table="measures"), cautions=[f"Caution {n}." for n in range(12)])
+    parts = report._model_parts(job, analyse(job.rows, job.analysis), None, 1)
+    assert {*job.cautions} <= {part.text for part in parts if getattr(part, "warning", False)}
 
 
 def test_the_manuals_examples_are_valid_settings():
