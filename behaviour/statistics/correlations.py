@@ -30,10 +30,10 @@ COLUMNS = (
 
 @dataclass(frozen=True)
 class _Column:
-    values: Array
-    """At unit length."""
+    """A variable less the controls, with its variance between animals and between litters."""
+
+    values: Array  # scaled to a length of 1
     variances: Array
-    """Of an animal, and of a litter."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def correlate(
     control: Formula | None = None,
     animals: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Each column of `x` with each of `y`, or with each other, with the FDR over all the pairs.
+    """Correlate each column of `x` with each of `y`, or with each other, and adjust by FDR.
 
     All tables are indexed by animal. `control`, a formula over `animals`, makes the correlations
     partial. "auto" is Pearson's where both variables (less the controls) pass Shapiro-Wilk at
@@ -197,7 +197,8 @@ def _test(r: float, df: float, *, ranked: bool) -> dict[str, float]:
     """The t test, and Fisher's 95% limits, widened for ranks as by Bonett and Wright (2000)."""
     with np.errstate(divide="ignore"):
         t, z = r * np.sqrt(df / np.float64(1 - r**2)), np.arctanh(r)
-    margin = ndtri(0.975) * np.sqrt((1 + ranked * r**2 / 2) / (df - 1))
+    widening = 1 + r**2 / 2 if ranked else 1
+    margin = ndtri(0.975) * np.sqrt(widening / (df - 1))
     return {
         "estimate": r,
         "statistic": t,
@@ -209,7 +210,7 @@ def _test(r: float, df: float, *, ranked: bool) -> dict[str, float]:
 
 
 def _exact_spearman_p(r: float, n: int) -> float:
-    """With so few animals the t test is too generous, so count the orderings."""
+    """The p-value from every ordering of the ranks, as the t test is liberal with few animals."""
     null = _absolute_spearman_null(n)
     return float(1 - np.searchsorted(null, abs(r) - 1e-9) / len(null))
 

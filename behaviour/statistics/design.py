@@ -29,10 +29,11 @@ NOT_ESTIMABLE = "not estimable: a cell of the design is empty, or its factors ar
 
 @dataclass(frozen=True)
 class Design:
-    """`formula` is what is fitted, and `notes` say how that differs from what was asked.
+    """A model's fixed and random parts on a set of rows.
 
-    `absorbed` maps each grouping that the fixed effects use up entirely (one litter for each
-    treatment) to the changes of the coefficients that its groups' own effects would make.
+    `formula` is what is fitted, and `notes` say how that differs from what was asked. `absorbed`
+    maps each grouping that the fixed effects use up entirely (one litter for each treatment) to
+    the changes of the coefficients that its groups' own effects would make.
     """
 
     formula: Formula
@@ -188,7 +189,7 @@ def _component(rows: pd.DataFrame, term: RandomTerm, values: Values) -> Componen
 
 
 def _refuse_inseparable_variances(design: Design) -> None:
-    """Variances can be told apart just when their expected information has full rank."""
+    """Refuse variances that the data cannot tell apart: their information is not of full rank."""
     if not design.components:
         return
     problem = design.problem(np.zeros(len(design.rows)))

@@ -113,6 +113,7 @@ def code_terms(terms: Sequence[Term], values: Values) -> tuple[CodedTerm, ...]:
 
 
 def observed_weights(values: Values) -> dict[Variable, Array]:
+    """For each variable, its (rows, levels) indicators, or a covariate's (rows, 1) values."""
     return {
         variable: np.eye(len(v.levels))[v.codes] if isinstance(v, Factor) else v.values[:, None]
         for variable, v in values.items()
@@ -120,6 +121,7 @@ def observed_weights(values: Values) -> dict[Variable, Array]:
 
 
 def build_fixed_effects(terms: Sequence[Term], values: Values, n_rows: int) -> FixedEffects:
+    """The model matrix of these terms, with its columns' names and an orthonormal basis."""
     coded = code_terms(terms, values)
     weights = observed_weights(values)
     blocks = [term.columns(weights, n_rows) for term in coded]
@@ -158,7 +160,7 @@ def type3_hypotheses(fixed: FixedEffects) -> dict[str, Array]:
 
 
 def _with_all_cells(fixed: FixedEffects, index: int) -> Array:
-    """Differences from the first level, as lmerTest has it: Satterthwaite's df depend on that."""
+    """The hypothesis as differences from the first level, which gives lmerTest's df."""
     parts = [
         coding[1:] - coding[0] if coding.shape[0] > coding.shape[1] else coding
         for coding in reversed(fixed.terms[index].codings.values())

@@ -103,7 +103,10 @@ class Inference:
 def build_inference(
     design: Design, optimum: Optimum, method: DfMethod, *, beta: Array, unit: float
 ) -> Inference:
-    """`optimum` is for an outcome divided by `unit`; `beta` is in the outcome's own."""
+    """The estimates' covariance and what their df need, by the chosen method.
+
+    `optimum` is for the outcome divided by `unit`, and `beta` is in the outcome's own units.
+    """
     at = optimum.likelihood
     gradient = at.phi @ at.p_matrices @ at.phi
     covariance, theta_covariance = at.phi, optimum.theta_covariance

@@ -13,11 +13,12 @@ _NODES = np.linspace(0, 1, 241)
 
 
 def t_p_value(t: Array, df: Array) -> Array:
-    """Two-sided."""
+    """The two-sided p-value of t."""
     return 2 * stdtr(df, -np.abs(t))
 
 
 def t_critical(df: Array, alpha: float | Array = 0.05) -> Array:
+    """The |t| whose two-sided p-value is `alpha`."""
     return stdtrit(df, 1 - alpha / 2)
 
 

@@ -114,7 +114,7 @@ def _draws(
 def _share_significant(
     fit: MixedFit, design: Design, term: str, outcomes: Iterator[Array], alpha: float
 ) -> dict[str, float]:
-    """With exact (Clopper-Pearson) limits. A fit that fails counts as finding nothing."""
+    """The power, with exact (Clopper-Pearson) limits. A failed fit is not significant."""
     if not design.fixed.kept.all() or design.absorbed:
         raise InputError("too few animals or litters to fill every group")
     n = hits = tested = 0
@@ -222,7 +222,7 @@ def _is_part(term: RandomTerm, others: Sequence[Component], predictors: set[str]
 
 
 def _in_turn(groups: Sequence[Sequence[Item]]) -> Iterator[Item]:
-    """One from each group, round and round."""
+    """One item from each group in turn, without end."""
     return (next(group) for group in cycle([cycle(group) for group in groups]))
 
 

@@ -60,13 +60,14 @@ class Blocks:
 
 
 def build_component(term: RandomTerm, groups: Codes, names: list[str], raw: Array) -> Component:
-    """Whitening makes the fit indifferent to the unit and origin of a slope's variable."""
+    """The term with whitened columns, so that a slope's unit and origin cannot affect the fit."""
     whitening = np.linalg.inv(np.linalg.qr(raw, mode="r")) * np.sqrt(len(raw))
     whitening *= np.sign(np.diag(whitening))
     return Component(term, groups, names, raw @ whitening, whitening)
 
 
 def build_blocks(components: Sequence[Component], n_rows: int) -> Blocks:
+    """Split the rows into independent blocks, and rotate each into its random effects' span."""
     if not components:
         return Blocks(sparse.csr_array((0, n_rows)), np.ones((1, 0, 1, 1)), np.arange(n_rows), 0)
     block_of_row = _linked_rows(components)

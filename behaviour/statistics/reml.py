@@ -22,11 +22,12 @@ _NEGLIGIBLE_GAIN = 1e-4
 
 @dataclass(frozen=True)
 class RemlProblem:
-    """`x` is (blocks, size, p), `y` (blocks, size, 1), `patterns` (parameters, blocks, size, size).
+    """One outcome and its design, in the rotated blocks that the likelihood works on.
 
-    `n_rows` is the data's own. The blocks hold more or fewer, by rows of zeros that have only
-    residual variance. `sizes` gives the number of effects in each random term. `pure_error` is
-    the SD of what no fixed or random effect could fit, or NaN if they can fit anything.
+    `x` is (blocks, size, p), `y` (blocks, size, 1), and `patterns` (parameters, blocks, size,
+    size). `n_rows` counts the data's rows; the blocks are padded with rows of zeros, which have
+    only residual variance. `sizes` gives the number of effects in each random term. `pure_error`
+    is the SD of what no fixed or random effect could fit, or NaN if they can fit anything.
     """
 
     x: Array
@@ -109,7 +110,10 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class Optimum:
-    """`theta_covariance` is from the observed information, with nothing for a zero variance."""
+    """The likelihood at its maximum, and the uncertainty of the variance parameters there.
+
+    `theta_covariance` is from the observed information, and is zero for a variance of zero.
+    """
 
     likelihood: Likelihood
     theta_covariance: Array
@@ -152,6 +156,7 @@ def maximise(problem: RemlProblem, start: Sequence[Array]) -> Optimum:
 
 
 def lower_triangle(matrix: Array) -> Array:
+    """The entries on and below the diagonal, as a vector."""
     return matrix[np.tri(len(matrix), dtype=bool)]
 
 

@@ -25,19 +25,22 @@ _FIRST_LEVELS = (
 
 @dataclass(frozen=True)
 class Factor:
+    """A factor's levels in order, and each row's level as an index into them."""
+
     levels: tuple[str, ...]
     codes: Codes
 
 
 @dataclass(frozen=True)
 class CovariateValues:
-    """`typical` is where marginal means hold it: its function of the column's mean."""
+    """A covariate's value in each row. Marginal means hold it at `typical`, its mean."""
 
     values: Array
     typical: float
 
 
 def require_columns(table: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse a table that lacks one of these columns, or has it twice."""
     columns = [str(column) for column in table.columns]
     for name in names:
         if columns.count(name) > 1:
@@ -60,6 +63,7 @@ def is_factor(variable: Variable, table: pd.DataFrame) -> bool:
 
 
 def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | CovariateValues:
+    """One of a formula's variables on these rows, with its function applied."""
     column = rows[variable.column]
     if is_factor(variable, rows):
         return read_factor(column)
@@ -138,6 +142,7 @@ def combine(n_rows: int, partitions: Iterable[Codes]) -> Codes:
 
 
 def count(codes: Codes) -> int:
+    """How many groups the codes number."""
     return int(codes.max(initial=-1)) + 1
 
 

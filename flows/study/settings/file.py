@@ -57,6 +57,7 @@ def plain_fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
 
 
 def default_of(field: FieldInfo) -> Any:
+    """A setting's default, or None if it has none."""
     return None if field.is_required() else field.get_default(call_default_factory=True)
 
 
