@@ -2,17 +2,18 @@
 
 import csv
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
+from scipy.optimize import minimize
 
 from atlases.errors import AtlasError
 from atlases.labels import read_label_table, region_name_fault
 from atlases.nifti import read_volume, write_volume
-from atlases.offset import template_offset_mm
-from atlases.volume import Volume, bounding_box, dilated, eroded, mask_on
+from atlases.orientation import AS_LABELLED, ORIENTATIONS
+from atlases.volume import Array, Volume, bounding_box, dilated, eroded, mask_on
 
 # Lengths that were tuned on a rat are scaled by the cube root of brain volume over this one.
 RAT_BRAIN_MM3 = 2200.0
@@ -22,10 +23,20 @@ DESCRIPTION = "atlas.json"
 MASKS_FOLDER = "regions"
 FILES = ("template.nii.gz", "labels.nii.gz", "mask.nii.gz", "labels.tsv", DESCRIPTION)
 
+# For checking that a template lies on its labels, in a rat. Sound atlases fitted up to 3% better
+# when shifted by up to 0.3 mm, and an unsound one 11% better when shifted by 0.6 mm.
+OFFSET_VOXEL_MM, SURROUND_MM, MIN_OFFSET_MM = 0.3, 0.9, 0.4
+MIN_GAIN = 1.06
+MAX_POINTS = 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """`mask` is on the grid of `labels`; `template` keeps its own."""
+    """A template, its labels and their names, in true mm.
+
+    `mask` is on the grid of `labels`; `template` keeps its own. Get one from `load_atlas`,
+    `import_atlas` or `phantom_atlas`.
+    """
 
     name: str
     template: Volume
@@ -55,9 +66,38 @@ def brain_size(mask: Volume) -> float:
 
 
 def import_atlas(
-    template: Path, labels: Path, table: Path, mask: Path | None = None, *, name: str | None = None
+    template: Path | str,
+    labels: Path | str,
+    table: Path | str,
+    mask: Path | str | None = None,
+    *,
+    name: str | None = None,
 ) -> Atlas:
-    """Read an atlas as published. Without `mask`, the brain is what the labels enclose."""
+    """Read an atlas as it was published, and check that its parts belong together.
+
+    Parameters
+    ----------
+    template
+        The anatomical image that the labels were drawn on.
+    labels
+        The image of label ids.
+    table
+        The labels' names: an ITK-SNAP label file, CSV or TSV.
+    mask
+        The brain mask. Without it, the brain is what the labels enclose.
+    name
+        What to call the atlas. By default, the name of the label file.
+
+    Returns
+    -------
+    Atlas
+        In true mm, with its labels and mask cropped to the brain.
+
+    Examples
+    --------
+    >>> atlas = import_atlas("T2w.nii.gz", "labels.nii.gz", "labels.txt")  # doctest: +SKIP
+    """
+    template, labels, table = Path(template), Path(labels), Path(table)
     names = read_label_table(table)
     image, numbered = read_volume(template), _read_labels(labels)
     present = set(np.unique(numbered.data).tolist()) - {0}
@@ -68,7 +108,7 @@ def import_atlas(
             f"{table.name} names only {len(present & names.keys())} of the {len(present)} labels "
             f"in {labels.name}. Give the table that was published with these labels."
         )
-    brain = _enclosed(numbered) if mask is None else _read_mask(mask, numbered)
+    brain = _enclosed(numbered) if mask is None else _read_mask(Path(mask), numbered)
     box = bounding_box(brain.with_data(brain.data | (numbered.data != 0)), margin_mm=1.0)
     brain, numbered = brain.cropped(box), numbered.cropped(box)
     image = image.blurred_to(FINEST_VOXEL_MM)
@@ -99,8 +139,26 @@ def save_atlas(atlas: Atlas, folder: Path) -> None:
     (folder / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
 
 
-def load_atlas(folder: Path) -> Atlas:
-    """Read back what `save_atlas` wrote, and a region for each mask in `MASKS_FOLDER`."""
+def load_atlas(folder: Path | str) -> Atlas:
+    """Read the atlas that `rodent-pheno atlas add` or `save_atlas` wrote.
+
+    Parameters
+    ----------
+    folder
+        A study's `atlas` folder. Each mask in its `regions` folder becomes a region.
+
+    Returns
+    -------
+    Atlas
+        Its template, labels and brain mask as `Volume`s in true mm, and the labels' names.
+
+    Examples
+    --------
+    >>> template = load_atlas("my-study/atlas").template.to_image()  # doctest: +SKIP
+    """
+    folder = Path(folder)
+    if not (folder / DESCRIPTION).is_file():
+        raise AtlasError(f"{folder} holds no {DESCRIPTION}. Give a study's atlas folder.")
     description = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
     template, labels, mask = (read_volume(folder / name) for name in FILES[:3])
     names = read_label_table(folder / "labels.tsv")
@@ -153,3 +211,53 @@ def _enclosed(labels: Volume, gap_mm: float = 0.5) -> Volume:
     grown = dilated(labels.with_data(np.pad(labels.data != 0, pad)), gap_mm)
     closed = eroded(grown.with_data(ndimage.binary_fill_holes(grown.data)), gap_mm)
     return labels.with_data(closed.data[pad:-pad, pad:-pad, pad:-pad])
+
+
+def template_offset_mm(template: Volume, labels: Volume, mask: Volume, size: float) -> Array | None:
+    """How far the template's anatomy lies from its labels, if clearly so; otherwise None.
+
+    Where they agree, the labels and the mask explain the most of the template's brightness.
+    """
+    voxel_mm = OFFSET_VOXEL_MM * size
+    labels, mask = labels.thinned_to(voxel_mm), mask.thinned_to(voxel_mm)
+    near = dilated(mask, SURROUND_MM * size)
+    chosen = np.random.default_rng(0).permutation(near.data.sum())[:MAX_POINTS]
+    points = near.points_inside()[chosen]
+    classes = (2 * labels.data + mask.data)[near.data][chosen]
+    _, classes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    image = template.blurred_to(voxel_mm)
+
+    def explained(shift_mm: Array) -> float:
+        values = image.at(points + shift_mm, extend=True).astype(float)
+        values -= values.mean()
+        return float((np.bincount(classes, values) ** 2 / counts).sum() / (values @ values + 1e-30))
+
+    start = np.zeros(3)
+    options = {"initial_simplex": [start, *voxel_mm * np.eye(3)], "xatol": 0.02, "fatol": 1e-3}
+    best = minimize(lambda shift: -explained(shift), start, method="Nelder-Mead", options=options)
+    is_far = np.linalg.norm(best.x) > MIN_OFFSET_MM * size
+    return best.x if is_far and -best.fun > MIN_GAIN * explained(start) else None
+
+
+def upright(atlas: Atlas, orientation: str | None) -> Atlas:
+    """The atlas with its axes pointing right, forward and up, as hemispheres and slabs need.
+
+    It is turned as `orientation` says, and refused if it then plainly lies another way.
+    """
+    if orientation is not None:
+        if orientation.upper() not in ORIENTATIONS:
+            known = ", ".join(ORIENTATIONS)
+            raise AtlasError(f"{orientation!r} is not a rotation. Use one of {known}.")
+        turn = np.eye(4)
+        turn[:3, :3] = ORIENTATIONS[orientation.upper()]
+        template, labels, mask = (v.moved(turn) for v in (atlas.template, atlas.labels, atlas.mask))
+        atlas = replace(atlas, template=template, labels=labels, mask=mask)
+    longest = int(atlas.mask.points_inside().std(axis=0).argmax())
+    if longest != 1 and (orientation or "").upper() != AS_LABELLED:
+        raise AtlasError(
+            f"The brain of {atlas.name} would be longest along {'xyz'[longest]}, where nose to "
+            "tail should be y. Say where its headers' axes really point, as in --orientation RIA "
+            "(right, inferior, anterior); RAS keeps them. Then check in a viewer that "
+            "atlas/template.nii.gz is the right way up, or left and right are swapped."
+        )
+    return atlas

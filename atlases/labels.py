@@ -6,7 +6,8 @@ from pathlib import Path
 
 from atlases.errors import AtlasError
 
-RESERVED_NAMES = ("brain", "white_matter", "csf")
+BRAIN, TISSUES = "brain", ("white_matter", "csf")
+RESERVED_NAMES = (BRAIN, *TISSUES)
 WHOLE_ATLAS_PREFIX = "atlas_"
 
 _ITK_SNAP_ROW = re.compile(r'\s*(\d+)(?:\s+[\d.]+){6}\s+"(.*)"\s*')

@@ -37,7 +37,23 @@ _STRUCTURES: dict[str, tuple[Triple, Triple, float]] = {
 
 
 def phantom_atlas(voxel_mm: float = 0.25) -> Atlas:
-    """A symmetric atlas with every named region, a corpus callosum and ventricles."""
+    """A symmetric atlas for simulations, with every named region, white matter and ventricles.
+
+    Parameters
+    ----------
+    voxel_mm
+        The size of its cubic voxels.
+
+    Returns
+    -------
+    Atlas
+        It is drawn from ellipsoids, so never register a real scan to it.
+
+    Examples
+    --------
+    >>> phantom_atlas(0.5).label_names[7]
+    'prelimbic'
+    """
     grid = grid_around(np.array([[-10.5, -16.0, -8.0], [10.5, 14.0, 8.5]]), voxel_mm)
     points = grid.points()
     points[..., 0] = np.abs(points[..., 0])

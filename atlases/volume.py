@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -25,7 +26,21 @@ def translation(shift: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """`data` is (i, j, k) or (i, j, k, components); `affine` takes indices to world mm."""
+    """An array of voxels, and where it lies.
+
+    Parameters
+    ----------
+    data
+        The voxels, (i, j, k) or (i, j, k, components).
+    affine
+        The 4 x 4 matrix that takes indices to world coordinates, in true mm.
+
+    Examples
+    --------
+    >>> cube = Volume(np.ones((4, 4, 4), bool), np.diag([0.5, 0.5, 0.5, 1]))
+    >>> cube.extent_mm.tolist(), cube.to_image().shape
+    ([2.0, 2.0, 2.0], (4, 4, 4))
+    """
 
     data: Array
     affine: Array
@@ -48,6 +63,20 @@ class Volume:
 
     def with_data(self, data: Array) -> "Volume":
         return Volume(data, self.affine)
+
+    def unmasked(self, values: Array, outside: float = 0.0) -> "Volume":
+        """An image of `values`, (voxels, ...), which has one row for each voxel of this mask."""
+        data = np.full((*self.shape, *values.shape[1:]), outside, np.float32)
+        data[self.data] = values
+        return self.with_data(data)
+
+    def to_image(self) -> nib.Nifti1Image:
+        """This volume as a nibabel image, for nilearn and for saving. A mask becomes 0 and 1."""
+        data = self.data.astype(np.uint8) if self.data.dtype == bool else self.data
+        image = nib.Nifti1Image(data, self.affine, dtype=data.dtype)
+        image.header.set_qform(self.affine, code="aligned")
+        image.header.set_xyzt_units("mm", "sec")
+        return image
 
     def moved(self, matrix: Array) -> "Volume":
         """The same voxels, carried elsewhere by a 4 x 4 matrix."""

@@ -20,10 +20,11 @@ from imaging_robustness import sigma
 from scipy.spatial.transform import Rotation
 from tedana.workflows import t2smap_workflow
 
-from atlases.nifti import read_array, write_volume
+from atlases.nifti import write_volume
 from atlases.volume import Volume, grid_around, mask_on, move_points
-from rodent_mri.anatomy.volumes import place_regions
-from rodent_mri.functional.cleaned import clean_run, output_brain
+from rodent_mri.anatomy.regions import place_regions
+from rodent_mri.anatomy.template import atlas_template
+from rodent_mri.functional.denoising import denoise_run
 from rodent_mri.functional.echoes import fit_echoes
 from rodent_mri.functional.motion import estimate_motion, motion_mask
 from rodent_mri.functional.native import prepare_run, read_first_echo
@@ -129,15 +130,12 @@ def compare_motion(volreg, folder):
 
 def cleaned_correlations(scan, atlas, regions, options):
     acquisition = read_acquisition(scan)
-
-    def read_echo(echo, box):
-        return read_array(scan.files[echo], box)
-
-    first, brain = read_first_echo(read_echo, acquisition, 0), output_brain(atlas.mask, options, 1)
+    first = read_first_echo(acquisition, 0)
+    brain = atlas_template(atlas).map_grid(options.voxel_mm)
     mask = mask_on(atlas.mask, first.reference).data
-    run = prepare_run(first, mask, read_echo, acquisition, options)
+    run = prepare_run(first, mask, acquisition, options)
     tr = acquisition.tr_seconds
-    cleaned = clean_run(run, brain, brain.points_inside(), regions, options, tr_seconds=tr)
+    cleaned = denoise_run(run, brain, brain.points_inside(), regions, options, tr_seconds=tr)
     signals = cleaned.regions[:, [cleaned.region_keys.index(key) for key in SOURCES]]
     return np.corrcoef(cleaned.cleaner.series(signals).T), cleaned.cleaner.degrees_of_freedom
 

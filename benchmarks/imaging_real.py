@@ -13,14 +13,12 @@ from imaging_robustness import sigma
 from atlases.atlas import import_atlas
 from atlases.nifti import read_array, read_header, read_volume
 from atlases.volume import Volume, grid_around, mask_on
-from rodent_mri.anatomy.bias import without_bias
-from rodent_mri.functional.placement import place_run
+from rodent_mri import RegistrationOptions, atlas_template, register_anatomical
+from rodent_mri.functional.preprocess import register_run
 from rodent_mri.inputs import bruker
-from rodent_mri.options import RegistrationOptions
 from rodent_mri.plots.overlays import plot_alignment
-from rodent_mri.quality.verdict import EPI_LIMITS, verdict
-from rodent_mri.registration.align import align_anatomical, judge
-from rodent_mri.registration.target import make_target
+from rodent_mri.quality.findings import worst_status
+from rodent_mri.registration.align import EPI_LIMITS, judge_alignment
 
 DATA = Path(os.environ["RODENT_PHENO_SHARED"], "data/mri")
 OPTIONS = RegistrationOptions()
@@ -32,35 +30,37 @@ def mean_image(path):
 
 def bruker_images():
     bruker.MIN_FRAMES = 0  # its EPI is one volume, which intake passes over
-    scans = map(bruker.read_scan, bruker.find_reconstructions(DATA / "bruker-pv360-mouse"))
+    scans = map(bruker.read_scan, sorted((DATA / "bruker-pv360-mouse").rglob("2dseq")))
     return [Volume(scan.data.mean(axis=(3, 4)), scan.affine) for scan in scans]
 
 
 def align(atlas, white_matter, animals, path):
     """`animals` has an anatomical and an EPI for each name; either may be None."""
-    template, size = make_target(atlas.template, atlas.mask, OPTIONS), atlas.size
+    template, size = atlas_template(atlas), atlas.size
     grid = grid_around(atlas.mask.points_inside(), 0.2 * size, 1.5 * size)
     rows = {"Template": atlas.template.on(grid).data}
 
-    def show(name, found, image, is_epi):
-        title = f"{name}: {found.score:.3f}, {verdict(judge(found, '', epi=is_epi)).status}"
+    def show(name, score, status, image):
+        title = f"{name}: {score:.3f}, {status}"
         print(title, flush=True)
         rows[title] = image
 
+    def show_epi(name, epi, target):
+        placed = register_run(epi, target, OPTIONS)
+        status = worst_status(judge_alignment(placed.alignment, epi=True))
+        show(name, placed.alignment.score, status, epi.at(placed(grid.points())))
+        return placed.alignment.score
+
     for name, (scan, epi) in animals.items():
-        placed = None
+        score = 0.0
         if scan:
-            found = align_anatomical(scan, template, OPTIONS)
-            scan = without_bias(scan, found.log_bias)
-            show(f"{name} anatomical", found, found.transform.pull(scan, grid).data, False)
+            found = register_anatomical(scan.to_image(), template)
+            image = found.from_template.pull(read_volume(found.image), grid).data
+            show(f"{name} anatomical", found.quality["alignment"], found.status, image)
         if scan and epi:
-            brain = found.transform.inverse().pull_mask(atlas.mask, scan)
-            own = make_target(scan, brain, OPTIONS, size=size)
-            placed = place_run(epi, own, found.transform, OPTIONS)
-            show(f"{name} EPI to it", placed.alignment, epi.at(placed(grid.points())), True)
-        if epi and (not placed or placed.alignment.score < EPI_LIMITS[0]):
-            placed = place_run(epi, template, None, OPTIONS)
-            show(f"{name} EPI direct", placed.alignment, epi.at(placed(grid.points())), True)
+            score = show_epi(f"{name} EPI to it", epi, found)
+        if epi and score < EPI_LIMITS[0]:
+            show_epi(f"{name} EPI direct", epi, template)
     outlined = np.isin(atlas.labels.on(grid, order=0).data, white_matter)
     plot_alignment(rows, mask_on(atlas.mask, grid), outlined).savefig(path, dpi=130)
 

@@ -21,11 +21,10 @@ import numpy as np
 
 from atlases.atlas import import_atlas
 from atlases.nifti import read_volume, write_volume
+from atlases.orientation import ORIENTATIONS
 from atlases.volume import eroded, mask_on, move_points
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.quality.verdict import ANATOMICAL_LIMITS
-from rodent_mri.registration.align import align_anatomical
-from rodent_mri.registration.orientation import ORIENTATIONS
+from rodent_mri.registration.align import ANATOMICAL_LIMITS, align_anatomical
 from rodent_mri.registration.target import make_target
 from rodent_mri.simulation.head import random_head, simulate_anatomical
 

@@ -34,10 +34,11 @@ import pandas as pd
 from imaging_robustness import sigma
 from imaging_study import thesis_anatomical, thesis_run
 
-from atlases.nifti import read_array, read_volume, write_series, write_volume
+from atlases.nifti import read_mask, read_volume, write_series, write_volume
 from atlases.volume import dilated, mask_on
-from rodent_mri.anatomy.volumes import load_regions, place_regions, save_regions
-from rodent_mri.functional.cleaned import clean_run, output_brain
+from rodent_mri.anatomy.regions import load_regions, place_regions, save_regions
+from rodent_mri.anatomy.template import atlas_template
+from rodent_mri.functional.denoising import denoise_run
 from rodent_mri.functional.native import prepare_run, read_first_echo
 from rodent_mri.inputs.acquisition import read_acquisition
 from rodent_mri.inputs.bids import find_scans
@@ -68,22 +69,13 @@ def measure(*job):
         return pool.submit(_measured, *job).result()
 
 
-def read_mask(name):
-    mask = read_volume(Path(name))
-    return mask.with_data(mask.data > 0)
-
-
 def our_run(scan, options):
     acquisition, brain = read_acquisition(scan), read_mask("brain.nii.gz")
-
-    def read_echo(echo, box):
-        return read_array(scan.files[echo], box)
-
-    first = read_first_echo(read_echo, acquisition, 0)
-    run = prepare_run(first, read_mask("native.nii.gz").data.T, read_echo, acquisition, options)
+    first = read_first_echo(acquisition, 0)
+    run = prepare_run(first, read_mask("native.nii.gz").data.T, acquisition, options)
     del first
     tr, regions = acquisition.tr_seconds, load_regions(Path("regions.npz"))
-    cleaned = clean_run(run, brain, brain.points_inside(), regions, options, tr_seconds=tr)
+    cleaned = denoise_run(run, brain, brain.points_inside(), regions, options, tr_seconds=tr)
     series = cleaned.cleaner.series(cleaned.voxels)
     write_series(Path("ours.nii.gz"), cleaned.mask, series, frame_seconds=tr)
 
@@ -139,7 +131,7 @@ def compare_runs(atlas, peers, arguments, folder):
     run.echoes.clear()
     write_volume(folder / "native.nii.gz", native)
     write_volume(folder / "near.nii.gz", dilated(native, 1.0))
-    write_volume(folder / "brain.nii.gz", output_brain(atlas.mask, SAME_JOB, atlas.size))
+    write_volume(folder / "brain.nii.gz", atlas_template(atlas).map_grid(SAME_JOB.voxel_mm))
     save_regions(folder / "regions.npz", place_regions(atlas, Transform(np.eye(4))))
     (scan,), times = find_scans(folder)[0], []
     for name, options in (("with every default step", FunctionalOptions()), ("same job", SAME_JOB)):

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from behaviour.statistics.exchange import term_designs
 from behaviour.statistics.formula import parse_formula
-from rodent_mri.inference.permutation import Design, permutation_test
+from rodent_mri.inference.permutation import PermutationDesign, permutation_test
 
 MASK = np.ones((10, 10, 10), bool)
 
@@ -86,7 +86,7 @@ def errs(simulate, formula, term, seed):
     animals, maps = simulate(np.random.default_rng(seed))
     designs = term_designs(animals, parse_formula(formula), test_mean=True)
     (of_term,) = (design for design in designs if design.term == term)
-    design = Design(of_term.tested, of_term.nuisance, of_term.blocks)
+    design = PermutationDesign(of_term.tested, of_term.nuisance, of_term.blocks)
     test = permutation_test(of_term.averaging @ maps, MASK, design, permutations=199, seed=seed)
     return test.p_fwe.min() <= 0.05
 

@@ -23,11 +23,13 @@ from sklearn.feature_extraction.image import grid_to_graph
 from tfce.glm import PermutedGLM
 from threadpoolctl import threadpool_limits
 
-from rodent_mri.inference.permutation import Design, permutation_test
+from rodent_mri.inference.permutation import PermutationDesign, permutation_test
 
 ANIMALS, FULL = 46, 5000
 SEX, GROUP = np.resize([1.0, -1], ANIMALS), np.repeat([1.0, -1], ANIMALS // 2)
-DESIGN = Design((SEX * GROUP)[:, None], np.column_stack([SEX, GROUP]), np.zeros(ANIMALS, int))
+DESIGN = PermutationDesign(
+    (SEX * GROUP)[:, None], np.column_stack([SEX, GROUP]), np.zeros(ANIMALS, int)
+)
 
 
 def study(voxels):

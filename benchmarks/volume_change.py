@@ -18,11 +18,7 @@ from scipy import ndimage
 from atlases.atlas import import_atlas
 from atlases.regions import region_labels
 from atlases.volume import Volume, dilated
-from rodent_mri.anatomy.volumes import place_regions, region_volumes
-from rodent_mri.options import RegistrationOptions
-from rodent_mri.registration.align import align_anatomical
-from rodent_mri.registration.target import make_target
-from rodent_mri.registration.transform import Transform
+from rodent_mri import atlas_template, region_volumes, register_anatomical
 from rodent_mri.simulation.head import Head, look_up, random_head, simulate_anatomical
 
 SIGMA = Path(os.environ["RODENT_PHENO_SHARED"], "data/mri/sigma-v2-standardrat")
@@ -62,13 +58,11 @@ if __name__ == "__main__":
         SIGMA / "SIGMA_InVivo_Anatomical_Brain_Atlas.txt",
         SIGMA / "SIGMA_InVivo_Anatomical_Brain_mask.nii.gz",
     )
-    options = RegistrationOptions()
-    target = make_target(atlas.template, atlas.mask, options)
-    placed = place_regions(atlas, Transform(np.eye(4)))
+    template = atlas_template(atlas)
 
     def volumes(head, seed):
         image = simulate_anatomical(head, seed, voxel_mm=0.2, gamma=1.3)
-        table = region_volumes(placed, align_anatomical(image, target, options).transform, image)
+        table = region_volumes(register_anatomical(image.to_image(), template))
         return table.set_index(["region", "side"])["volume_mm3"]
 
     heads = [random_head(atlas, rat) for rat in rats]

@@ -1,1 +1,8 @@
-"""Rodent MRI: from BIDS scans to volumes and connectivity."""
+"""Rodent MRI: from scans to volumes, connectivity and maps.
+
+The public names are listed in `__init__.pyi`, and each is imported when it is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

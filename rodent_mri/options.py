@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from rodent_mri.registration.orientation import ORIENTATIONS
+from atlases.orientation import ORIENTATIONS
 
 Confound = Literal["motion", "white_matter", "csf", "global_signal"]
 Iterations = Annotated[int, Field(ge=0, le=500)]

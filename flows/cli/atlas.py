@@ -44,11 +44,10 @@ def add(
     """
     from tempfile import TemporaryDirectory
 
-    from atlases.atlas import DESCRIPTION, FILES, import_atlas, save_atlas
+    from atlases.atlas import DESCRIPTION, FILES, import_atlas, save_atlas, upright
     from atlases.regions import NAMED_REGIONS, nuisance_regions, region_labels
     from flows.errors import StudyError
     from flows.study.folder import open_study, run_lock
-    from rodent_mri.anatomy.upright import upright
 
     opened = open_study(study)
     found = upright(import_atlas(template, labels, table, mask, name=name), orientation)
@@ -143,10 +142,11 @@ def borrow(
     from atlases.labels import region_name_fault
     from atlases.nifti import write_volume
     from flows.errors import StudyError
-    from flows.stages.imaging.processing import study_atlas
+    from flows.stages.imaging.templates import study_atlas
     from flows.study.files import atomic_path
     from flows.study.folder import open_study, run_lock
     from rodent_mri.anatomy.borrowing import borrow_region
+    from rodent_mri.plots.overlays import plot_alignment
 
     opened = open_study(study)
     if fault := region_name_fault(region):
@@ -155,12 +155,15 @@ def borrow(
     options = opened.settings.imaging.registration
     found = borrow_region(own, other, region, _labels(label), options, _labels(within or []))
     path = opened.atlas / MASKS_FOLDER / f"{region}.nii.gz"
+    images = {own.name: own.template.on(own.mask).data, other.name: found.other_template.data}
+    overlay = plot_alignment(images, own.mask, found.shares.data >= 0.5)
+    replaced = " It replaces the mask of that name." if path.exists() else ""
     with run_lock(opened), atomic_path(path) as partial:
         write_volume(partial, found.shares)
-        found.overlay.savefig(path.with_name(f"{region}.png"), dpi=130)
+        overlay.savefig(path.with_name(f"{region}.png"), dpi=130)
     console.print(
         f"{region} is now a region of {found.shares.data.sum() * found.shares.voxel_mm3:.1f} mm³. "
-        f"{' '.join(found.checks)} Look at {path.with_name(f'{region}.png')}."
+        f"{' '.join(found.checks)} Look at {path.with_name(f'{region}.png')}.{replaced}"
     )
 
 

@@ -32,8 +32,9 @@ def add(
     protocol: Annotated[list[str] | None, Parameter(negative=())] = None,
     animal: str | None = None,
     timepoint: str | None = None,
+    task: Annotated[list[str] | None, Parameter(negative=())] = None,
 ) -> int:
-    """Take in session files, and BIDS or Bruker folders. The originals are only read.
+    """Take in session files, BIDS folders and Bruker scans. The originals are only read.
 
     Parameters
     ----------
@@ -47,22 +48,26 @@ def add(
         Whose Bruker scans these are, if not the subject that was typed at the console.
     timepoint
         The time point of Bruker scans, if their date does not give it.
+    task
+        What the animal did in Bruker BOLD series: `rest` for all of them, `12=forepaw` for scan
+        12, or `*opto*=opto` for those with such a name. Repeat it for each.
     """
     from flows.errors import StudyError
-    from flows.study.bruker_intake import Whose
+    from flows.study.bruker_intake import ScanLabels
     from flows.study.folder import open_study
     from flows.study.intake import add_paths, add_protocol
 
     if not paths and not protocol:
         raise StudyError("Name the files or folders to add.")
+    labels = None
+    if animal or timepoint or task:
+        labels = ScanLabels(animal, timepoint, tuple(task or ()))
     opened = open_study(study)
     for name in protocol or ():
         verdict = add_protocol(opened, name)
         console.print(f"{verdict.name}: {verdict.outcome}.")
     refused = 0
-    for verdict in add_paths(
-        opened, paths, Whose(animal, timepoint) if animal or timepoint else None
-    ):
+    for verdict in add_paths(opened, paths, labels):
         refused += verdict.outcome == "refused"
         style = "red" if verdict.outcome == "refused" else None
         console.print(f"{verdict.name}: {verdict.outcome}. {verdict.detail}".strip(), style=style)

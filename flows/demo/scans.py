@@ -83,7 +83,7 @@ def _scan_rat(study: Study, atlas: Atlas, animal: str, separated: bool, seed: li
     tissues = [atlas.labels.data == names[n] for n in ("corpus callosum", "lateral ventricle")]
     own_z = random.normal(0, SPREAD_Z, (len(labels), len(labels)))
     for visit, timepoint in enumerate(("pre", "post")):
-        effect = COUPLING_Z * (separated and timepoint == "post")
+        effect = COUPLING_Z if separated and timepoint == "post" else 0.0
         correlation = _correlation(random.normal(own_z, SPREAD_Z), effect)
         image = simulate_anatomical(head, [*seed, 2, visit], voxel_mm=0.4)
         run = simulate_run(

@@ -1,1 +1,1 @@
-"""Anatomical scans: bias correction, the study template and region volumes."""
+"""Anatomical scans: templates and their regions, and the registration of a scan to one."""

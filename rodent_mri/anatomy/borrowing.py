@@ -1,31 +1,45 @@
-"""A region that one atlas lacks, carried over from another, and refused if it lands badly."""
+"""A region that one atlas lacks, carried over from another, and refused if it lands badly.
 
-from collections.abc import Sequence
+Aligning two templates aligns the labels only if each atlas's labels lie on its own template, and
+drawings that were fitted to an MRI afterwards can be most of a millimetre off it. So the
+structures that both atlases name serve as landmarks for a second correction.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.figure import Figure
+import pandas as pd
+from scipy.interpolate import RBFInterpolator
 
 from atlases.atlas import Atlas
 from atlases.errors import AtlasError
-from atlases.regions import PART_OF, region_labels
+from atlases.labels import plain_name
+from atlases.regions import PART_OF, midline_x_mm, region_labels
 from atlases.volume import Array, Volume, grid_around
-from rodent_mri.anatomy.landmarks import shared_landmarks
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.plots.overlays import plot_alignment
-from rodent_mri.quality.verdict import verdict
-from rodent_mri.registration.align import align_anatomical, judge
+from rodent_mri.quality.findings import worst_status
+from rodent_mri.quality.wording import explain
+from rodent_mri.registration.align import align_anatomical, judge_alignment
 from rodent_mri.registration.target import make_target
+from rodent_mri.registration.transform import Transform
 
 MIN_SHARE_INSIDE = 0.8
 MAX_GAP_MM = 0.6  # in a rat: the radius of its small nuclei
 
+MIN_LANDMARKS = 12
+MIN_MM3 = 0.1  # in a rat
+MAX_SIZE_RATIO = 2.5  # past it, the two atlases mean different things by the name
+SMOOTHING_MM = 5.0
+NEIGHBOURS = 10
+_FILLERS = {"area", "cortex", "of", "part", "region", "the", "unspecified"}
+
 
 @dataclass(frozen=True, eq=False)
-class Borrowed:
+class BorrowedRegion:
     shares: Volume  # of each of the atlas's voxels
     checks: list[str]  # what was measured, in sentences
-    overlay: Figure
+    other_template: Volume  # the second atlas's, as it was aligned
 
 
 def borrow_region(
@@ -35,7 +49,7 @@ def borrow_region(
     members: Sequence[int | str],
     options: RegistrationOptions,
     within: Sequence[int | str] = (),
-) -> Borrowed:
+) -> BorrowedRegion:
     """Align the templates, and then the structures that both atlases name.
 
     `members` are labels of `other`, and `within` labels of `atlas` that must hold the region.
@@ -45,9 +59,9 @@ def borrow_region(
     options = options.model_copy(update={"orientation": "auto"})
     target = make_target(atlas.template, atlas.mask, options)
     found = align_anatomical(other.template, target, options)
-    status, reason = verdict(judge(found, f"Aligning {other.name} to {atlas.name}", epi=False))
-    if status == "excluded":
-        raise _refusal(reason.replace(" Look at its overlay.", ""))
+    findings = judge_alignment(found, epi=False, moving="other_atlas", fixed="atlas")
+    if worst_status(findings) == "excluded":
+        raise _refusal(explain(findings, advice=False))
     checks = [f"The templates align with a score of {found.score:.2f}."]
     grid, to_atlas = atlas.mask, found.transform.inverse()
     wanted = other.labels.with_data(np.isin(other.labels.data, ids).astype(np.float32))
@@ -75,9 +89,8 @@ def borrow_region(
                 f"Only {inside:.0%} of {region} would lie in {name}, where {MIN_SHARE_INSIDE:.0%} "
                 f"must. Check the labels, and that those of {other.name} lie on its template."
             )
-    images = {atlas.name: atlas.template.on(grid).data, other.name: image}
     shares *= grid.data
-    return Borrowed(grid.with_data(shares), checks, plot_alignment(images, grid, shares >= 0.5))
+    return BorrowedRegion(grid.with_data(shares), checks, grid.with_data(image))
 
 
 def _bounds(atlas: Atlas, region: str, within: Sequence[int | str]) -> dict[str, Array]:
@@ -94,3 +107,62 @@ def _bounds(atlas: Atlas, region: str, within: Sequence[int | str]) -> dict[str,
 
 def _refusal(reason: str) -> AtlasError:
     return AtlasError(f"{reason} Nothing was borrowed.")
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    points: Array  # (n, 3): the centres of the first atlas's structures, one for each side
+    gaps: Array  # (n, 3): from there to the second atlas's, once the templates are aligned
+
+    def field(self) -> RBFInterpolator:
+        """The gap anywhere: smooth, and not pulled by a structure that was drawn differently."""
+        weights = np.ones(len(self.points))
+        for _ in range(4):
+            field = RBFInterpolator(
+                self.points, self.gaps, kernel="linear", degree=1, smoothing=SMOOTHING_MM / weights
+            )
+            miss = np.linalg.norm(field(self.points) - self.gaps, axis=1)
+            weights = 1 / (1 + (miss / (2 * np.median(miss) + 1e-6)) ** 2)
+        return field
+
+    def gaps_near_mm(self, points: Array) -> tuple[float, float]:
+        """The median gap of the landmarks nearest to `points`, before and after the correction.
+
+        Each is corrected by the others alone, as a region that is no landmark will be.
+        """
+        away = np.linalg.norm(self.points[:, None] - points, axis=2).min(axis=1)
+        nearest, misses = np.argsort(away)[:NEIGHBOURS], []
+        for n in nearest:
+            others = Landmarks(np.delete(self.points, n, 0), np.delete(self.gaps, n, 0))
+            misses.append(others.field()(self.points[[n]])[0] - self.gaps[n])
+        both = np.stack([self.gaps[nearest], np.array(misses)])
+        before, after = np.median(np.linalg.norm(both, axis=2), axis=1)
+        return float(before), float(after)
+
+
+def shared_landmarks(
+    atlas: Atlas, other: Atlas, to_atlas: Transform, left_out: Collection[int]
+) -> Landmarks | None:
+    """None if the atlases share too few names. `left_out` are labels of `other` not to use."""
+    midline_mm = midline_x_mm(atlas)
+    own = _structures(atlas, Transform(np.eye(4)), midline_mm, ())
+    own, theirs = own.align(_structures(other, to_atlas, midline_mm, left_out), "inner", axis=0)
+    alike = np.abs(np.log(own["mm3"] / theirs["mm3"])) < np.log(MAX_SIZE_RATIO)
+    used = alike & (own["mm3"] > MIN_MM3 * atlas.size**3)
+    points, matches = (table.loc[used, list("xyz")].to_numpy() for table in (own, theirs))
+    return Landmarks(points, matches - points) if len(points) >= MIN_LANDMARKS else None
+
+
+def _structures(
+    atlas: Atlas, transform: Transform, midline_mm: float, left_out: Collection[int]
+) -> pd.DataFrame:
+    """The centre and volume of each side of each structure, by its name's words in any order."""
+    words = {
+        label: " ".join(sorted(set(plain_name(name).split()) - _FILLERS))
+        for label, name in atlas.label_names.items()
+        if label not in left_out and name != f"label {label}"
+    }
+    voxels = pd.DataFrame(transform(atlas.labels.points_inside()), columns=list("xyz"))
+    names = pd.Series(atlas.labels.data[atlas.labels.data != 0]).map(words)
+    groups = voxels.groupby([names.rename("name"), (voxels["x"] > midline_mm).rename("right")])
+    return groups.mean().assign(mm3=groups.size() * atlas.labels.voxel_mm3)

@@ -1,15 +1,20 @@
 """A run in the scanner's voxels: motion, echo combination, slice timing and despiking."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from atlases.nifti import read_array
 from atlases.volume import Array, Volume, bounding_box, dilated
 from rodent_mri.errors import ScanError
 from rodent_mri.functional.cubic import resample
-from rodent_mri.functional.echoes import EchoFit, fit_echoes
-from rodent_mri.functional.ica import MIN_ECHOES, Components, find_components
+from rodent_mri.functional.echoes import (
+    MIN_ICA_ECHOES,
+    EchoFit,
+    IcaComponents,
+    find_components,
+    fit_echoes,
+)
 from rodent_mri.functional.motion import estimate_motion, motion_mask
 from rodent_mri.functional.temporal import (
     correct_slice_timing,
@@ -22,8 +27,6 @@ from rodent_mri.options import FunctionalOptions
 
 FRAMES_IN_MEAN = 24
 Box = tuple[slice, ...]
-# An echo's number and a box of voxels give (i, j, k, frames), as `read_array` does.
-EchoReader = Callable[[int, Box], Array]
 _REVERSED = [2, 1, 0, 3]
 
 
@@ -37,7 +40,7 @@ class NativeRun:
     skipped: int  # frames at the start that were dropped or not at steady state
     echo_fit: EchoFit | None
     despiked_fraction: float
-    components: Components | None  # if ICA was asked for
+    components: IcaComponents | None  # if ICA was asked for
 
     def at(self, points: Array) -> Array:
         """(frames, points) at points of the reference, in one cubic interpolation."""
@@ -46,15 +49,15 @@ class NativeRun:
 
 @dataclass(frozen=True, eq=False)
 class FirstEcho:
-    """It has the most signal and the least BOLD, so motion and alignment are estimated on it."""
+    """The shortest echo has most signal and least BOLD, so it serves for motion and alignment."""
 
     frames: Array  # (steady frames, k, j, i), as stored
     reference: Volume  # the median of its stillest stretch
     skipped: int
 
 
-def read_first_echo(read_echo: EchoReader, acquisition: Acquisition, drop_frames: int) -> FirstEcho:
-    frames = read_echo(0, ()).T
+def read_first_echo(acquisition: Acquisition, drop_frames: int) -> FirstEcho:
+    frames = read_array(acquisition.echoes[0]).T
     skipped = max(drop_frames, count_unsteady_frames(frames[:50].mean(axis=(1, 2, 3))))
     if len(frames) - skipped < MIN_FRAMES // 2:
         raise ScanError(f"Leaving out the first {skipped} of {len(frames)} frames leaves too few.")
@@ -66,7 +69,6 @@ def read_first_echo(read_echo: EchoReader, acquisition: Acquisition, drop_frames
 def prepare_run(
     first: FirstEcho,
     mask: Array,
-    read_echo: EchoReader,
     acquisition: Acquisition,
     options: FunctionalOptions,
 ) -> NativeRun:
@@ -83,15 +85,15 @@ def prepare_run(
     reference, brain = reference.cropped(box), brain.cropped(box)
     echoes = [np.ascontiguousarray(first.frames[(slice(None), *box)])]
     motion = estimate_motion(echoes[0], reference, motion_mask(brain))
-    for echo in range(1, len(acquisition.echo_seconds)):
-        echoes.append(np.ascontiguousarray(read_echo(echo, box[::-1]).T[skipped:]))
+    for image in acquisition.echoes[1:]:
+        echoes.append(np.ascontiguousarray(read_array(image, box[::-1]).T[skipped:]))
     means = np.stack([_realigned_mean(frames, motion, reference) for frames in echoes])
     fit = fit_echoes(means, acquisition.echo_seconds, brain.data) if len(echoes) > 1 else None
     even = np.full(means.shape, 1 / len(echoes), np.float32)
     weights = fit.weights if fit and options.echoes == "t2star" else even
     frames = _combined(echoes, weights)
     components = None
-    if options.ica_denoising and len(echoes) >= MIN_ECHOES:
+    if options.ica_denoising and len(echoes) >= MIN_ICA_ECHOES:
         timed = (_at_one_time(e.astype(np.float32), box, acquisition, options) for e in echoes)
         matrices, points = np.linalg.inv(brain.affine) @ motion, brain.points_inside()
         realigned = (resample(echo, matrices, points) for echo in timed)

@@ -28,7 +28,7 @@ RANK_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class PermutationDesign:
     """A row for each independent unit, such as an animal or a litter.
 
     One `tested` column gives a t test and several an F test. Rows are permuted within their
@@ -65,7 +65,7 @@ class _Model:
 def permutation_test(
     maps: Floats,
     mask: NDArray[np.bool_],
-    design: Design,
+    design: PermutationDesign,
     *,
     permutations: int = 5000,
     sides: Sides = "two-sided",
@@ -114,7 +114,7 @@ def permutation_test(
     )
 
 
-def _model_of(design: Design) -> _Model:
+def _model_of(design: PermutationDesign) -> _Model:
     nuisance = _basis(_centred(design.nuisance, design), scale_of=design.nuisance)
     tested = _centred(design.tested, design)
     tested = tested - nuisance @ (nuisance.T @ tested)
@@ -136,14 +136,14 @@ def _basis(columns: Floats, scale_of: Floats) -> Floats:
     return directions[:, sizes > RANK_TOLERANCE]
 
 
-def _centred(columns: Floats, design: Design) -> Floats:
+def _centred(columns: Floats, design: PermutationDesign) -> Floats:
     columns = np.array(columns, dtype=float)
     for block in () if design.blocks is None else np.unique(design.blocks):
         columns[design.blocks == block] -= columns[design.blocks == block].mean(axis=0)
     return columns
 
 
-def _unit_residuals(maps: Floats, design: Design, model: _Model) -> Floats:
+def _unit_residuals(maps: Floats, design: PermutationDesign, model: _Model) -> Floats:
     """What the nuisance leaves of each voxel, at unit length, which no shuffle changes."""
     nuisance, residuals = model.basis[:, model.tested :], _centred(maps, design)
     residuals -= nuisance @ (nuisance.T @ residuals)
@@ -169,7 +169,7 @@ def _extremity(scores: Floats, sides: Sides) -> Floats:
     return np.maximum(scores if sides == "positive" else -scores, 0)
 
 
-def _every_shuffle(design: Design, limit: int) -> Shuffles | None:
+def _every_shuffle(design: PermutationDesign, limit: int) -> Shuffles | None:
     """All but the data's own arrangement, if they are few enough. The p-values are then exact."""
     rows = len(design.tested)
     if design.blocks is None:
@@ -187,7 +187,7 @@ def _every_shuffle(design: Design, limit: int) -> Shuffles | None:
     return orders, np.ones(orders.shape, np.int8)
 
 
-def _shuffles(design: Design, count: int, seed: int) -> Shuffles:
+def _shuffles(design: PermutationDesign, count: int, seed: int) -> Shuffles:
     random, rows = np.random.default_rng(seed), len(design.tested)
     orders, signs = np.tile(np.arange(rows), (count, 1)), np.ones((count, rows), np.int8)
     if design.blocks is None:
@@ -198,7 +198,7 @@ def _shuffles(design: Design, count: int, seed: int) -> Shuffles:
     return orders, signs
 
 
-def _share_like_the_data(design: Design, model: _Model, sides: Sides) -> float:
+def _share_like_the_data(design: PermutationDesign, model: _Model, sides: Sides) -> float:
     """The share of all shuffles that must tie with the data: no p-value can be below it."""
     two_sided = sides == "two-sided" and model.tested == 1
     if design.blocks is None:

@@ -1,1 +1,1 @@
-"""BIDS folders and the scans in them."""
+"""Finding and reading scans: BIDS folders, Bruker folders, and how a run was acquired."""

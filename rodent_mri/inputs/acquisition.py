@@ -1,26 +1,34 @@
 """How a run was acquired, from its sidecars and headers, checked against each other."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from nibabel.spatialimages import SpatialImage
 
-from atlases.nifti import Header, read_header, read_volume
+from atlases.nifti import Header, ImageSource, name_of, read_header, read_volume
 from atlases.volume import Array, Volume
 from rodent_mri.errors import ScanError
 from rodent_mri.inputs.bids import Scan
-from rodent_mri.quality.verdict import Finding
+from rodent_mri.quality.findings import Finding
 
 MIN_FRAMES, MAX_FRAMES = 20, 20_000
 LONGEST_TR_SECONDS = 30.0
 _AXES = {"i": 0, "j": 1, "k": 2}
 
+# A scan from a BIDS folder, one image, or an image for each echo.
+Echoes: TypeAlias = Scan | ImageSource | Sequence[ImageSource]
+
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
+    echoes: Sequence[ImageSource]  # in order of echo time
     header: Header
     tr_seconds: float
-    echo_seconds: Array  # one for each file; NaN for a lone echo
+    echo_seconds: Array  # one for each echo; NaN for a lone one
     slice_axis: int
     slice_seconds: Array | None  # after the start of the frame, for each slice
     phase_axis: int | None
@@ -31,58 +39,104 @@ class Acquisition:
         return self.header.shape[3]
 
 
-def read_acquisition(scan: Scan) -> Acquisition:
-    header, sidecars = _common_header(scan), scan.metadata()
+def echo_images(echoes: Echoes) -> list[ImageSource]:
+    if isinstance(echoes, Scan):
+        return list(echoes.files)
+    images = [echoes] if isinstance(echoes, Path | str | SpatialImage) else list(echoes)
+    if not images or not all(isinstance(image, Path | str | SpatialImage) for image in images):
+        raise ScanError("Give a nibabel image or a file, or a list with one for each echo.")
+    return images
+
+
+def read_acquisition(
+    echoes: Echoes, sidecars: Sequence[Mapping[str, Any]] | None = None
+) -> Acquisition:
+    """`sidecars` holds each echo's BIDS fields. A `Scan` brings its own."""
+    images = echo_images(echoes)
+    if sidecars is None:
+        sidecars = echoes.metadata() if isinstance(echoes, Scan) else [{}] * len(images)
+    header, name = common_header(images), name_of(images[0])
     frames = header.shape[3] if len(header.shape) == 4 else 1
     if not MIN_FRAMES <= frames <= MAX_FRAMES:
         raise ScanError(
-            f"{scan.files[0].name} has the shape {header.shape}. A run needs four dimensions, "
+            f"{name} has the shape {header.shape}. A run needs four dimensions, "
             f"and from {MIN_FRAMES} to {MAX_FRAMES:,} frames."
         )
-    findings: list[Finding] = []
-    first = sidecars[0]
-    tr_seconds = _repetition_time(scan, first, header)
-    direction = str(first.get("SliceEncodingDirection") or "k")
-    slice_axis = _AXES.get(direction[0], 2)
+    findings = header_findings(header)
+    tr_seconds = _repetition_time(images, sidecars, header)
+    echo_seconds = _echo_times(images, sidecars, findings)
+    order = np.argsort(echo_seconds)
+    first = sidecars[order[0]]
+    direction = _direction(first, "SliceEncodingDirection", name) or "k"
+    slice_axis = _AXES[direction[0]]
     times = _slice_times(first.get("SliceTiming"), header.shape[slice_axis], tr_seconds, findings)
     if times is not None and direction.endswith("-"):
         times = times[::-1]
-    phase = str(first.get("PhaseEncodingDirection") or first.get("PhaseEncodingAxis"))
-    echoes = _echo_times(scan, sidecars, findings)
-    return Acquisition(header, tr_seconds, echoes, slice_axis, times, _AXES.get(phase[0]), findings)
+    phase = str(first.get("PhaseEncodingDirection") or first.get("PhaseEncodingAxis") or "?")
+    return Acquisition(
+        [images[number] for number in order],
+        header,
+        tr_seconds,
+        echo_seconds[order],
+        slice_axis,
+        times,
+        _AXES.get(phase[0]),
+        findings,
+    )
 
 
-def read_anatomical(scan: Scan) -> Volume:
+def read_anatomical(echoes: Echoes) -> Volume:
     """The image, or the mean of its echoes."""
-    header = _common_header(scan)
-    total = sum(read_volume(path).data.astype(np.float32) for path in scan.files)
-    return Volume(np.divide(total, len(scan.files)), header.affine)
+    images = echo_images(echoes)
+    header = common_header(images)
+    total = sum(read_volume(image).data.astype(np.float32) for image in images)
+    return Volume(np.divide(total, len(images)), header.affine)
 
 
-def _common_header(scan: Scan) -> Header:
-    first, *others = (read_header(path) for path in scan.files)
-    for path, other in zip(scan.files[1:], others, strict=True):
+def common_header(images: Sequence[ImageSource]) -> Header:
+    first, *others = (read_header(image) for image in images)
+    for image, other in zip(images[1:], others, strict=True):
         if other.shape != first.shape or not np.allclose(other.affine, first.affine, atol=1e-3):
             raise ScanError(
-                f"{path.name} {other.shape} differs in shape or position from "
-                f"{scan.files[0].name} {first.shape}. Convert all the echoes together."
+                f"{name_of(image)} {other.shape} differs in shape or position from "
+                f"{name_of(images[0])} {first.shape}. Convert all the echoes together."
             )
     return first
 
 
-def _positive(sidecar: dict[str, Any], key: str, name: str) -> float | None:
+def header_findings(header: Header) -> list[Finding]:
+    return [Finding("forms_mirrored")] if header.forms_are_mirrored else []
+
+
+def _seconds(sidecar: Mapping[str, Any], key: str, image: ImageSource) -> float | None:
     value = sidecar.get(key)
-    if value is not None and (type(value) not in (int, float) or not 0 < value < np.inf):
-        raise ScanError(f"{name}: {key} is {value!r}. Give a positive number of seconds.")
+    if value is not None and not (_is_number(value) and 0 < value < np.inf):
+        raise ScanError(f"{name_of(image)}: {key} is {value!r}. Give a positive number of seconds.")
     return value
 
 
-def _repetition_time(scan: Scan, sidecar: dict[str, Any], header: Header) -> float:
-    name, in_header = scan.files[0].name, header.frame_seconds
-    seconds = _positive(sidecar, "RepetitionTime", name)
-    if seconds is None or seconds > LONGEST_TR_SECONDS:
-        found = "no RepetitionTime" if seconds is None else f"a RepetitionTime of {seconds:g}"
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _direction(sidecar: Mapping[str, Any], key: str, name: str) -> str | None:
+    value = sidecar.get(key) or None
+    if value is not None and str(value).removesuffix("-") not in _AXES:
+        raise ScanError(f"{name}: {key} is {value!r}. Give i, j or k, with a - if it is reversed.")
+    return value
+
+
+def _repetition_time(
+    images: Sequence[ImageSource], sidecars: Sequence[Mapping[str, Any]], header: Header
+) -> float:
+    name, in_header = name_of(images[0]), header.frame_seconds
+    given = [_seconds(s, "RepetitionTime", i) for s, i in zip(sidecars, images, strict=True)]
+    seconds, *others = [value for value in given if value is not None] or [np.nan]
+    if not seconds <= LONGEST_TR_SECONDS:
+        found = "no RepetitionTime" if np.isnan(seconds) else f"a RepetitionTime of {seconds:g}"
         raise ScanError(f"{name} has {found} in its JSON sidecar. Give it there, in seconds.")
+    if not np.allclose(others, seconds, rtol=0.01):
+        raise ScanError(f"The echoes of {name} disagree on RepetitionTime: {given}. Correct them.")
     # Converters leave 1 in the header when they do not know.
     if in_header not in (None, 1.0) and not np.isclose(in_header, seconds, rtol=0.01):
         raise ScanError(
@@ -92,32 +146,35 @@ def _repetition_time(scan: Scan, sidecar: dict[str, Any], header: Header) -> flo
     return float(seconds)
 
 
-def _echo_times(scan: Scan, sidecars: list[dict[str, Any]], findings: list[Finding]) -> Array:
-    if len(sidecars) == 1:
+def _echo_times(
+    images: Sequence[ImageSource], sidecars: Sequence[Mapping[str, Any]], findings: list[Finding]
+) -> Array:
+    if len(images) == 1:
         return np.array([np.nan])
-    given = [_positive(s, "EchoTime", f.name) for s, f in zip(sidecars, scan.files, strict=True)]
+    given = [_seconds(s, "EchoTime", image) for s, image in zip(sidecars, images, strict=True)]
     times = np.array(given, float)
     if (times >= 1).all():
-        findings.append(Finding("ok", "EchoTime was read as milliseconds."))
+        findings.append(Finding("echo_times_in_ms"))
         times /= 1000
-    if not ((np.diff(times) > 0).all() and times[-1] < 1):
+    if not (times < 1).all() or len(set(times)) < len(times):
         raise ScanError(
-            f"{scan.name} has the echo times {given}. Give each echo's sidecar its own EchoTime, "
-            "in seconds, rising with the echo's number."
+            f"{name_of(images[0])} and its other echoes have the echo times {given}. Give each "
+            "echo its own EchoTime, in seconds."
         )
     return times
 
 
-def _slice_times(given: Any, slices: int, tr: float, findings: list[Finding]) -> Array | None:
+def _slice_times(
+    given: Any, slices: int, tr_seconds: float, findings: list[Finding]
+) -> Array | None:
     if given is None:
         return None
-    if isinstance(given, list) and all(type(time) in (int, float) for time in given):
+    if isinstance(given, list) and all(map(_is_number, given)):
         times = np.array(given, float)
-        if len(times) == slices and times.min() >= 0 and times.max() <= tr:
+        if len(times) == slices and times.min() >= 0 and times.max() <= tr_seconds:
             if np.ptp(times) == 0:  # a 3D sequence
                 return None
-            if np.ptp(times) >= 0.1 * tr:
+            if np.ptp(times) >= 0.1 * tr_seconds:
                 return times
-    reason = f"SliceTiming was not used: it does not spread {slices} slices over the {tr:g} s TR."
-    findings.append(Finding("flagged", reason))
+    findings.append(Finding("slice_times_implausible", slices=slices, tr_seconds=tr_seconds))
     return None

@@ -1,1 +1,1 @@
-"""Scores and verdicts that keep a bad scan from passing in silence."""
+"""What was found out about a scan, as codes, and the sentences that are made from them."""

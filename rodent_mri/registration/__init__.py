@@ -1,1 +1,1 @@
-"""Bringing one image onto another: the pose search, ANTs and transforms."""
+"""Bringing one image onto another: the pose search, coil bias, ANTs and transforms."""

@@ -6,29 +6,31 @@ from itertools import islice
 
 import numpy as np
 
+from atlases.orientation import AS_LABELLED
 from atlases.volume import Array, Volume, move_points, without_padding
-from rodent_mri.anatomy.bias import matched_log_bias, without_bias
 from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.quality.alignment import alignment_score
-from rodent_mri.quality.verdict import (
-    ANATOMICAL_LIMITS,
-    EPI_LIMITS,
-    Finding,
-    judge_alignment,
+from rodent_mri.quality.findings import Finding
+from rodent_mri.registration.ants_calls import Linear, fit_linear, fit_warp, n4_log_bias
+from rodent_mri.registration.bias import matched_log_bias, without_bias
+from rodent_mri.registration.polish import Disagreement, polish_warp
+from rodent_mri.registration.pose import (
+    Pose,
+    allowed_orientations,
+    find_poses,
+    header_rival,
+    likely_poses,
 )
-from rodent_mri.registration.agreement import Disagreement
-from rodent_mri.registration.engine import Linear, fit_linear, fit_warp, n4_log_bias
-from rodent_mri.registration.orientation import AS_LABELLED
-from rodent_mri.registration.polish import polish_warp
-from rodent_mri.registration.pose import Pose, allowed_orientations, find_poses
-from rodent_mri.registration.starts import header_rival, likely_poses
-from rodent_mri.registration.target import Target
+from rodent_mri.registration.target import Target, alignment_score
 from rodent_mri.registration.transform import Transform
 
 BIAS_ROUNDS = 3
 SETTLED_VOXELS = 0.25
 STARTS = 2
+# The alignment scores below which a scan is excluded, and below which it is flagged. An EPI has
+# little fine detail, so it scores far lower than an anatomical when it is just as well aligned.
+ANATOMICAL_LIMITS = (0.35, 0.5)
+EPI_LIMITS = (0.08, 0.12)
 VOLUME_RATIO_LIMITS = (0.4, 1.8)  # of scan to target; a weanling's brain is 0.6 of an adult's
 
 
@@ -42,7 +44,7 @@ class Alignment:
     folded: bool = False  # so the warp is only the coarse one
 
 
-class _Fit:
+class _Registration:
     """A scan on its way onto a target: its matrix and bias fields so far."""
 
     def __init__(self, scan: Volume, target: Target, pose: Pose) -> None:
@@ -102,7 +104,11 @@ class _Fit:
 
 
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
-    """A poor fit starts again, and a turn must beat the header's own axes to the very end."""
+    """Find the pose, then the affine and the warp.
+
+    A poor fit is tried again from the next best pose. If the best pose turns the image, the
+    header's own axes are also fitted in full, and the higher score wins.
+    """
     scan = without_padding(scan)
     small, results = scan.blurred_to(target.voxel_mm), []
     poses = likely_poses(small, target, allowed_orientations(scan, options.orientation))
@@ -122,7 +128,7 @@ def _align_from(
     pose: Pose, scan: Volume, target: Target, options: RegistrationOptions
 ) -> Alignment:
     """N4, affine and bias matching in turns, then the warp."""
-    fit = _Fit(scan, target, pose)
+    fit = _Registration(scan, target, pose)
     fit.correct_with_n4()
     fit.refine("Similarity", (3, 2))
     for _ in range(BIAS_ROUNDS):
@@ -138,7 +144,7 @@ def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOpti
     epi = without_padding(epi)
     small = epi.blurred_to(target.voxel_mm)
     pose = find_poses(small, target, allowed_orientations(epi, options.orientation))[0]
-    fit = _Fit(small, target, pose)
+    fit = _Registration(small, target, pose)
     fit.correct_with_n4()
     fit.match_bias()
     fit.refine("Similarity", (3, 2, 1))
@@ -163,7 +169,7 @@ def align_epi_to_anatomical(
     gap_mm = np.linalg.norm(move_points(starts[0].matrix, points) - points, axis=1).mean()
     if gap_mm > 3 * target.voxel_mm and small.covers(points).mean() > 0.1:
         starts.append(Pose(np.eye(4), AS_LABELLED, np.nan))
-    fits = [_Fit(small, target, pose) for pose in starts]
+    fits = [_Registration(small, target, pose) for pose in starts]
     for fit in fits:
         fit.match_bias()
         fit.refine("Rigid", (2, 1))
@@ -176,17 +182,28 @@ def align_epi_to_anatomical(
     return best.finish(warp, epi=True)
 
 
-def judge(alignment: Alignment, what: str, *, epi: bool, chosen: str = "auto") -> list[Finding]:
-    """What a user should know of an alignment. `chosen` is the orientation setting."""
-    findings = judge_alignment(what, alignment.score, EPI_LIMITS if epi else ANATOMICAL_LIMITS)
-    ratio = abs(np.linalg.det(alignment.transform.matrix))
+def judge_alignment(
+    alignment: Alignment,
+    *,
+    epi: bool,
+    orientation: str = "auto",
+    moving: str = "scan",
+    fixed: str = "template",
+) -> list[Finding]:
+    """What is wrong with an alignment of the kind of image `moving` to the kind `fixed`.
+
+    `orientation` is the setting, as a turn that the user asked for is no finding.
+    """
+    findings, images, score = [], {"moving": moving, "fixed": fixed}, alignment.score
+    exclude_below, flag_below = EPI_LIMITS if epi else ANATOMICAL_LIMITS
+    if not score >= flag_below:
+        code = "alignment_doubtful" if score >= exclude_below else "alignment_poor"
+        findings.append(Finding(code, score=score, limit=flag_below, **images))
+    ratio = float(abs(np.linalg.det(alignment.transform.matrix)))
     if not VOLUME_RATIO_LIMITS[0] <= ratio <= VOLUME_RATIO_LIMITS[1]:
-        reason = f"{what} makes the brain {ratio:.2f} times the volume of its target."
-        findings.append(Finding("excluded", f"{reason} Check the voxel size and the species."))
+        findings.append(Finding("brain_size_implausible", ratio=ratio, **images))
     if alignment.folded:
-        reason = f"{what} folded the brain, so a coarser warp was kept than other scans get."
-        findings.append(Finding("flagged", f"{reason} Its volumes lean towards the template's."))
-    if alignment.orientation not in (AS_LABELLED, chosen):
-        reason = f"{what} had to turn the image: its axes point {alignment.orientation}, not RAS."
-        findings.append(Finding("flagged", f"{reason} Check left and right."))
+        findings.append(Finding("warp_folded", **images))
+    if alignment.orientation not in (AS_LABELLED, orientation):
+        findings.append(Finding("turned", orientation=alignment.orientation, **images))
     return findings

@@ -1,7 +1,12 @@
-"""What a scan is registered to, prepared once at the working resolution."""
+"""What a scan is registered to, and a score for how well it lies there.
+
+The score is needed because ANTs reports no error when it ends in the wrong place.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from atlases.atlas import brain_size
 from atlases.volume import Array, Volume, dilated, eroded, grid_around, mask_on
@@ -13,6 +18,11 @@ CROP_MARGIN_MM = 1.5
 METRIC_MARGIN_MM = 1.0
 CORE_DEPTH_MM = 0.9
 MIN_VOXELS = 200  # in view, for a fit to mean anything
+
+DETAIL_FWHM_MM = 2.0
+MIN_SCORED_VOXELS = 50
+# Real scans on ex vivo templates gave 0.27-0.41 in the right pose, and at most 0.16 in a wrong one.
+PLACES_WEIGHT, PLACES_CEILING = 1.5, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +62,29 @@ def make_target(
     grid = grid_around(mask.points_inside(), voxel_mm, CROP_MARGIN_MM * size)
     small = image.blurred_to(voxel_mm).on(grid, order=3, extend=True)
     return Target(small, mask_on(mask, grid), size, options.upscale)
+
+
+def alignment_score(target: Target, moved: Array, seen: Array, *, epi: bool) -> float:
+    """How well the fine detail inside the brain agrees: a correlation's size, from 0 to 1.
+
+    The brain's outline is left out, as any warp can match it, and so is the sign, which depends
+    on the contrasts. `moved` is on the target's grid and has data where `seen`.
+    """
+    inside, core = target.brain.data & seen, target.core & seen
+    if core.sum() < MIN_SCORED_VOXELS:
+        return 0.0
+
+    def smoothed(data: Array) -> Array:
+        return target.image.with_data(data * inside).smoothed(DETAIL_FWHM_MM * target.size).data
+
+    weight = smoothed(inside)[core]
+    fixed, moving = (d[core] - smoothed(d)[core] / weight for d in (target.image.data, moved))
+    if not (fixed.std() > 0 and moving.std() > 0):
+        return 0.0
+    score = abs(np.corrcoef(fixed, moving)[0, 1])
+    if not epi:
+        # Against an ex vivo template some detail is reversed and some is not, and the two cancel.
+        # Where the detail lies still agrees. An EPI's limits are too low for this weaker evidence.
+        places = np.corrcoef(np.abs(fixed), np.abs(moving))[0, 1]
+        score = max(score, min(PLACES_WEIGHT * places, PLACES_CEILING))
+    return float(score)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+from nibabel import Nifti1Image
 
-from atlases.nifti import read_array, read_header, write_volume
+from atlases.nifti import ImageSource, read_array, read_header
 from atlases.volume import Array, Volume, bounding_box, move_points
 
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
@@ -84,16 +84,18 @@ def transform_through(positions: Volume) -> Transform:
     return Transform(matrix, positions.with_data(rest.astype(np.float32)))
 
 
-def write_warp(path: Path, transform: Transform) -> None:
-    """Write the whole transform as one displacement field, which `antsApplyTransforms` reads."""
+def warp_image(transform: Transform) -> Nifti1Image:
+    """The whole transform as one displacement field, which `antsApplyTransforms` reads."""
     field = transform.displacement
     if field is None:
         raise ValueError("A linear transform has no grid to be written on.")
     points = field.points()
     shift = move_points(transform.matrix, points + field.data) - points
-    write_volume(path, field.with_data(shift.astype(np.float32) * _RAS_TO_LPS), vectors=True)
+    image = field.with_data((shift.astype(np.float32) * _RAS_TO_LPS)[:, :, :, None]).to_image()
+    image.header.set_intent("vector")
+    return image
 
 
-def read_warp(path: Path) -> Transform:
-    field = Volume(read_array(path)[:, :, :, 0] * _RAS_TO_LPS, read_header(path).affine)
+def read_warp(source: ImageSource) -> Transform:
+    field = Volume(read_array(source)[:, :, :, 0] * _RAS_TO_LPS, read_header(source).affine)
     return transform_through(field.with_data(field.points() + field.data))

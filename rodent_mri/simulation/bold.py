@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from nibabel import Nifti1Image
 from scipy import signal
 from scipy.spatial.transform import Rotation
 
-from atlases.volume import Array
+from atlases.volume import Array, Volume
 from rodent_mri.simulation.head import (
     Head,
     brain_box,
@@ -55,6 +56,11 @@ class SimulatedRun:
     slice_seconds: Array
     motion: Array  # (frames, 4, 4): where the head's points are in each frame
     spike_frames: Array
+
+    @property
+    def images(self) -> list[Nifti1Image]:
+        """A 4D image for each echo."""
+        return [Volume(echo, self.affine).to_image() for echo in self.echoes]
 
 
 def source_masks(
@@ -148,7 +154,7 @@ def _blurred_box(mask: Array, affine: Array, voxel_mm: float) -> tuple[Array, Ar
 
 def _slice_seconds(slices: int, scanner: Scanner) -> Array:
     order = np.argsort(np.r_[0:slices:2, 1:slices:2])
-    return order * scanner.tr_seconds / slices * scanner.interleaved
+    return order * scanner.tr_seconds / slices if scanner.interleaved else np.zeros(slices)
 
 
 def _at_slice_times(signals: Array, slice_seconds: Array, tr_seconds: float) -> Array:

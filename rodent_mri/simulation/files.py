@@ -19,15 +19,21 @@ def write_anatomical(
 
 
 def write_run(
-    root: Path, subject: str, session: str | None, run: SimulatedRun, *, voxel_scale: int = 1
+    root: Path,
+    subject: str,
+    session: str | None,
+    run: SimulatedRun,
+    *,
+    task: str = "rest",
+    voxel_scale: int = 1,
 ) -> None:
     scanner = run.scanner
     for number, (data, seconds) in enumerate(zip(run.echoes, scanner.echo_seconds, strict=True), 1):
-        fields = {"TaskName": "rest", "RepetitionTime": scanner.tr_seconds, "EchoTime": seconds}
+        fields = {"TaskName": task, "RepetitionTime": scanner.tr_seconds, "EchoTime": seconds}
         if scanner.interleaved:
             fields["SliceTiming"] = run.slice_seconds.round(5).tolist()
         echo = f"echo-{number}_" if len(run.echoes) > 1 else ""
-        stem = _stem(root, subject, session, "func", f"task-rest_{echo}bold")
+        stem = _stem(root, subject, session, "func", f"task-{task}_{echo}bold")
         _write(stem, Volume(data, run.affine), fields, voxel_scale)
 
 

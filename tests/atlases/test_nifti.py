@@ -74,3 +74,41 @@ def test_resampling_onto_a_grid_equals_sampling_at_its_points(voxel_mm, margin_m
     volume = Volume(DATA.astype(float), AFFINE)
     grid = grid_around(volume.corners() + 0.0137, voxel_mm, margin_mm)
     assert np.isclose(volume.on(grid).data, volume.at(grid.points()), atol=1e-2).mean() > 0.99
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+@pytest.mark.parametrize("byte_order", ["<", ">"])
+def test_nifti_2_is_read(tmp_path, name, byte_order):
+    header = nib.Nifti2Header(endianness=byte_order)
+    nib.Nifti2Image(DATA, AFFINE, header, dtype=np.int16).to_filename(tmp_path / name)
+    volume = read_volume(tmp_path / name)
+    assert np.array_equal(volume.data, DATA)
+    assert volume.affine == pytest.approx(AFFINE)
+
+
+@pytest.mark.parametrize(("code", "seconds"), [(7, None), (2 + 56, None), (5 + 8, 2), (138, 2)])
+def test_an_undefined_unit_code_counts_as_no_unit(tmp_path, code, seconds):
+    image = nib.Nifti1Image(np.stack([DATA] * 2, axis=-1), AFFINE)
+    image.header["xyzt_units"], image.header["pixdim"][4] = code, 2
+    image.to_filename(tmp_path / "a.nii")
+    header = read_header(tmp_path / "a.nii")
+    assert header.affine == pytest.approx(AFFINE)
+    assert header.frame_seconds == seconds
+
+
+def test_a_qform_that_mirrors_the_sform_is_noticed():
+    image = Volume(DATA, AFFINE).to_image()
+    assert not read_header(image).forms_are_mirrored
+    image.header.set_qform(np.diag([-1, 1, 1, 1]) @ AFFINE, code=1)
+    assert read_header(image).forms_are_mirrored
+
+
+@given(seed=st.integers(0, 1000))
+def test_an_image_in_memory_gives_the_numbers_of_its_file(tmp_path_factory, seed):
+    random, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "same.nii.gz"
+    affine = AFFINE + np.r_[random.normal(0, 0.05, (3, 4)), np.zeros((1, 4))]
+    volume = Volume(random.normal(size=DATA.shape).astype(np.float32), affine)
+    write_volume(path, volume)
+    for source in (volume.to_image(), nib.load(path), str(path)):
+        assert np.array_equal(read_volume(source).affine, read_volume(path).affine)
+        assert np.array_equal(read_volume(source).data, volume.data)

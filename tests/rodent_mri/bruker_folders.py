@@ -18,14 +18,26 @@ def jcamp(path, parameters):
     path.write_text("\n".join([*lines, "##END=", ""]))
 
 
-def write_scan(folder, data, *, subject="007", sequence="Bruker:EPI", echo_ms=(15,), tr_ms=1000):
+def write_scan(
+    folder,
+    data,
+    *,
+    subject="007",
+    sequence="Bruker:EPI",
+    echo_ms=(15,),
+    tr_ms=1000,
+    began="2026-03-13T13:59:01",
+    reconstruction=1,
+    **visu_pars,
+):
     """`data` is (x, y, slices, echoes, repetitions), stored with the echo varying fastest."""
     nx, ny, slices, echoes, repetitions = data.shape
+    pdata = folder / f"pdata/{reconstruction}"
     frames = data.transpose(4, 2, 3, 1, 0).reshape(-1, ny, nx)
     slopes = np.abs(frames).max(axis=(1, 2)) / 30000
     groups = f"({echoes}, <FG_ECHO>, <>, 0, 1) ({slices}, <FG_SLICE>, <>, 1, 2)"
     jcamp(
-        folder / "pdata/1/visu_pars",
+        pdata / "visu_pars",
         {
             "VisuVersion": 3,
             "VisuCreatorVersion": "<6.0.1>",
@@ -48,14 +60,17 @@ def write_scan(folder, data, *, subject="007", sequence="Bruker:EPI", echo_ms=(1
             "VisuSubjectId": f"<{subject}>",
             "VisuSubjectType": "Quadruped",
             "VisuSubjectPosition": "Head_Prone",
-            "VisuStudyDate": "<2026-03-13T13:59:01,618+0900>",
+            "VisuStudyDate": f"<{began},618+0900>",
             "VisuAcqSequenceName": f"<{sequence}>",
             "VisuAcqEchoTime": np.array(echo_ms),
             "VisuAcqRepetitionTime": np.array([tr_ms]),
             "VisuAcqScanTime": tr_ms * repetitions,
+            **visu_pars,
         },
     )
     interleaved = np.r_[0:slices:2, 1:slices:2]
-    jcamp(folder / "acqp", {"NR": repetitions, "ACQ_obj_order": interleaved})
-    np.rint(frames / slopes[:, None, None]).astype("<i2").tofile(folder / "pdata/1/2dseq")
-    return folder / "pdata/1/2dseq"
+    # As in a real MSME scan, the list has an entry for each echo of each slice.
+    objects = (echoes * interleaved[:, None] + np.arange(echoes)).ravel()
+    jcamp(folder / "acqp", {"NR": repetitions, "ACQ_obj_order": objects})
+    np.rint(frames / slopes[:, None, None]).astype("<i2").tofile(pdata / "2dseq")
+    return pdata / "2dseq"

@@ -1,12 +1,13 @@
 """The paragraphs that say how the scans were processed."""
 
+from collections.abc import Collection
 from importlib.metadata import version
 
 from atlases.atlas import Atlas
-from flows.stages.imaging.register import Entry
-from flows.stages.imaging.templates import Space
-from flows.study.settings.imaging import ImagingSettings
-from rodent_mri.functional.cleaned import RAT_VOXEL_MM
+from flows.stages.imaging.scans import StudyScan
+from flows.stages.imaging.templates import by_template, template_members
+from flows.study.folder import Study
+from rodent_mri.anatomy.template import MAP_VOXEL_MM
 from rodent_mri.functional.motion import RAT_RADIUS_MM
 from rodent_mri.options import FunctionalOptions
 from rodent_mri.registration.target import WORKING_VOXEL_MM
@@ -20,31 +21,42 @@ CONFOUNDS = {
 
 
 def methods(
-    settings: ImagingSettings, atlas: Atlas, analysed: list[Entry], spaces: dict[Entry, Space]
+    study: Study, atlas: Atlas, analysed: list[StudyScan], with_networks: Collection[str]
 ) -> list[str]:
-    runs = [entry for entry in analysed if entry.scan.is_functional]
+    """`with_networks` holds the labels of the templates in which group networks were found."""
+    settings, runs = study.settings.imaging, [each for each in analysed if each.scan.is_functional]
     paragraphs = []
     if len(runs) < len(analysed):
-        paragraphs.append(_anatomy(settings, atlas, [spaces[entry] for entry in analysed]))
+        paragraphs.append(_anatomy(study, atlas, analysed))
     if runs:
         options, size = settings.functional, atlas.size
         paragraphs.append(f"{_preparation(options, runs, size)} {_cleaning(options, size)}")
+    if tasks := sorted({str(each.scan.task) for each in runs if each.is_task_run}):
+        paragraphs.append(f"Runs of a task ({', '.join(tasks)}) were left out of connectivity.")
+    for label in with_networks:
+        count = sum(each.quality["space"] == label and not each.is_task_run for each in runs)
+        paragraphs.append(
+            f"{settings.networks} networks were found by spatial ICA (FastICA) of {count} variance-"
+            "normalised runs, concatenated in time, and fitted to each run by dual regression."
+        )
     return paragraphs
 
 
-def _anatomy(settings: ImagingSettings, atlas: Atlas, spaces: list[Space]) -> str:
-    options = settings.registration
-    built = {space.reference.label: len(space.members) for space in spaces if space.members}
+def _anatomy(study: Study, atlas: Atlas, analysed: list[StudyScan]) -> str:
+    settings, options = study.settings.imaging, study.settings.imaging.registration
+    labels = [template.label for template, _ in by_template(analysed)]
+    built = [len(members) for label in labels if (members := template_members(study, label))]
     target = f"the template of the atlas {atlas.name}"
     if built:
-        each = " for each time point" * (settings.template == "timepoint")
-        counts = " and ".join(map(str, built.values()))
+        each = " for each time point" if settings.template == "timepoint" else ""
+        counts = " and ".join(map(str, built))
         target = (
             f"a study template{each}, built from {counts} of them, to which the atlas "
             f"{atlas.name} was registered once"
         )
-    refined = ", refined by a cosine-basis warp with a bending penalty"
-    refined *= bool(options.warp_iterations[1])
+    refined = ""
+    if options.warp_iterations[1]:
+        refined = ", refined by a cosine-basis warp with a bending penalty"
     return (
         "Anatomical scans were corrected for coil bias (N4, then a quadratic field matched to the "
         f"template) and registered to {target}. Registration was affine and then SyN with local "
@@ -55,18 +67,20 @@ def _anatomy(settings: ImagingSettings, atlas: Atlas, spaces: list[Space]) -> st
     )
 
 
-def _preparation(options: FunctionalOptions, runs: list[Entry], size: float) -> str:
-    dropped = f"the first {options.drop_frames} frames and any later " * bool(options.drop_frames)
+def _preparation(options: FunctionalOptions, runs: list[StudyScan], size: float) -> str:
+    dropped = (
+        f"the first {options.drop_frames} frames and any later " if options.drop_frames else ""
+    )
     sentences = [
         f"In functional runs, {dropped}frames before steady state were left out, and rigid head "
         "motion was estimated."
     ]
-    if any(entry.figures["echoes"] > 1 for entry in runs):
+    if any(each.quality["echoes"] > 1 for each in runs):
         how = "averaged" if options.echoes == "mean" else "combined with T2* weights"
         sentences.append(f"Echoes shared the first echo's motion, and were {how}.")
-    if options.slice_timing and (timed := sum(e.figures["has_slice_times"] for e in runs)):
+    if options.slice_timing and (timed := sum(e.quality["has_slice_times"] for e in runs)):
         sentences.append(f"Slice timing was corrected in {timed} of {len(runs)} runs.")
-    denoised = sum("ica_rejected" in entry.figures for entry in runs)
+    denoised = sum("ica_rejected" in each.quality for each in runs)
     if options.despike and denoised < len(runs):
         sentences.append("Spikes beyond 2.5 robust SDs were squashed to at most 4.")
     if denoised:
@@ -75,9 +89,11 @@ def _preparation(options: FunctionalOptions, runs: list[Entry], size: float) -> 
             f"(tedana {version('tedana')}, minimal decision tree) were removed non-aggressively, "
             "in place of despiking."
         )
-    direct = sum(not entry.figures.get("anatomical") for entry in runs)
+    direct = sum(not each.quality.get("anatomical") for each in runs)
     if direct < len(runs):
-        warped = ", then warped along the phase-encoding axis" * options.distortion_correction
+        warped = ""
+        if options.distortion_correction:
+            warped = ", then warped along the phase-encoding axis"
         sentences.append(f"Runs were aligned rigidly to the animal's anatomical{warped}.")
     if direct:
         sentences.append(
@@ -85,7 +101,7 @@ def _preparation(options: FunctionalOptions, runs: list[Entry], size: float) -> 
         )
     sentences.append(
         f"Motion and warps were applied in one cubic interpolation, onto "
-        f"{options.voxel_mm or RAT_VOXEL_MM * size:g} mm voxels."
+        f"{options.voxel_mm or MAP_VOXEL_MM * size:g} mm voxels."
     )
     return " ".join(sentences)
 

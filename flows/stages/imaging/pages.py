@@ -10,13 +10,10 @@ from flows.engine.stage import Run, StageResult
 from flows.report.content import MAX_TABLE_ROWS, Figure, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
-from flows.stages.imaging.functional_steps import CARPETS, CONFOUNDS, TSNR
-from flows.stages.imaging.register import Entry
-from flows.stages.imaging.report import OUTLINES, image_in_template
-from flows.stages.imaging.template_steps import BRAIN_MASK
-from flows.stages.imaging.templates import Space
+from flows.stages.imaging.report import OUTLINES
+from flows.stages.imaging.scans import StudyScan
 from flows.study.tables.imaging import SCANS
-from rodent_mri.quality.verdict import STATUSES
+from rodent_mri.quality.findings import STATUSES
 
 RANKED_COLUMNS = [
     "scan",
@@ -30,10 +27,8 @@ RANKED_COLUMNS = [
 ]
 
 
-def add_pages(
-    run: Run, result: StageResult, entries: list[Entry], spaces: dict[Entry, Space]
-) -> None:
-    plots = {entry.scan.name: _plots(entry, spaces.get(entry)) for entry in entries}
+def add_pages(run: Run, result: StageResult, study_scans: list[StudyScan]) -> None:
+    plots = {each.name: _plots(each) for each in study_scans}
     flat = [plot for own in plots.values() for plot in own]
     drawn = dict(
         zip((p.name for p in flat), draw(run, result, "draw scan pages", flat), strict=True)
@@ -45,7 +40,7 @@ def add_pages(
         path = result.files[f"scans/{name}.html"] = run.study.scratch / f"{name}.html"
         path.write_text(template.render(study=run.study.name, **content), encoding="utf-8")
 
-    scans = SCANS.conform(result.tables["scans"])
+    scans = SCANS.conform(result.tables["scans"]).query("status != 'unused'")
     ranked = scans.assign(rank=scans["status"].map(STATUSES[::-1].index)).sort_values(
         ["rank", "alignment"]
     )
@@ -75,23 +70,20 @@ def add_pages(
         )
 
 
-def _plots(entry: Entry, space: Space | None) -> list[Plot]:
-    if space is None or (image := image_in_template(entry)) is None:
+def _plots(scan: StudyScan) -> list[Plot]:
+    if "in_template" not in scan.files:
         return []
-    name, label = entry.scan.name, space.reference.label
-    arguments = {"images": {name: image}, "reference": space.reference, "regions": space.regions}
-    plots = [Plot(f"{name}-alignment", OUTLINES, drawings.overlay, arguments)]
-    if entry.scan.is_functional:
-        maps = {"tSNR": (entry.files[f"space-{label}_{TSNR}.nii.gz"], 1.0)}
-        if t2star := entry.files.get(f"space-{label}_T2starmap.nii.gz"):
-            maps["T2* (ms)"] = (t2star, 1000.0)
-        arguments = {
-            "confounds": entry.files[f"{CONFOUNDS}.tsv"],
-            "carpets": entry.files[CARPETS],
-            "maps": maps,
-            "mask": entry.files[f"space-{label}_{BRAIN_MASK}.nii.gz"],
-            "tr_seconds": entry.figures["tr_seconds"],
-        }
+    arguments: dict[str, Any] = {
+        "images": {scan.name: scan.files["in_template"]},
+        "template": scan.template,
+    }
+    plots = [Plot(f"{scan.name}-alignment", OUTLINES, drawings.overlay, arguments)]
+    if scan.scan.is_functional:
+        maps = {"tSNR": (scan.files["tsnr"], 1.0)}
+        if "t2star" in scan.files:
+            maps["T2* (ms)"] = (scan.files["t2star"], 1000.0)
+        arguments = {role: scan.files[role] for role in ("confounds", "carpets", "mask")}
+        arguments |= {"maps": maps, "tr_seconds": scan.quality["tr_seconds"]}
         caption = "Signal quality, motion, and a sample of voxels from left to right."
-        plots.append(Plot(f"{name}-signal", caption, drawings.run_quality, arguments))
+        plots.append(Plot(f"{scan.name}-signal", caption, drawings.run_quality, arguments))
     return plots

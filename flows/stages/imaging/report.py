@@ -1,5 +1,6 @@
 """What the report says about the scans."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -11,13 +12,14 @@ from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
-from flows.stages.imaging.anatomical_steps import corrected_name
-from flows.stages.imaging.functional_steps import CONFOUNDS, boldref_name, seed_map_name
-from flows.stages.imaging.register import Entry
-from flows.stages.imaging.templates import ATLAS, Space
+from flows.stages.imaging.scans import StudyScan
+from flows.stages.imaging.templates import by_template, template_members
 from flows.study.tables.schema import ANALYSED
+from rodent_mri.anatomy.template import ATLAS, Template
+from rodent_mri.measures.seed_maps import SEED
+from rodent_mri.measures.specificity import CLASSES, PUBLISHED_SPECIFIC
 from rodent_mri.plots.summaries import plot_group_matrices, plot_quality
-from rodent_mri.quality.verdict import STATUSES
+from rodent_mri.quality.findings import STATUSES
 
 SCANS_PER_OVERLAY = 6
 MAX_SEEDS_SHOWN = 12
@@ -34,28 +36,40 @@ def add_sections(
     run: Run,
     result: StageResult,
     atlas: Atlas,
-    entries: list[Entry],
-    spaces: dict[Entry, Space],
-    seeds: list[str],
+    study_scans: list[StudyScan],
+    seeds: Sequence[str],
+    networks: Mapping[str, Path],
 ) -> None:
-    scans = result.tables["scans"]
-    checks, maps = [*_quality_plot(scans), *_motion_plot(entries)], _matrix_plot(result.tables)
-    notes = [_summary(scans), _atlas_note(run, atlas)]
-    for space in {space.reference.label: space for space in spaces.values()}.values():
-        inside = [e for e in spaces if e.figures["space"] == space.reference.label]
-        notes.append(_template_note(run, space, inside))
-        checks += _overlays(space, inside)
-        maps += _seed_plot(space, inside, seeds)
+    """`networks` holds the image of the group's networks, by the label of its template."""
+    table = result.tables["scans"]
+    scans, unused = table.query("status != 'unused'"), table.query("status == 'unused'")
+    checks, maps = [*_quality_plot(scans), *_motion_plot(study_scans)], _matrix_plot(result.tables)
+    notes, network_plots = [_summary(scans), _atlas_note(run, atlas)], []
+    for template, inside in by_template(study_scans):
+        notes.append(_template_note(run, template, inside))
+        checks += _overlays(template, inside)
+        maps += _seed_plot(template, inside, seeds)
+        if template.label in networks:
+            network_plots.append(_network_plot(template, networks[template.label]))
     figures = draw(run, result, "draw scans", [*checks, *maps])
     noted = scans.loc[scans["reason"].notna(), ["scan", "status", "reason"]]
     noted = noted.sort_values("status", key=lambda s: s.map(STATUSES[::-1].index), kind="stable")
     if len(noted):
         notes.append(listing(noted, "Scans with something to note"))
     shown = ["scan", "status", "alignment", "coverage", "censored_frames", "mean_fd_mm", "tsnr"]
-    every = listing(scans[shown].dropna(axis="columns", how="all"), "Every scan", folded=True)
-    result.sections.append(Section(title="Scans", blocks=[*notes, *figures[: len(checks)], every]))
-    if blocks := [*figures[len(checks) :], *_volume_listing(result.tables)]:
-        result.sections.append(Section(title="Connectivity and volumes", blocks=blocks))
+    lists = [listing(scans[shown].dropna(axis="columns", how="all"), "Every scan", folded=True)]
+    if len(unused):
+        caption = f"Images that are not used: {len(unused)}"
+        lists.append(listing(unused[["scan", "reason"]], caption, folded=True))
+    sections = {
+        "Scans": [*notes, *figures[: len(checks)], *lists],
+        "Connectivity and volumes": [*figures[len(checks) :], *_volume_listing(result.tables)],
+        "Networks": [
+            *_specificity_blocks(result.tables),
+            *draw(run, result, "draw networks", network_plots),
+        ],
+    }
+    result.sections += [Section(title=t, blocks=blocks) for t, blocks in sections.items() if blocks]
 
 
 def _summary(scans: pd.DataFrame) -> Block:
@@ -67,11 +81,12 @@ def _summary(scans: pd.DataFrame) -> Block:
         "Beside this report, scans/index.html ranks them and leads to a page for each."
     )
     left_out = not scans["status"].isin(ANALYSED).all()
-    advice = (
-        " Excluded and failed scans are in no other table. To accept an excluded scan after a look "
-        "at it, use `rodent-pheno include`."
-    )
-    return Text(text=text + advice * left_out, warning=left_out)
+    if left_out:
+        text += (
+            " Excluded and failed scans are in no other table. To accept an excluded scan after a "
+            "look at it, use `rodent-pheno include`."
+        )
+    return Text(text=text, warning=left_out)
 
 
 def _atlas_note(run: Run, atlas: Atlas) -> Block:
@@ -84,45 +99,40 @@ def _atlas_note(run: Run, atlas: Atlas) -> Block:
     return Text(text=text, warning=not regions)
 
 
-def _template_note(run: Run, space: Space, entries: list[Entry]) -> Block:
-    settings, label = run.study.settings.imaging, space.reference.label
-    if label == ATLAS:
-        why = " A study template is built once two anatomicals align well."
+def _template_note(run: Run, template: Template, scans: list[StudyScan]) -> Block:
+    settings = run.study.settings.imaging
+    if template.label == ATLAS:
         text = "Scans were registered straight to the atlas."
-        return Text(text=text + why * (settings.template != ATLAS))
-    available = sum(entry.is_usable and not entry.scan.is_functional for entry in entries)
-    outgrown = 2 * len(space.members) <= min(available, settings.template_scans)
+        if settings.template != ATLAS:
+            text += " A study template is built once two anatomicals align well."
+        return Text(text=text)
+    members = len(template_members(run.study, template.label))
+    available = sum(each.is_usable and each.scan.is_anatomical for each in scans)
+    outgrown = 2 * members <= min(available, settings.template_scans)
     text = (
-        f"The template {label} was built from {len(space.members)} anatomicals and is frozen. "
-        f"The atlas aligns to it with a score of {space.alignment:.2f}."
+        f"The template {template.label} was built from {members} anatomicals and is frozen. "
+        f"The atlas aligns to it with a score of {template.alignment:.2f}."
     )
-    advice = f" The study now has {available}: delete template/ to build it from more of them."
-    return Text(text=text + advice * outgrown, warning=outgrown or bool(space.findings))
+    if outgrown:
+        text += f" The study now has {available}: delete template/ to build it from more of them."
+    return Text(text=text, warning=outgrown or bool(template.findings))
 
 
-def image_in_template(entry: Entry) -> Path | None:
-    space = entry.figures["space"]
-    name = boldref_name(space) if entry.scan.is_functional else corrected_name(entry.scan, space)
-    return entry.files.get(f"{name}.nii.gz")
-
-
-def _overlays(space: Space, entries: list[Entry]) -> list[Plot]:
+def _overlays(template: Template, scans: list[StudyScan]) -> list[Plot]:
     """The worst of the sound scans, and every scan that was flagged or excluded."""
-    label = space.reference.label
-    drawable = sorted(filter(image_in_template, entries), key=lambda e: e.figures["alignment"])
-    sound = [entry for entry in drawable if entry.verdict.status == "ok"]
-    worst = {entry.scan.is_functional: entry for entry in reversed(sound)}
-    doubtful = [entry for entry in drawable if entry not in sound]
+    label, registered = template.label, [each for each in scans if "in_template" in each.files]
+    registered.sort(key=lambda each: each.quality["alignment"])
+    sound = [each for each in registered if each.status == "ok"]
+    worst = {each.scan.is_functional: each for each in reversed(sound)}
+    doubtful = [each for each in registered if each.status != "ok"]
 
-    def plot(name: str, caption: str, shown: list[Entry], folded: bool) -> Plot:
+    def plot(name: str, caption: str, shown: list[StudyScan], folded: bool) -> Plot:
         images = {
-            f"{e.scan.name}: {e.verdict.status}, score {e.figures['alignment']:.2f}": (
-                image_in_template(e)
-            )
-            for e in shown
+            f"{s.name}: {s.status}, score {s.quality['alignment']:.2f}": s.files["in_template"]
+            for s in shown
         }
-        arguments = {"images": images, "reference": space.reference, "regions": space.regions}
-        return Plot(name, f"{caption} {OUTLINES}", drawings.overlay, arguments, folded)
+        arguments = {"images": images, "template": template}
+        return Plot(name, f"{caption} {OUTLINES}", drawings.overlay, arguments, folded=folded)
 
     caption = f"The template {label}, and the worst-aligned scan of each kind that passed."
     plots = [plot(f"alignment-{label}", caption, [worst[k] for k in sorted(worst)], False)]
@@ -143,14 +153,13 @@ def _quality_plot(scans: pd.DataFrame) -> list[Plot]:
     return [Plot("scan-quality", caption, plot_quality, {"panels": panels})] if panels else []
 
 
-def _motion_plot(entries: list[Entry]) -> list[Plot]:
-    runs = [entry for entry in entries if entry.is_usable and "mean_fd_mm" in entry.figures]
+def _motion_plot(scans: list[StudyScan]) -> list[Plot]:
+    runs = [each for each in scans if each.is_usable and "mean_fd_mm" in each.quality]
     if not runs:
         return []
-    worst = max(runs, key=lambda entry: entry.figures["mean_fd_mm"])
-    confounds = worst.files[f"{CONFOUNDS}.tsv"]
-    arguments = {"confounds": confounds, "tr_seconds": worst.figures["tr_seconds"]}
-    caption = f"Head motion in the analysed run that moved most, {worst.scan.name}."
+    worst = max(runs, key=lambda each: each.quality["mean_fd_mm"])
+    arguments = {"confounds": worst.files["confounds"], "tr_seconds": worst.quality["tr_seconds"]}
+    caption = f"Head motion in the analysed run that moved most, {worst.name}."
     return [Plot("head-motion", caption, drawings.motion, arguments)]
 
 
@@ -166,15 +175,40 @@ def _matrix_plot(tables: dict[str, pd.DataFrame]) -> list[Plot]:
     )
 
 
-def _seed_plot(space: Space, entries: list[Entry], seeds: list[str]) -> list[Plot]:
-    label, maps = space.reference.label, {}
+def _seed_plot(template: Template, scans: list[StudyScan], seeds: Sequence[str]) -> list[Plot]:
+    label, maps = template.label, {}
     for seed in seeds[:MAX_SEEDS_SHOWN]:
-        name = f"{seed_map_name(label, seed)}.nii.gz"
-        if paths := [e.files[name] for e in entries if e.is_usable and name in e.files]:
+        key = (SEED.name, seed)
+        if paths := [each.maps[key] for each in scans if each.is_usable and key in each.maps]:
             maps[seed] = paths
     caption = f"Mean seed maps on the template {label}, in coronal slices from back to front."
-    arguments = {"maps": maps, "reference": space.reference}
+    arguments = {"maps": maps, "template": template.without_atlas()}
     return [Plot(f"seed-maps-{label}", caption, drawings.mean_seed_maps, arguments)] if maps else []
+
+
+def _network_plot(template: Template, image: Path) -> Plot:
+    caption = (
+        f"The group ICA's networks on the template {template.label}. Their numbers can change when "
+        "scans are added, so check any `of` in study.toml against this figure."
+    )
+    arguments = {"image": image, "template": template.without_atlas()}
+    return Plot(f"networks-{template.label}", caption, drawings.networks, arguments)
+
+
+def _specificity_blocks(tables: dict[str, pd.DataFrame]) -> list[Block]:
+    if "specificity" not in tables:
+        return []
+    counts = tables["specificity"]["class"].value_counts().reindex(CLASSES, fill_value=0)
+    if not counts.sum():
+        return [Text(text="No run covers both barrel fields and the cingulate, to be classed.")]
+    published = " and ".join(f"{share:.1%} in {name}" for name, share in PUBLISHED_SPECIFIC.items())
+    text = (
+        f"{counts['specific'] / counts.sum():.1%} of {counts.sum()} runs show specific "
+        "connectivity (the barrel fields are coupled, and not to the cingulate), against "
+        f"{published} (Grandjean et al., 2023). Those figures compare best with "
+        '`imaging.preset = "standardrat"`.'
+    )
+    return [Text(text=text), listing(counts.rename("runs").reset_index(), "Runs by specificity")]
 
 
 def _volume_listing(tables: dict[str, pd.DataFrame]) -> list[Block]:

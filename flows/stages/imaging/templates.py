@@ -1,86 +1,111 @@
-"""The spaces that scans are brought to. A study template is built once, and then frozen."""
+"""The templates that a study's scans are brought to. Its own is built once, and then frozen."""
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from atlases.atlas import Atlas
+from atlases.atlas import DESCRIPTION, Atlas, load_atlas
 from flows.engine.stage import Run
 from flows.engine.step import Step, StepResult
 from flows.errors import StudyError
-from flows.stages.imaging import template_steps as steps
-from flows.stages.imaging.register import Entry
-from flows.stages.imaging.template_steps import Reference
+from flows.stages.imaging import steps
+from flows.stages.imaging.scans import StudyScan, usable
 from flows.study.files import copy_file, write_text
-from rodent_mri.anatomy.template import round_options, spread_evenly
+from flows.study.folder import Study
+from rodent_mri.anatomy.template import ATLAS, Template, TemplateMember, run_rounds, spread_evenly
 from rodent_mri.derivatives import Derivatives
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.quality.verdict import Finding, verdict
 
-ATLAS = "atlas"
-MIN_MEMBERS = 2
 REGISTRATION_GB = 1.0
 
 
-@dataclass(frozen=True)
-class Space:
-    reference: Reference
-    regions: Path
-    members: list[str] = field(default_factory=list)  # the scans that it was built from
-    findings: list[Finding] = field(default_factory=list)  # they hold for every scan in it
-    alignment: float | None = None  # of the atlas to it
+def study_atlas(study: Study) -> Atlas:
+    if not (study.atlas / DESCRIPTION).is_file():
+        raise StudyError(
+            "The study has scans but no atlas. Set one with: rodent-pheno atlas fetch STUDY "
+            "sigma-v2 (rats), or for your own: rodent-pheno atlas add STUDY "
+            "--template TEMPLATE.nii.gz --labels LABELS.nii.gz --table NAMES.txt"
+        )
+    return load_atlas(study.atlas)
 
 
-def space_label(run: Run, entry: Entry) -> str:
-    kind = run.study.settings.imaging.template
-    return f"study+{entry.timepoint}" if kind == "timepoint" else kind
+def assign_templates(run: Run, atlas: Atlas, scans: Sequence[StudyScan]) -> None:
+    """Give each usable scan its template, or fail it if that cannot be made."""
+    kind, by_label = run.study.settings.imaging.template, dict[str, list[StudyScan]]()
+    for each in usable(scans):
+        label = f"study+{each.timepoint}" if kind == "timepoint" else kind
+        by_label.setdefault(label, []).append(each)
+    for label, members in by_label.items():
+        try:
+            template = _template(run, atlas, label, [m for m in members if m.scan.is_anatomical])
+        except StudyError as error:
+            for each in members:
+                each.fail(str(error))
+            continue
+        for each in members:
+            each.template, each.quality["space"] = template, template.label
 
 
-def prepare_space(run: Run, atlas: Atlas, label: str, anatomicals: list[Entry]) -> Space:
-    """The space `label`; or the atlas's own, while too few anatomicals are there to build it."""
-    study = run.study
-    start = Reference(
-        ATLAS, study.atlas / "template.nii.gz", study.atlas / "mask.nii.gz", atlas.size
-    )
+def by_template(scans: Sequence[StudyScan]) -> list[tuple[Template, list[StudyScan]]]:
+    """Each template that is in use, with its scans."""
+    templates = {each.template.label: each.template for each in scans if each.template}
+    return [
+        (template, [each for each in scans if each.quality.get("space") == label])
+        for label, template in templates.items()
+    ]
+
+
+def template_members(study: Study, label: str) -> list[str]:
+    """The scans that a template was built from; none for the atlas's own."""
+    description = _frozen_description(Derivatives.of_template(label, study.template))
+    return json.loads(description.read_bytes())["Members"] if description else []
+
+
+def _template(run: Run, atlas: Atlas, label: str, anatomicals: list[StudyScan]) -> Template:
+    """The template `label`; or the atlas's own, while too few anatomicals are there to build it."""
+    study, settings = run.study, run.study.settings.imaging
+    image, mask, labels = (study.atlas / f"{n}.nii.gz" for n in ("template", "mask", "labels"))
+    template = Template(ATLAS, image, mask, atlas.size, labels, study.atlas)
     frozen = Derivatives.of_template(label, study.template)
     if label != ATLAS and not _frozen_description(frozen):
-        _build(run, start, frozen, anatomicals)
-    if label == ATLAS or not (description := _frozen_description(frozen)):
-        return Space(start, _regions(run, ATLAS, None))
-    image = description.with_suffix(".nii.gz")
-    options = study.settings.imaging.registration
-    arguments = {"atlas": study.atlas, "template": image, "label": label, "options": options}
-    name = f"lay the atlas on template {label}"
-    fit = _done(
-        run, Step(name, steps.fit_atlas, arguments, study.derivatives, True, REGISTRATION_GB)
+        _build(run, template.without_atlas(), frozen, anatomicals)
+    if label != ATLAS and (description := _frozen_description(frozen)):
+        template = _with_atlas(run, atlas, label, description.with_suffix(".nii.gz"))
+    arguments = {"template": template, "own": settings.regions, "whole_atlas": settings.whole_atlas}
+    name = f"place the regions in {template.label}"
+    placed = _done(run, Step(name, steps.lay_out_regions, arguments, study.derivatives))
+    return replace(template, regions_source=next(iter(placed.files.values())))
+
+
+def _with_atlas(run: Run, atlas: Atlas, label: str, image: Path) -> Template:
+    study, options = run.study, run.study.settings.imaging.registration
+    step = Step(
+        f"lay the atlas on template {label}",
+        steps.fit_atlas,
+        {"atlas": study.atlas, "image": image, "label": label, "options": options},
+        writes_to=study.derivatives,
+        isolated=True,
+        memory_gb=REGISTRATION_GB,
     )
-    files = Derivatives.of_template(label, study.derivatives)
-    return Space(
-        Reference(label, image, files.path(f"{steps.BRAIN_MASK}.nii.gz"), atlas.size),
-        _regions(run, label, files.path(f"from-{label}_{steps.ATLAS_WARP}")),
-        json.loads(description.read_bytes())["Members"],
-        [Finding(*found) for found in fit.value["findings"]],
-        fit.value["alignment"],
+    done = _done(run, step)
+    files = {role: done.files[name] for role, name in done.value.files.items()}
+    return Template(
+        label,
+        image,
+        files["mask"],
+        atlas.size,
+        files["labels"],
+        study.atlas,
+        files["warp"],
+        alignment=done.value.quality["alignment"],
+        findings=done.value.findings,
     )
 
 
 def _frozen_description(frozen: Derivatives) -> Path | None:
     return next((frozen.root / frozen.folder).glob(f"{frozen.stem}_*.json"), None)
-
-
-def _regions(run: Run, label: str, warp: Path | None) -> Path:
-    study = run.study
-    wanted = {
-        "own": study.settings.imaging.regions,
-        "whole_atlas": study.settings.imaging.whole_atlas,
-    }
-    arguments = {"atlas": study.atlas, "warp": warp, "label": label, **wanted}
-    step = Step(
-        f"place the regions in {label}", steps.lay_out_regions, arguments, study.derivatives
-    )
-    (path,) = _done(run, step).files.values()
-    return path
 
 
 def _done(run: Run, step: Step) -> StepResult:
@@ -90,60 +115,55 @@ def _done(run: Run, step: Step) -> StepResult:
     return done
 
 
-def _build(run: Run, reference: Reference, frozen: Derivatives, anatomicals: list[Entry]) -> None:
+def _build(run: Run, start: Template, frozen: Derivatives, anatomicals: list[StudyScan]) -> None:
     """Freeze a template, unless too few of the anatomicals can be aligned to make one."""
     settings, work = run.study.settings.imaging, run.study.state / frozen.stem
-    members = _chosen(run, anatomicals, settings.template_scans)
-    for number, options in enumerate(round_options(settings.registration), start=1):
+
+    def align(
+        number: int, scans: Sequence[StudyScan], template: Template, options: RegistrationOptions
+    ) -> list[TemplateMember | None]:
+        """A scan that fails here is left out, and gets its reason when it is itself registered."""
         title, folder = f"{frozen.stem}, round {number}", work / f"round-{number}"
-        if len(members) >= MIN_MEMBERS:
-            members = _aligned(run, title, members, reference, options, folder)
-        if len(members) < MIN_MEMBERS:
-            return
-        arguments = {"folders": [folder / m.scan.name for m in members], "reference": reference}
-        files = _done(run, Step(f"average {title}", steps.average_members, arguments, folder)).files
-        reference = Reference(title, files["template.nii.gz"], files["mask.nii.gz"], reference.size)
-    suffix = members[0].scan.suffix
-    copy_file(reference.image, frozen.path(f"{suffix}.nii.gz"))
-    description = {"SkullStripped": False, "Members": [member.scan.name for member in members]}
-    write_text(frozen.path(f"{suffix}.json"), json.dumps(description, indent=2) + "\n")
-    shutil.rmtree(work)
+        jobs = [
+            Step(
+                f"{title}: {each.name}",
+                steps.register_member,
+                {"scan": each.scan, "template": template, "options": options},
+                writes_to=folder,
+                isolated=True,
+                memory_gb=REGISTRATION_GB,
+            )
+            for each in scans
+        ]
+        return [
+            TemplateMember(*(folder / each.name / name for name in steps.MEMBER_FILES))
+            if done.files
+            else None
+            for each, done in zip(scans, run.runner.run(f"build {title}", jobs), strict=True)
+        ]
+
+    def average(number: int, members: Sequence[TemplateMember], template: Template) -> Template:
+        name, folder = f"average {frozen.stem}, round {number}", work / f"round-{number}"
+        arguments = {"members": members, "template": template}
+        files = _done(run, Step(name, steps.average_template, arguments, folder)).files
+        return replace(template, image=files["template.nii.gz"], mask=files["mask.nii.gz"])
+
+    chosen = _spread_over_design(run, anatomicals, settings.template_scans)
+    if built := run_rounds(chosen, start, settings.registration, align, average):
+        template, members = built
+        suffix = members[0].scan.suffix
+        copy_file(Path(str(template.image)), frozen.path(f"{suffix}.nii.gz"))
+        description = {"SkullStripped": False, "Members": [member.name for member in members]}
+        write_text(frozen.path(f"{suffix}.json"), json.dumps(description, indent=2) + "\n")
+        shutil.rmtree(work)
 
 
-def _chosen(run: Run, anatomicals: list[Entry], count: int) -> list[Entry]:
-    """Spread over the design's groups and time points, so that none shapes the template alone."""
+def _spread_over_design(run: Run, anatomicals: list[StudyScan], count: int) -> list[StudyScan]:
+    """Chosen across the groups and time points, so that none shapes the template alone."""
     animals = run.tables["animals"].set_index("animal")
     groups = animals[[name for name in run.study.settings.design.factors if name in animals]]
 
-    def place(entry: Entry) -> tuple[str, ...]:
-        return (*map(str, groups.loc[entry.animal]), entry.timepoint, entry.scan.name)
+    def place(each: StudyScan) -> tuple[str, ...]:
+        return (*map(str, groups.loc[each.animal]), each.timepoint, each.name)
 
     return spread_evenly(sorted(anatomicals, key=place), count)
-
-
-def _aligned(
-    run: Run,
-    title: str,
-    members: list[Entry],
-    reference: Reference,
-    options: RegistrationOptions,
-    folder: Path,
-) -> list[Entry]:
-    """The members that align well. The others get their own verdict when they are registered."""
-    jobs = [
-        Step(
-            f"{title}: {member.scan.name}",
-            steps.register_member,
-            {"scan": member.scan, "reference": reference, "options": options},
-            writes_to=folder,
-            isolated=True,
-            memory_gb=REGISTRATION_GB,
-        )
-        for member in members
-    ]
-    return [
-        member
-        for member, done in zip(members, run.runner.run(f"build {title}", jobs), strict=True)
-        if not done.error
-        and verdict(Finding(*found) for found in done.value["findings"]).status != "excluded"
-    ]

@@ -12,22 +12,25 @@ from behaviour.statistics.selection import matching
 from behaviour.statistics.variables import choices, require_columns, with_levels
 from flows.engine.stage import Run
 from flows.stages.statistics.plan import with_covariates
-from flows.stages.statistics.sources import animal_table
-from flows.stages.voxelwise.steps import SpaceFiles, Weighted
+from flows.stages.statistics.sources import animal_table, with_named_columns
+from flows.stages.voxelwise.steps import SpaceFiles
 from flows.study.settings.statistics import Covariate
 from flows.study.settings.voxelwise import VoxelAnalysis
+from rodent_mri.inference.voxelwise import WeightedMaps
 
 MEAN = "mean"
 
 
 @dataclass(frozen=True)
-class Test:
+class TermTest:
+    """One term of one analysis, at one time point or change."""
+
     asked: VoxelAnalysis
     timepoint: str
     formula: Formula
     design: TermDesign
     animals: pd.DataFrame
-    maps: list[Weighted]
+    maps: list[WeightedMaps]
     space: SpaceFiles
 
     @property
@@ -35,7 +38,7 @@ class Test:
         return self.design.term
 
 
-def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[Test]:
+def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[TermTest]:
     maps = _maps(run, asked)
     for label, weights in _timepoint_weights(run, asked, maps).items():
         used = maps[maps["timepoint"].isin(list(weights))]
@@ -48,7 +51,7 @@ def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[Test]:
             raise InputError(f"At {label}, {len(animals)} animals have a map and every predictor.")
         weighted = [_weighted(run, used[used["animal"] == a], weights) for a in animals["animal"]]
         for design in _chosen(asked, term_designs(animals, formula, test_mean=True)):
-            yield Test(asked, label, formula, design, animals, weighted, _space(run, used))
+            yield TermTest(asked, label, formula, design, animals, weighted, _space(run, used))
 
 
 def _maps(run: Run, asked: VoxelAnalysis) -> pd.DataFrame:
@@ -56,6 +59,7 @@ def _maps(run: Run, asked: VoxelAnalysis) -> pd.DataFrame:
     maps = maps[maps["kind"] == asked.maps]
     if maps.empty:
         raise InputError(f"No analysed scan has a {asked.maps} map. See [imaging] in study.toml.")
+    maps = _of_one_task(maps, asked.task)
     if asked.of is None:
         return maps
     if asked.of not in set(maps["of"]):
@@ -64,6 +68,19 @@ def _maps(run: Run, asked: VoxelAnalysis) -> pd.DataFrame:
             f"There is no {asked.maps} map of {asked.of!r}. {choices(asked.of, known)}"
         )
     return maps[maps["of"] == asked.of]
+
+
+def _of_one_task(maps: pd.DataFrame, task: str | None) -> pd.DataFrame:
+    """An animal's runs are averaged, which only repeats of one task may be."""
+    tasks = list(maps["task"].dropna().unique())
+    if task is None and len(tasks) > 1:
+        raise InputError(
+            f"Its maps are of the tasks {' and '.join(tasks)}, which are never pooled. Name one, "
+            f'as in task = "{tasks[0]}".'
+        )
+    if task is not None and task not in tasks:
+        raise InputError(f"No such map is of the task {task!r}. {choices(task, tasks)}")
+    return maps if task is None else maps[maps["task"] == task]
 
 
 def _timepoint_weights(
@@ -90,6 +107,11 @@ def _with_predictors(
     run: Run, asked: VoxelAnalysis, animals: pd.DataFrame, formula: Formula, timepoint: str | None
 ) -> pd.DataFrame:
     """The animals that have every predictor. One that no table gives is a model parameter."""
+    if "timepoint" in formula.columns:
+        raise InputError(
+            "A voxel-wise test has one map for each animal, so `timepoint` cannot be a term. "
+            'To compare time points, give change = ["pre", "post"].'
+        )
     rows = animals.assign(timepoint=timepoint) if timepoint else animals
     for covariate in asked.covariates:
         rows = with_covariates(run, rows, covariate)
@@ -102,12 +124,13 @@ def _with_predictors(
             )
         own = Covariate(table="parameters", outcomes=wanted, timepoint=timepoint)
         rows = with_covariates(run, rows, own)
+    rows = with_named_columns(run, rows, formula)
     require_columns(rows, formula.columns)
     kept = [name for name in ("animal", "litter") if name in rows and name not in formula.columns]
     return rows.dropna(subset=formula.columns)[[*kept, *formula.columns]]
 
 
-def _weighted(run: Run, of_animal: pd.DataFrame, weights: Mapping[str, float]) -> Weighted:
+def _weighted(run: Run, of_animal: pd.DataFrame, weights: Mapping[str, float]) -> WeightedMaps:
     runs = of_animal["timepoint"].value_counts()
     return [
         (run.study.root / file, weights[timepoint] / int(runs[timepoint]))

@@ -1,14 +1,23 @@
 """The report's account of the voxel-wise tests."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+import numpy as np
+from matplotlib.figure import Figure
+
+from atlases.nifti import read_volume
+from atlases.volume import grid_around, mask_on
 from flows.engine.stage import Run, StageResult
 from flows.engine.step import StepResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.voxelwise import steps
-from flows.stages.voxelwise.plan import Test
+from flows.stages.voxelwise.plan import TermTest
+from rodent_mri.measures.registry import map_measures
+from rodent_mri.plots.overlays import plot_test
 
+PIXELS_PER_VOXEL = 2
 TEST_COLUMNS = {
     **{name: name for name in ("analysis", "timepoint", "term", "permuted")},
     **{"n.animals": "animals", "voxels": "voxels", "adj.p.value": "smallest corrected p"},
@@ -30,7 +39,7 @@ METHODS = (
 
 
 def describe_tests(
-    run: Run, result: StageResult, finished: Mapping[str, tuple[Test, StepResult]]
+    run: Run, result: StageResult, finished: Mapping[str, tuple[TermTest, StepResult]]
 ) -> None:
     """Adds a section, its figures and a methods paragraph to `result`."""
     if not finished:
@@ -51,9 +60,10 @@ def describe_tests(
     result.methods.append(METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts)))
 
 
-def _plot(name: str, test: Test, done: StepResult) -> Plot:
-    asked, kind, found = test.asked, done.value["test"], done.value["clusters"]
-    what = f"{asked.maps.replace('_', ' ')} maps" + (f" of {asked.of}" if asked.of else "")
+def _plot(name: str, test: TermTest, done: StepResult) -> Plot:
+    summary, _ = done.value
+    asked, kind, found = test.asked, summary["test"], summary["clusters"]
+    what = f"{map_measures()[asked.maps].label} maps" + (f" of {asked.of}" if asked.of else "")
     meaning = f" Red is positive: {test.design.direction}." if kind == "t" else ""
     outcome = (
         f"Yellow outlines corrected p ≤ {asked.alpha}." if found else "Nothing is significant."
@@ -61,7 +71,7 @@ def _plot(name: str, test: Test, done: StepResult) -> Plot:
     return Plot(
         f"voxelwise-{name.replace('/', '.')}",
         f"{asked.name}: {test.term} in the {what}, {test.timepoint}.{meaning} {outcome}",
-        steps.draw_test,
+        draw_test,
         {
             "statistic": done.files[steps.STATISTIC],
             "p_fwe": done.files[steps.CORRECTED_P],
@@ -71,3 +81,12 @@ def _plot(name: str, test: Test, done: StepResult) -> Plot:
         },
         folded=not found,
     )
+
+
+def draw_test(statistic: Path, p_fwe: Path, template: Path, alpha: float, label: str) -> Figure:
+    values, p = read_volume(statistic), read_volume(p_fwe)
+    voxel_mm = float(values.voxel_mm.min())
+    canvas = grid_around(values.points_inside(), voxel_mm / PIXELS_PER_VOXEL, 2 * voxel_mm)
+    significant = mask_on(p.with_data(p.data <= np.float32(alpha)), canvas)
+    background = read_volume(template).on(canvas).data
+    return plot_test(values.on(canvas, order=0), significant.data, background, label)

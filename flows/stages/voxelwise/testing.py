@@ -10,7 +10,7 @@ from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step, StepResult
 from flows.engine.workers import usable_cores
 from flows.stages.voxelwise import steps
-from flows.stages.voxelwise.plan import Test, plan_tests
+from flows.stages.voxelwise.plan import TermTest, plan_tests
 from flows.stages.voxelwise.report import describe_tests
 from flows.study.tables.catalogue import TABLES
 
@@ -18,7 +18,7 @@ PUBLISHED = (steps.STATISTIC, steps.TFCE, steps.CORRECTED_P)
 
 
 def run_tests(run: Run) -> StageResult:
-    result, tests = StageResult(), list[Test]()
+    result, tests = StageResult(), list[TermTest]()
     for asked in run.study.settings.voxelwise:
         try:
             tests += list(plan_tests(run, asked))
@@ -37,7 +37,7 @@ def run_tests(run: Run) -> StageResult:
             result.problems.append(Problem(f"voxel-wise test {name}", done.error))
             continue
         finished[name] = (test, done)
-        clusters.append(pd.read_parquet(done.files[steps.CLUSTERS]).assign(**keys))
+        clusters.append(done.value[1].assign(**keys))
         result.files |= {f"voxelwise/{name}_{file}": done.files[file] for file in PUBLISHED}
     columns = [column.name for column in TABLES["voxelwise"].columns]
     result.tables["voxelwise"] = pd.DataFrame(rows, columns=columns)
@@ -46,7 +46,7 @@ def run_tests(run: Run) -> StageResult:
     return result
 
 
-def _file_names(tests: list[Test]) -> list[str]:
+def _file_names(tests: list[TermTest]) -> list[str]:
     """Such as amygdala/pre_sex-by-group, with a number if the labels alone do not differ."""
     names: list[str] = []
     for test in tests:
@@ -57,7 +57,7 @@ def _file_names(tests: list[Test]) -> list[str]:
     return names
 
 
-def _step(run: Run, test: Test, name: str, threads: int) -> Step:
+def _step(run: Run, test: TermTest, name: str, threads: int) -> Step:
     asked = test.asked
     arguments = {"animals": test.maps, "design": test.design, "space": test.space}
     how = {"permutations": asked.permutations, "sides": asked.sides, "seed": asked.random_seed}
@@ -72,7 +72,7 @@ def _step(run: Run, test: Test, name: str, threads: int) -> Step:
     )
 
 
-def _row(test: Test, done: StepResult) -> dict[str, Any]:
+def _row(test: TermTest, done: StepResult) -> dict[str, Any]:
     row = {
         "formula": str(test.formula),
         "direction": test.design.direction,
@@ -80,9 +80,12 @@ def _row(test: Test, done: StepResult) -> dict[str, Any]:
         "n.animals": len(test.animals),
         "reason": done.error,
     }
-    if done.error is None and done.value["best.p.value"] > test.asked.alpha:
+    if done.error:
+        return row
+    summary, _ = done.value
+    if summary["best.p.value"] > test.asked.alpha:
         row["reason"] = (
             f"The design allows too few permutations ({test.design.scheme}) for any p to be below "
-            f"{done.value['best.p.value']:.2g}, so finding nothing means nothing."
+            f"{summary['best.p.value']:.2g}, so finding nothing means nothing."
         )
-    return row | (done.value or {})
+    return row | summary

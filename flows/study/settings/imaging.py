@@ -19,9 +19,21 @@ class ImagingSettings(Section):
     )
     anatomical: str | None = Field(
         None,
-        description="The BIDS suffix of the anatomicals to use. Unset, it is the one that most "
-        "sessions have.",
+        description="The BIDS suffix of the anatomicals to use, or one contrast of a collection, "
+        "such as flip-1_mt-on_MTS. Unset, it is the one that most sessions have.",
         examples=["T2w"],
+    )
+    rest_tasks: tuple[str, ...] | None = Field(
+        None,
+        description="The BIDS task labels of the resting runs, which alone give connectivity. "
+        "Unset, they are rs, rsfMRI and those that begin with rest.",
+        examples=[["rest", "baseline"]],
+    )
+    max_visit_days: int = Field(
+        14,
+        ge=0,
+        description="The scans of one animal at one time point may lie this many days apart. A "
+        "later one is another visit, and is never pooled with them.",
     )
     template: Literal["study", "timepoint", "atlas"] = Field(
         "study",

@@ -7,20 +7,23 @@ from pydantic import Field, model_validator
 from flows.study.settings.section import Section
 from flows.study.settings.statistics import NAME, Covariate, Label
 
-MapKind = Literal["seed", "dual_regression", "network", "jacobian"]
-
 
 class VoxelAnalysis(Section):
     """A permutation test at every voxel of the animals' maps. Repeat it for each analysis."""
 
     name: str = Field(pattern=NAME, description="Its name in the results.", examples=["amygdala"])
-    maps: MapKind = Field(
+    maps: str = Field(
         "seed",
         description='A region\'s "seed" or "dual_regression" map, a "network" of the group ICA, or '
         'the log "jacobian" of the anatomicals.',
     )
     of: str | None = Field(
         None, description="The seed region, or the network's number.", examples=["amygdala"]
+    )
+    task: str | None = Field(
+        None,
+        description="Use only runs with this BIDS task label, where rest has several.",
+        examples=["restawake"],
     )
     formula: str | None = Field(
         None,
@@ -57,7 +60,11 @@ class VoxelAnalysis(Section):
 
     @model_validator(mode="after")
     def _names_its_maps(self) -> Self:
-        if (self.of is None) != (self.maps == "jacobian"):
+        from rodent_mri.measures.registry import map_measures
+
+        if self.maps not in (known := map_measures()):
+            raise ValueError(f"`maps` is {self.maps!r}, and must be one of {', '.join(known)}")
+        if (self.of is not None) != known[self.maps].has_several:
             raise ValueError("`of` names the seed or network, and Jacobian maps take none")
         if self.change and (self.timepoint or len(set(self.change)) < 2):
             raise ValueError("`change` takes two different time points, in place of `timepoint`")

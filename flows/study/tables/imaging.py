@@ -1,23 +1,31 @@
-"""The tables that imaging writes."""
+"""The tables that imaging writes. Each measure declares its own, in `rodent_mri.measures`."""
 
 from flows.study.tables.schema import ANIMAL, TIMEPOINT, Column, Table
+from rodent_mri.measures.measure import TableMeasure
+from rodent_mri.measures.registry import table_measures
 
 SCAN = Column("scan", "string", "The scan's ID: its BIDS name, without the echo.")
 RUN = Column("run", "integer", "The BIDS run number; 1 if the name has none.")
-_SIDE = "`left`, `right` or `both`, of the animal."
+TASK = Column("task", "string", "A run's BIDS task label; `rest` if its name has none.")
 
 SCANS = Table(
     "scans",
-    "Every functional run and every anatomical that is used, with its status and quality.",
+    "Every image in the BIDS folder, with its status and quality.",
     ("scan",),
     (
         SCAN,
         ANIMAL,
         TIMEPOINT,
         RUN,
-        Column("kind", "string", "`anatomical` or `functional`."),
-        Column("status", "string", "`ok` and `flagged` are analysed; `excluded` and `failed` not."),
+        TASK,
+        Column("kind", "string", "`anatomical`, `functional` or `other`."),
+        Column(
+            "status",
+            "string",
+            "`ok` and `flagged` are analysed; `unused`, `excluded` and `failed` are not.",
+        ),
         Column("reason", "string", "Why, and anything else that was noticed."),
+        Column("reason_code", "string", "The same as codes for programs, with spaces between."),
         Column("space", "string", "The template that the scan was brought to."),
         Column("anatomical", "string", "The scan through which a run was registered."),
         Column("voxel_scale", "integer", "10 if the header's voxels were ten times true size."),
@@ -39,43 +47,46 @@ SCANS = Table(
     ),
 )
 
-VOLUMES = Table(
-    "volumes",
-    "Region volumes in each animal's own space, from the anatomicals that are analysed.",
-    ("animal", "timepoint", "region", "side"),
-    (
-        ANIMAL,
-        TIMEPOINT,
-        Column("region", "string", "A named region, or `brain` for the whole brain."),
-        Column("side", "string", _SIDE),
-        Column("volume_mm3", "number", "In true mm³; missing if under 90% of it is in view."),
-        Column("fraction_of_brain", "number", "The volume over the whole brain's."),
-        Column("coverage", "number", "The share of the region that is in view."),
-        SCAN,
+SPACES = Table(
+    "spaces",
+    "A row per template. Its files are given by their paths in the study folder.",
+    key=("space",),
+    columns=(
+        Column("space", "string", "The template's label."),
+        Column("image", "string", "The template."),
+        Column("mask", "string", "Its brain mask."),
+        Column("labels", "string", "The atlas's labels on it."),
     ),
-    refers_to=("animals", "scans"),
 )
 
-CONNECTIVITY = Table(
-    "connectivity",
-    "Connections between regions in each analysed run: among whole regions, and among halves.",
-    ("scan", "kind", "region_a", "side_a", "region_b", "side_b"),
-    (
-        SCAN,
-        ANIMAL,
-        TIMEPOINT,
-        RUN,
-        Column("kind", "string", "`correlation`, or `partial`: given all the other regions."),
-        Column("region_a", "string", "The first region."),
-        Column("side_a", "string", _SIDE),
-        Column("region_b", "string", "The second region."),
-        Column("side_b", "string", _SIDE),
-        Column("r", "number", "The coefficient; missing if under half of a region has signal."),
-        Column("z", "number", "Fisher's z: atanh(r)."),
-        Column("coverage_a", "number", "The share of the first region that has signal."),
-        Column("coverage_b", "number", "The share of the second region that has signal."),
+MAPS = Table(
+    "maps",
+    "A row per map of an analysed scan. A voxel of 0 has no value.",
+    key=("scan", "kind", "of"),
+    columns=(
+        *(SCAN, ANIMAL, TIMEPOINT, TASK),
+        Column("kind", "string", "The measure: `seed`, `dual_regression`, `network`, `jacobian`."),
+        Column("of", "string", "The seed region, or the network's number."),
+        Column("space", "string", "The template that it is in."),
+        Column("file", "string", "Its path in the study folder."),
+        Column("sha256", "string", "The file's checksum."),
     ),
-    refers_to=("animals", "scans"),
+    refers_to=("animals", "scans", "spaces"),
 )
 
-TABLES = (SCANS, VOLUMES, CONNECTIVITY)
+
+def measure_table(measure: TableMeasure) -> Table:
+    """A measure's own columns, with the keys of the scans that it was taken of."""
+    own = [Column(c.name, c.type, c.meaning, label=c.label, unit=c.unit) for c in measure.columns]
+    if measure.on == "anatomical":  # Each animal has one anatomical at a time point.
+        key, columns = ("animal", "timepoint", *measure.key), (ANIMAL, TIMEPOINT, *own, SCAN)
+    else:
+        key, columns = ("scan", *measure.key), (SCAN, ANIMAL, TIMEPOINT, RUN, TASK, *own)
+    return Table(measure.name, measure.meaning, key, columns, refers_to=("animals", "scans"))
+
+
+def tables() -> tuple[Table, ...]:
+    return (SCANS, *map(measure_table, table_measures()), SPACES, MAPS)
+
+
+TABLES = tables()

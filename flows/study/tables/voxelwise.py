@@ -1,9 +1,7 @@
-"""The tables of the voxel-wise tests, and of the maps that they read."""
+"""The tables of the voxel-wise tests."""
 
-from flows.study.tables.imaging import SCAN
-from flows.study.tables.schema import ANIMAL, TIMEPOINT, Column, Table
+from flows.study.tables.schema import Column, Table
 
-SPACE = Column("space", "string", "The template that it is in.")
 TEST = (
     Column("analysis", "string", "Its name; its images are in voxelwise/<name>/."),
     Column("timepoint", "string", "The time point, or a change such as `post - pre`."),
@@ -11,43 +9,6 @@ TEST = (
 )
 
 TABLES = (
-    Table(
-        "spaces",
-        "A row per template. Its files are given by their paths in the study folder.",
-        key=("space",),
-        columns=(
-            Column("space", "string", "The template's label."),
-            Column("image", "string", "The template."),
-            Column("mask", "string", "Its brain mask."),
-            Column("labels", "string", "The atlas's labels on it."),
-        ),
-    ),
-    Table(
-        "maps",
-        "A row per map of an analysed scan. A voxel of 0 has no value.",
-        key=("scan", "kind", "of"),
-        columns=(
-            *(SCAN, ANIMAL, TIMEPOINT),
-            Column("kind", "string", "`seed`, `dual_regression`, `network` or `jacobian`."),
-            Column("of", "string", "The seed region, or the network's number."),
-            SPACE,
-            Column("file", "string", "Its path in the study folder."),
-            Column("sha256", "string", "The file's checksum."),
-        ),
-        refers_to=("animals", "scans", "spaces"),
-    ),
-    Table(
-        "specificity",
-        "A row per analysed run, by the rule of Grandjean et al. (2023). It needs the SIGMA atlas.",
-        key=("scan",),
-        columns=(
-            *(SCAN, ANIMAL, TIMEPOINT),
-            Column("homotopic_r", "number", "The left barrel field's mean r with the right one."),
-            Column("cingulate_r", "number", "Its mean r with the left anterior cingulate."),
-            Column("class", "string", "`specific`, `unspecific`, `no connectivity` or `spurious`."),
-        ),
-        refers_to=("animals", "scans"),
-    ),
     Table(
         "voxelwise",
         "A row per voxel-wise test.",

@@ -10,23 +10,19 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.transform import Rotation
 
+import rodent_mri
 from atlases.atlas import load_atlas, save_atlas
 from atlases.nifti import read_volume, write_volume
-from atlases.phantom import phantom_atlas
-from atlases.regions import region_labels
-from flows.cli.app import main
-from flows.stages.imaging.functional_steps import Anatomy, process_run
-from flows.stages.imaging.template_steps import Reference
 from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import create_study, open_study
-from flows.study.scan_intake import add_bids
-from rodent_mri.inputs.bids import find_scans
-from rodent_mri.simulation.bold import Disturbances, Scanner, simulate_run, source_masks
+from rodent_mri.anatomy.template import lay_atlas
+from rodent_mri.measures.registry import MEASURES
 from rodent_mri.simulation.files import write_anatomical, write_run
-from rodent_mri.simulation.head import random_head, simulate_anatomical, true_volumes
+from rodent_mri.simulation.head import true_volumes
+from tests.rodent_mri.measures.toy_measure import BRIGHTNESS
+from tests.rodent_mri.phantom_scans import ATLAS, LABELS, anatomical_of, head_of, run_of
 
 SETTINGS = """format = 1
 {}
@@ -35,30 +31,13 @@ seeds = ["prelimbic"]
 registration = {{ voxel_mm = 0.8, warp_iterations = [5, 15] }}
 functional = {{ voxel_mm = 0.7 }}
 """
-ATLAS = phantom_atlas(0.3)
-LABELS = region_labels(ATLAS)
-
-
-def head_of(seed):
-    return random_head(ATLAS, seed, scale=0.94 + 0.04 * seed)
 
 
 def scan(bids, animal, seed, *, anatomical=True, functional=True, echoes=2, voxel_scale=1):
-    head = head_of(seed)
     if anatomical:
-        image = simulate_anatomical(head, seed, voxel_mm=0.5)
-        write_anatomical(bids, animal, "pre", image, voxel_scale=voxel_scale)
+        write_anatomical(bids, animal, "pre", anatomical_of(seed), voxel_scale=voxel_scale)
     if functional:
-        keys = [("prelimbic", "left"), ("amygdala", "left"), ("amygdala", "right")]
-        run = simulate_run(
-            head,
-            source_masks(head, {key: LABELS[key[0]] for key in keys}),
-            np.array([[1, 0.7, 0], [0.7, 1, 0], [0, 0, 1]]),
-            seed,
-            scanner=Scanner(0.8, 150, echo_seconds=(0.008, 0.025)[-echoes:]),
-            disturbances=Disturbances(poses=2, spikes=1),
-        )
-        write_run(bids, animal, "pre", run, voxel_scale=voxel_scale)
+        write_run(bids, animal, "pre", run_of(seed, echoes), voxel_scale=voxel_scale)
 
 
 def table(root, name):
@@ -134,6 +113,62 @@ def test_the_derivatives_are_these_and_nothing_is_left_over(finished):
     assert not [path for path in (finished / ".state").iterdir() if path.is_dir()]
 
 
+def test_the_library_gives_the_studys_numbers_from_images_in_memory(finished):
+    settings = open_study(finished).settings.imaging
+    (frozen,) = (finished / "template").rglob("*.nii.gz")
+    atlas, run = load_atlas(finished / "atlas"), run_of(0)
+    template = lay_atlas(atlas, nib.load(frozen), "study", settings.registration)
+    image = anatomical_of(0).to_image()
+    anatomical = rodent_mri.register_anatomical(image, template, settings.registration)
+    preprocessed = rodent_mri.preprocess_run(
+        run.images,
+        anatomical,
+        settings.functional,
+        tr_seconds=run.scanner.tr_seconds,
+        echo_seconds=run.scanner.echo_seconds,
+        registration=settings.registration,
+    )
+    for name, ours in (
+        ("volumes", rodent_mri.region_volumes(anatomical)),
+        ("connectivity", rodent_mri.region_connectivity(preprocessed)),
+    ):
+        published = table(finished, name).query("animal == '007'")[ours.columns]
+        pd.testing.assert_frame_equal(ours, published, check_dtype=False, rtol=1e-6)
+
+
+def test_a_task_run_gives_no_connectivity_and_no_image_goes_unlisted(root):
+    """The task couples the regions that rest leaves apart. Networks are looked for too."""
+    before = table(root, "connectivity")
+    write_run(root / "bids", "007", "pre", run_of(0, right_r=0.6), task="forepaw")
+    folder = root / "bids/sub-007/ses-pre"
+    for name in ("anat/sub-007_ses-pre_FLAIR", "func/sub-007_ses-pre_task-rest_cbv"):
+        (folder / f"{name}.nii.gz").touch()
+    (root / "study.toml").write_text(SETTINGS.format("") + "networks = 2\n")
+    assert run_study(root, "imaging").record.problems == []
+    pd.testing.assert_frame_equal(table(root, "connectivity"), before)
+    assert set(before["task"]) == set(table(root, "maps")["task"].dropna()) == {"rest"}
+    assert list(table(root, "maps").query("kind == 'network'")["of"]) == ["1", "2"]
+    scans = table(root, "scans").dropna(subset="reason_code").fillna({"task": ""})
+    assert scans[["task", "status", "reason_code"]].to_numpy().tolist() == [
+        ["", "unused", "other_contrast"],
+        ["forepaw", "ok", "task_run"],
+        ["rest", "unused", "kind_not_analysed"],
+    ]
+    assert "sub-007_ses-pre_task-rest_cbv" in (root / "results/report.html").read_text()
+
+
+def test_a_new_measure_is_one_module_and_one_line(root, monkeypatch):
+    monkeypatch.setitem(MEASURES, BRIGHTNESS.name, BRIGHTNESS)
+    computed = run_study(root, "imaging").computed
+    assert computed == ["measure sub-007_ses-pre_T2w", "measure sub-b_ses-pre_T2w"]
+    rows = table(root, "brightness")
+    assert list(rows) == ["animal", "timepoint", "region", "brightness", "scan"]
+    means = rows.groupby("region")["brightness"].mean()
+    assert means["prelimbic"] > 1.05 > 0.95 > means["infralimbic"]  # drawn at 1.25 and 0.8
+    monkeypatch.setitem(MEASURES, BRIGHTNESS.name, replace(BRIGHTNESS, meaning="Reworded."))
+    assert run_study(root, "imaging").computed == []
+
+
 def test_a_moved_study_recomputes_nothing(root):
     assert run_study(root, "imaging").computed == []
 
@@ -170,14 +205,15 @@ def test_each_bad_scan_gets_its_own_status_and_stops_no_other(root):
     summary = run_study(root, "imaging")
     scans = table(root, "scans").drop_duplicates("animal").set_index("animal")
     expected = {
-        "c": ("failed", "cannot be read"),
-        "d": ("failed", "only for simulated scans"),
-        "e": ("excluded", "where a good alignment has"),
-        "f": ("flagged", "no usable anatomical"),
-        "stranger": ("failed", "not in the animals table"),
+        "c": ("failed", "error", "cannot be read"),
+        "d": ("failed", "real_scan_on_phantom", "only for simulated scans"),
+        "e": ("excluded", "alignment_poor", "where a good alignment has"),
+        "f": ("flagged", "no_anatomical", "no usable anatomical"),
+        "stranger": ("failed", "unknown_animal", "not in the animals table"),
     }
-    for animal, (status, words) in expected.items():
+    for animal, (status, code, words) in expected.items():
         assert scans.loc[animal, "status"] == status
+        assert code in scans.loc[animal, "reason_code"].split()
         assert words in scans.loc[animal, "reason"]
     assert len(summary.record.problems) == 3
     assert set(table(root, "volumes")["animal"]) == {"007", "b"}
@@ -198,7 +234,13 @@ def test_each_bad_scan_gets_its_own_status_and_stops_no_other(root):
 
 
 def test_the_thesis_preset_does_what_the_thesis_did(root):
+    """The frozen template serves as the time point's, which spares building it again."""
     (root / "study.toml").write_text(SETTINGS.format('preset = "thesis"'))
+    folder = root / "template/tpl-study+pre/anat"
+    folder.mkdir(parents=True)
+    for path in (root / "template/tpl-study/anat").iterdir():
+        path.rename(folder / path.name.replace("study", "study+pre"))
+    shutil.rmtree(root / "bids/sub-b")
     assert run_study(root, "imaging").record.problems == []
     (run,) = table(root, "scans").query("kind == 'functional'").itertuples()
     assert (run.space, run.skipped_frames) == ("study+pre", 5)
@@ -225,52 +267,6 @@ def test_own_masks_and_the_whole_atlas_become_regions(root):
     assert len(table(root, "connectivity")) == len(before) + count * (count - 1)
 
 
-def test_a_run_borrows_an_anatomical_and_a_region_out_of_view_is_missing(root):
-    """The new session is also oblique, and its slab stops short of the front of the brain."""
-    oblique = np.eye(4)
-    oblique[:3, :3] = Rotation.from_euler("x", 7, degrees=True).as_matrix() + np.triu(
-        np.full((3, 3), 1e-3)
-    )
-    for old in (root / "bids/sub-007/ses-pre/func").iterdir():
-        new = root / "bids/sub-007/ses-post/func" / old.name.replace("pre", "post")
-        new.parent.mkdir(parents=True, exist_ok=True)
-        if old.suffix == ".json":
-            shutil.copy(old, new)
-            continue
-        image = nib.load(old)
-        front = int((4.6 - image.affine[1, 3]) / 0.8)
-        nib.Nifti1Image(image.dataobj[:, :front], oblique @ image.affine).to_filename(new)
-    assert run_study(root, "imaging").record.problems == []
-    (run,) = table(root, "scans").query("timepoint == 'post'").itertuples()
-    assert (run.status, run.anatomical) == ("flagged", "sub-007_ses-pre_T2w")
-    assert run.alignment > 0.7
-    rows = table(root, "connectivity").query("timepoint == 'post' and kind == 'correlation'")
-    assert len(rows) == 55 + 231
-    assert rows["r"].isna().equals(rows[["coverage_a", "coverage_b"]].min(axis=1) < 0.5)
-    assert rows.query("region_a == 'medial_orbitofrontal'")["r"].isna().all()
-    assert rows.query("region_a == 'amygdala'")["r"].notna().all()
-
-
-def test_a_run_that_does_not_fit_its_anatomical_goes_straight_to_the_template(root):
-    """The anatomical's inside is replaced by noise after it has been registered."""
-    study, anat = open_study(root), root / "derivatives/sub-007/ses-pre/anat"
-    anatomy = Anatomy(
-        *(next(anat.glob(f"*{end}.nii.gz")) for end in ("pre_desc-preproc_T2w", "mask", "xfm"))
-    )
-    image, inside = read_volume(anatomy.image), read_volume(anatomy.mask).data > 0
-    image.data[inside] = np.random.default_rng(0).permutation(image.data[inside])
-    write_volume(anatomy.image, image)
-    (run,) = (scan for scan in find_scans(study.bids)[0] if scan.is_functional)
-    atlas = Reference("atlas", study.atlas / "template.nii.gz", study.atlas / "mask.nii.gz", 1.0)
-    regions, settings = next(root.glob("derivatives/tpl-*/*/*.npz")), study.settings.imaging
-    options = (settings.registration, settings.functional)
-    found = process_run(run, atlas, regions, anatomy, *options, [], root / "out")
-    ((status, reason),) = found["findings"]
-    assert (status, found["anatomical"]) == ("flagged", None)
-    assert "does not fit its anatomical" in reason
-    assert found["alignment"] > 0.5
-
-
 def test_ica_without_tedana_names_the_extra(root, monkeypatch):
     monkeypatch.setitem(sys.modules, "tedana", None)
     settings = (root / "study.toml").read_text()
@@ -279,77 +275,7 @@ def test_ica_without_tedana_names_the_extra(root, monkeypatch):
     assert ".[tedana]" in problem.reason
 
 
-def test_a_run_that_censoring_leaves_too_short_is_excluded(root):
-    settings = (root / "study.toml").read_text()
-    (root / "study.toml").write_text(settings.replace("= 0.7 ", "= 0.7, min_kept_fraction = 1 "))
-    run_study(root, "imaging")
-    (run,) = table(root, "scans").query("kind == 'functional'").itertuples()
-    assert run.status == "excluded"
-    assert "Censoring leaves" in run.reason
-    assert not (root / "results/connectivity.parquet").exists()
-
-
-def test_a_region_is_borrowed_from_a_second_atlas(tmp_path):
-    study = new_study(tmp_path / "study")
-    save_atlas(ATLAS, study.atlas)
-    points, grid = head_of(0).to_atlas(ATLAS.mask.points()), ATLAS.mask
-    warped = {
-        n: grid.with_data(getattr(ATLAS, n).at(points, order=0))
-        for n in ("template", "labels", "mask")
-    }
-    save_atlas(replace(ATLAS, **warped), tmp_path)
-    files = [f"--{name}={tmp_path}/{name}.nii.gz" for name in warped] + [
-        f"--table={tmp_path}/labels.tsv"
-    ]
-    borrow = ["atlas", "borrow", str(study.root), "own", *files, "--label", "caudate putamen"]
-    assert main([*borrow, "--within", "amygdala"]) == 1
-    assert not load_atlas(study.atlas).masks
-    assert main([*borrow, "--within", "caudate putamen"]) == 0
-    borrowed = load_atlas(study.atlas).masks["own"].data > 0.5
-    truth = np.isin(ATLAS.labels.data, LABELS["caudate_putamen"])
-    assert 2 * (borrowed & truth).sum() / (borrowed.sum() + truth.sum()) > 0.85
-    # The mask would be misplaced on another template.
-    assert main(["atlas", "add", str(study.root), *files]) == 1
-
-
 def test_a_study_with_scans_and_no_atlas_is_told_the_command(tmp_path):
     scan(new_study(tmp_path).bids, "b", 0, functional=False)
     (problem,) = run_study(tmp_path, "imaging").record.problems
     assert "rodent-pheno atlas add" in problem.reason
-
-
-def test_atlas_add_explains_a_wrong_file(tmp_path, capsys):
-    new_study(tmp_path / "study")
-    save_atlas(ATLAS, tmp_path)
-    words = ["atlas", "add", f"{tmp_path}/study", "--table", f"{tmp_path}/labels.tsv"]
-    template, labels = f"{tmp_path}/template.nii.gz", f"{tmp_path}/labels.nii.gz"
-    assert main([*words, "--template", labels, "--labels", template]) == 1
-    assert "not a label image" in " ".join(capsys.readouterr().err.split())
-    assert main([*words, "--template", template, "--labels", labels]) == 0
-    assert (tmp_path / "study/atlas/atlas.json").exists()
-
-
-def test_add_copies_a_bids_folder_once_and_never_replaces_a_scan(tmp_path):
-    study, source = new_study(tmp_path / "study"), tmp_path / "source"
-    scan(source, "b", 0, functional=False)
-    assert [v.outcome for v in add_bids(study, source)] == ["accepted"]
-    assert [v.outcome for v in add_bids(study, source / "sub-b")] == ["already here"]
-    kept = {path: path.read_bytes() for path in study.bids.rglob("*.*")}
-    scan(source, "b", 1, functional=False)
-    scan(source, "c", 1, functional=False)
-    assert [v.outcome for v in add_bids(study, source)] == ["refused", "accepted"]
-    assert kept == {path: path.read_bytes() for path in kept}
-
-
-def test_one_data_sets_top_level_sidecar_does_not_reach_anothers_scans(tmp_path):
-    study = new_study(tmp_path / "study")
-    for path in (
-        study.bids / "sub-b/func/sub-b_bold.nii",
-        tmp_path / "new/sub-c/func/sub-c_bold.nii",
-    ):
-        path.parent.mkdir(parents=True)
-        path.touch()
-    (tmp_path / "new/bold.json").write_text('{"SliceTiming": [0, 1]}')
-    (verdict,) = add_bids(study, tmp_path / "new")
-    assert verdict.outcome == "refused"
-    assert "sub-b_bold" in verdict.detail

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from atlases.atlas import import_atlas
-from rodent_mri.anatomy.borrowing import borrow_region
-from rodent_mri.anatomy.landmarks import Landmarks
+from rodent_mri.anatomy.borrowing import Landmarks, borrow_region
 from rodent_mri.options import RegistrationOptions
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from atlases.volume import Volume
 from rodent_mri.errors import ScanError
-from rodent_mri.functional.ica import Components, find_components
+from rodent_mri.functional.echoes import IcaComponents, find_components
 
 RANDOM = np.random.default_rng(0)
 BRAIN = Volume(RANDOM.random((6, 7, 8)) > 0.5, np.eye(4))
@@ -21,7 +21,7 @@ COURSES = RANDOM.normal(size=(50, 3))
 def test_rejected_signals_go_and_the_bold_that_correlates_with_them_stays():
     bold, artefact = COURSES[:, :1], COURSES[:, :1] + COURSES[:, 1:2]
     series = 2 * bold + 3 * artefact
-    Components(bold, artefact).remove_from(series)
+    IcaComponents(bold, artefact).remove_from(series)
     assert series - series.mean() == pytest.approx(2 * (bold - bold.mean()))
 
 

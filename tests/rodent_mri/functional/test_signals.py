@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 from atlases.nifti import Header
 from atlases.volume import FWHM_PER_SIGMA, Volume
-from rodent_mri.functional.cleaning import make_cleaner, smooth_in_mask
+from rodent_mri.functional.cleaning import make_cleaner, real_motion, smooth_in_mask
 from rodent_mri.functional.echoes import fit_echoes
 from rodent_mri.functional.native import prepare_run, read_first_echo
 from rodent_mri.functional.temporal import count_unsteady_frames, despike
@@ -68,11 +68,13 @@ def test_slices_are_brought_to_one_moment(axis):
     head = 1000 + 3000 * ndimage.gaussian_filter(random.normal(size=shape), 1.5)[..., None]
     data = (head * (1 + 0.01 * np.sin(2 * np.pi * 0.08 * moments))).astype(np.float32)
     header = Header(data.shape, np.eye(4), 1, None)
-    acquisition = Acquisition(header, 2.0, np.array([np.nan]), axis, seconds, None)
-    first = read_first_echo(lambda _, box: data[box], acquisition, 0)
+    acquisition = Acquisition(
+        [Volume(data, np.eye(4)).to_image()], header, 2.0, np.array([np.nan]), axis, seconds, None
+    )
+    first = read_first_echo(acquisition, 0)
     mask = np.zeros(shape[::-1], bool)
     mask[6:15, 5:13, 4:12] = True
-    run = prepare_run(first, mask, None, acquisition, FunctionalOptions(despike=False))
+    run = prepare_run(first, mask, acquisition, FunctionalOptions(despike=False))
     expected = np.sin(2 * np.pi * 0.08 * (2 * np.arange(60) + seconds.max() / 2))
     voxels = run.frames.reshape(60, -1)[5:-5, ::37]
     assert np.corrcoef(expected[5:-5], voxels.T)[0].min() > 0.999
@@ -109,3 +111,20 @@ def test_smoothing_has_its_width_in_mm_and_does_not_dim_the_masks_edge():
     expected = ndimage.gaussian_filter(spot, 0.9 / FWHM_PER_SIGMA / 0.3)
     assert smoothed[0] == pytest.approx(expected.ravel(), abs=1e-4)
     assert smoothed[1] == pytest.approx(1, abs=1e-5)
+
+
+def test_a_drift_is_regressed_and_bold_that_looks_like_a_micron_of_motion_is_not():
+    seconds = np.arange(400) * 2.0
+    drift, bold = np.sin(seconds * 0.1), np.sin(seconds * 0.25)
+    motion_mm = np.outer(0.02 * drift, [1, 1, 0, 0, 0, 0]) + np.outer(0.001 * bold, np.eye(6)[3])
+
+    def cleaner(confounds):
+        band = {"tr_seconds": 2.0, "high_pass_hz": 0.01, "low_pass_hz": 0.1}
+        return make_cleaner(np.ones(400, bool), confounds, **band)
+
+    def left_of_each(floor_mm):
+        confounds = real_motion(motion_mm, cleaner(np.empty((400, 0))), floor_mm)
+        return (cleaner(confounds).components(np.c_[drift, bold]) ** 2).sum(axis=0) / 200
+
+    assert left_of_each(0.002) == pytest.approx([0, 1], abs=0.02)
+    assert left_of_each(0) == pytest.approx([0, 0], abs=0.02)

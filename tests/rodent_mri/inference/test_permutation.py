@@ -10,7 +10,7 @@ from nilearn.mass_univariate import permuted_ols
 from scipy import ndimage, stats
 
 from rodent_mri.errors import ScanError
-from rodent_mri.inference.permutation import Design, permutation_test
+from rodent_mri.inference.permutation import PermutationDesign, permutation_test
 from rodent_mri.inference.tfce import enhance, lattice_of
 
 
@@ -33,7 +33,7 @@ def smooth_maps(count, shape, seed):
 
 def two_groups(size, nuisance=None):
     nuisance = np.empty((2 * size, 0)) if nuisance is None else nuisance
-    return Design(np.repeat([1.0, 0], size)[:, None], nuisance, np.zeros(2 * size, int))
+    return PermutationDesign(np.repeat([1.0, 0], size)[:, None], nuisance, np.zeros(2 * size, int))
 
 
 def test_tfce_is_within_a_thousandth_of_a_fine_integral():
@@ -69,7 +69,9 @@ def test_f_one_sample_and_paired_tests_equal_scipys():
     maps, none = smooth_maps(18, mask.shape, seed=2)[:, mask], np.empty((18, 0))
 
     def statistic(tested, blocks):
-        return permutation_test(maps, mask, Design(tested, none, blocks), permutations=5).statistic
+        return permutation_test(
+            maps, mask, PermutationDesign(tested, none, blocks), permutations=5
+        ).statistic
 
     groups = np.eye(3)[np.repeat([0, 1, 2], 6), :2]
     assert statistic(groups, np.zeros(18, int)) == pytest.approx(

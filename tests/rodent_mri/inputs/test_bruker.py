@@ -1,18 +1,27 @@
 """ParaVision folders to BIDS."""
 
 import shutil
-from datetime import date
+from datetime import datetime
 
 import nibabel as nib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rodent_mri.errors import ScanError
+from rodent_mri.inputs import bruker
 from rodent_mri.inputs.acquisition import read_acquisition
 from rodent_mri.inputs.bids import find_scans
-from rodent_mri.inputs.bruker import NotAnalysed, find_reconstructions, read_scan, read_subject
-from rodent_mri.inputs.bruker_bids import write_bids
-from tests.rodent_mri.bruker_folders import write_scan
+from rodent_mri.inputs.bruker import (
+    NotAnalysed,
+    SeriesHeader,
+    read_scan,
+    read_series_header,
+    slice_order,
+    write_bids,
+)
+from tests.rodent_mri.bruker_folders import jcamp, write_scan
 
 
 def frames(*shape):
@@ -33,7 +42,9 @@ def with_made_up_pixels(source, target, count):
 def test_a_multi_echo_run_keeps_its_values_echoes_and_timing(tmp_path):
     data = frames(16, 12, 5, 3, 24)
     scan = read_scan(write_scan(tmp_path / "7", data, echo_ms=(5.5, 16.5, 27), tr_ms=2000))
-    images = write_bids(scan, tmp_path / "bids", subject="007", session="pre", run=7)
+    images = write_bids(
+        scan, tmp_path / "bids/sub-007/ses-pre/func", "sub-007_ses-pre_task-rest_run-7"
+    )
     for echo, path in enumerate(images):
         assert nib.load(path).get_fdata() == pytest.approx(data[:, :, :, echo], rel=1e-4)
     assert nib.load(images[0]).header.get_zooms() == pytest.approx((0.5, 0.5, 1.0, 2.0))
@@ -63,8 +74,9 @@ def test_a_localiser_is_passed_over_and_a_cut_file_is_refused(tmp_path):
 
 
 def test_the_real_mouse_lies_as_its_header_says(shared):
-    anatomical, single_epi = find_reconstructions(shared / "data/mri/bruker-pv360-mouse")
-    assert read_subject(anatomical) == ("Animal", date(2026, 3, 13))
+    anatomical, single_epi = sorted((shared / "data/mri/bruker-pv360-mouse").rglob("2dseq"))
+    header = read_series_header(anatomical)
+    assert (header.subject, header.visit_began) == ("Animal", datetime(2026, 3, 13, 13, 59, 1))
     scan = read_scan(anatomical)
     # In the file, row 0 is dorsal, and the slices run from the cerebellum to the striatum.
     assert (scan.suffix, nib.aff2axcodes(scan.affine)) == ("T2w", ("R", "I", "A"))
@@ -74,9 +86,56 @@ def test_the_real_mouse_lies_as_its_header_says(shared):
         read_scan(single_epi)
 
 
-def test_paravision_5_headers_are_read(shared):
-    (path,) = find_reconstructions(shared / "data/mri/bruker-pv5-banana")
-    assert read_subject(path) == ("APMFruits_20111130", date(2011, 11, 30))
+def test_paravision_5_headers_give_the_subject_and_the_phase_axis(shared, monkeypatch):
+    """The method file has 46 of 64 phase steps along the second axis."""
+    monkeypatch.setattr(bruker, "MIN_FRAMES", 1)  # The banana has one frame.
+    (path,) = (shared / "data/mri/bruker-pv5-banana").rglob("2dseq")
+    header = read_series_header(path)
+    assert header.subject == "APMFruits_20111130"
+    assert header.visit_began == datetime(2011, 11, 30, 10, 17, 36)
+    assert read_scan(path).sidecar["PhaseEncodingAxis"] == "j"
+
+
+def test_paravision_5s_other_phase_direction(tmp_path):
+    rows = {"VisuAcqImagePhaseEncDir": np.array(["row_dir"] * 5)}
+    path = write_scan(tmp_path / "3", frames(16, 12, 5, 1, 20), **rows)
+    assert read_scan(path).sidecar["PhaseEncodingAxis"] == "i"
+
+
+def test_the_real_order_of_slices_with_eleven_echoes_gives_slice_times(shared, tmp_path):
+    """Its method file lists the slices as 0 2 4 1 3."""
+    source = shared / "data/mri/bruker-pv360-headers/T2map_MSME"
+    listed = (source / "acqp").read_text().split("##$ACQ_obj_order=( 55 )")[1].split("##")[0]
+    path = write_scan(tmp_path / "4", frames(16, 12, 5, 11, 20), echo_ms=range(8, 96, 8))
+    jcamp(tmp_path / "4/acqp", {"NR": 20, "ACQ_obj_order": np.array(listed.split(), int)})
+    assert read_scan(path).sidecar["SliceTiming"] == pytest.approx([0, 0.6, 0.2, 0.8, 0.4])
+
+
+@given(st.permutations(range(6)), st.integers(1, 4))
+def test_any_order_of_slices_comes_back_whatever_the_number_of_echoes(order, echoes):
+    objects = np.array([echoes * number + echo for number in order for echo in range(echoes)])
+    assert slice_order(objects, 6).tolist() == order
+    assert slice_order(objects[1:], 6) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("acq-EPI_task-forepaw (E7)", "forepaw"),
+        ("rsfMRI_GE", "rest"),
+        ("EPI resting", "rest"),
+        ("EPI_rest_then_stim", None),
+        ("first_EPI restraint", None),
+    ],
+)
+def test_a_task_is_taken_only_from_a_name_that_says_it(name, task):
+    assert SeriesHeader("bold", "007", datetime(2026, 1, 1), name).named_task == task
+
+
+def test_a_scan_that_was_added_to_an_old_paravision_study_has_its_own_day(tmp_path):
+    later = {"VisuAcqDate": "<2026-06-01T09:00:00,000+0900>"}
+    path = write_scan(tmp_path / "3", frames(16, 12, 5, 1, 20), **later)
+    assert read_series_header(path).visit_began == datetime(2026, 6, 1, 9)
 
 
 def test_real_headers_with_the_echo_varying_fastest(shared, tmp_path):
@@ -104,3 +163,4 @@ def test_real_paravision_6_time_series_headers(shared, tmp_path):
     assert (scan.suffix, scan.data.shape) == ("bold", (64, 32, 14, 1, 1440))
     assert scan.sidecar["RepetitionTime"] == 1
     assert scan.sidecar["SliceTiming"][:3] == pytest.approx([0, 7 / 14, 1 / 14], abs=1e-6)
+    assert read_series_header(folder / "pdata/1/2dseq").named_task == "JogB"

@@ -5,25 +5,23 @@ import pytest
 from pydantic import ValidationError
 
 from atlases.atlas import import_atlas
-from atlases.nifti import read_volume, write_volume
+from atlases.nifti import read_volume, write_image, write_volume
+from atlases.orientation import ORIENTATIONS
 from atlases.phantom import phantom_atlas
 from atlases.volume import Volume, bounding_box, move_points, without_padding
-from rodent_mri.anatomy.template import as_member, average, spread_evenly
 from rodent_mri.errors import ScanError
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.registration.agreement import Disagreement
 from rodent_mri.registration.align import (
     align_anatomical,
     align_epi_to_anatomical,
     align_epi_to_template,
-    judge,
+    judge_alignment,
 )
-from rodent_mri.registration.orientation import ORIENTATIONS
-from rodent_mri.registration.pose import allowed_orientations, find_poses
-from rodent_mri.registration.starts import likely_poses
+from rodent_mri.registration.polish import Disagreement
+from rodent_mri.registration.pose import allowed_orientations, find_poses, likely_poses
 from rodent_mri.registration.target import make_target
-from rodent_mri.registration.transform import Transform, read_warp, write_warp
-from rodent_mri.simulation.head import random_head, simulate_anatomical, true_volumes
+from rodent_mri.registration.transform import Transform, read_warp, warp_image
+from rodent_mri.simulation.head import random_head, simulate_anatomical
 
 ATLAS = phantom_atlas(0.3)
 OPTIONS = RegistrationOptions(voxel_mm=0.8, warp_iterations=(5, 15))
@@ -60,7 +58,7 @@ def test_ants_applies_a_written_warp_as_we_do(tmp_path):
     import ants
 
     scan = SCAN.moved(mislabelled("RIA"))
-    write_warp(tmp_path / "warp.nii.gz", wavy())
+    write_image(tmp_path / "warp.nii.gz", warp_image(wavy()))
     write_volume(tmp_path / "fixed.nii.gz", TARGET.image)
     write_volume(tmp_path / "moving.nii.gz", scan)
     images = [ants.image_read(f"{tmp_path}/{name}.nii.gz") for name in ("fixed", "moving")]
@@ -91,9 +89,11 @@ def test_a_turned_scan_is_aligned_and_flagged_and_the_same_each_time(tmp_path, m
     found, again = (align_anatomical(SCAN.moved(turn), TARGET, OPTIONS) for _ in range(2))
     back = HEAD.to_atlas(move_points(turn.T, found.transform(POINTS)))
     assert np.linalg.norm(back - POINTS, axis=1).mean() < 0.2
-    assert [finding.status for finding in judge(found, "It", epi=False)] == ["flagged"]
-    assert judge(found, "It", epi=False, chosen="LAI") == []
-    (folded,) = judge(replace(found, folded=True), "It", epi=False, chosen="LAI")
+    assert [(f.status, f.code) for f in judge_alignment(found, epi=False)] == [
+        ("flagged", "turned")
+    ]
+    assert judge_alignment(found, epi=False, orientation="LAI") == []
+    (folded,) = judge_alignment(replace(found, folded=True), epi=False, orientation="LAI")
     assert folded.status == "flagged"
     assert np.array_equal(found.transform(POINTS), again.transform(POINTS))
     assert not list(tmp_path.iterdir())
@@ -126,19 +126,6 @@ def test_a_blank_scan_is_explained():
         align_anatomical(SCAN.with_data(np.zeros(SCAN.shape)), TARGET, OPTIONS)
 
 
-def test_the_template_takes_its_members_mean_size_and_not_the_atlass():
-    members, sizes = [], []
-    for seed, scale in enumerate((0.88, 0.96)):
-        head = random_head(ATLAS, seed, scale=scale)
-        sizes.append(true_volumes(head, {})["brain", "both"])
-        scan = simulate_anatomical(head, seed, voxel_mm=0.5)
-        members.append(as_member(scan, align_anatomical(scan, TARGET, OPTIONS), TARGET))
-    image, mask = average(members, ATLAS.mask)
-    assert mask.data.sum() * mask.voxel_mm3 == pytest.approx(np.mean(sizes), rel=0.03)
-    assert np.median(image.data[mask.data]) == pytest.approx(1000, rel=0.03)
-    assert spread_evenly(range(12), 3) == [2, 6, 10]
-
-
 def test_distortion_is_undone_along_the_phase_axis_alone():
     grid = ATLAS.template.thinned_to(0.6)
     points = grid.points()
@@ -166,7 +153,9 @@ def sigma(shared):
 def test_a_real_rat_passes_and_forced_upside_down_is_excluded(shared, sigma, orientation, statuses):
     scan = read_volume(shared / "data/mri/rat-t2w-nirodents/sub-15_T2w.nii.gz")
     options = RegistrationOptions(orientation=orientation)
-    findings = judge(align_anatomical(scan, sigma, options), "It", epi=False, chosen=orientation)
+    findings = judge_alignment(
+        align_anatomical(scan, sigma, options), epi=False, orientation=orientation
+    )
     assert [finding.status for finding in findings] == statuses
 
 
@@ -180,7 +169,7 @@ def test_a_real_epi_lands_on_its_edited_mask(shared, sigma):
     dice = 2 * (ours & (edited.data > 0)).sum() / (ours.sum() + (edited.data > 0).sum())
     print(f"Dice {dice:.3f}, score {found.score:.2f}")
     assert dice > 0.85
-    assert judge(found, "It", epi=True) == []
+    assert judge_alignment(found, epi=True) == []
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +185,7 @@ def test_a_real_mouse_on_an_ex_vivo_template_passes_only_the_right_way_up(
 ):
     scan = read_volume(shared / "data/mri/mouse-sammba/anat.nii.gz")
     found = align_anatomical(scan, dsurqe, RegistrationOptions(orientation=orientation))
-    findings = judge(found, "It", epi=False, chosen=orientation)
+    findings = judge_alignment(found, epi=False, orientation=orientation)
     assert [finding.status for finding in findings] == statuses
 
 

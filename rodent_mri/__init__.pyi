@@ -1,0 +1,19 @@
+# ruff: noqa: TID252  (lazy_loader reads only relative imports)
+from .anatomy.register import RegisteredAnatomical as RegisteredAnatomical
+from .anatomy.register import register_anatomical as register_anatomical
+from .anatomy.template import Template as Template
+from .anatomy.template import atlas_template as atlas_template
+from .anatomy.template import build_template as build_template
+from .errors import ScanError as ScanError
+from .functional.preprocess import PreprocessedRun as PreprocessedRun
+from .functional.preprocess import preprocess_run as preprocess_run
+from .inference.permutation import PermutationDesign as PermutationDesign
+from .inference.voxelwise import permute_maps as permute_maps
+from .inputs.bids import find_scans as find_scans
+from .measures.connectivity import region_connectivity as region_connectivity
+from .measures.jacobian import log_jacobian as log_jacobian
+from .measures.seed_maps import seed_map as seed_map
+from .measures.volumes import region_volumes as region_volumes
+from .options import FunctionalOptions as FunctionalOptions
+from .options import RegistrationOptions as RegistrationOptions
+from .quality.wording import explain as explain

@@ -1,1 +1,0 @@
-"""Region time series, their correlations, and seed maps."""

@@ -1,0 +1,55 @@
+"""How much larger or smaller than the template an animal's brain is at each voxel."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rodent_mri.measures.measure import MapMeasure, MeasureOptions
+
+if TYPE_CHECKING:
+    from nibabel import Nifti1Image
+
+    from rodent_mri.anatomy.register import RegisteredAnatomical
+
+
+def log_jacobian(anatomical: "RegisteredAnatomical", voxel_mm: float = 0.0) -> "Nifti1Image":
+    """A map of local volume: the logarithm of the animal's over the template's.
+
+    Parameters
+    ----------
+    anatomical
+        From `register_anatomical`.
+    voxel_mm
+        The map's voxel size. With 0 it follows the size of the brain, and is 0.3 mm for a rat.
+
+    Returns
+    -------
+    nibabel.Nifti1Image
+        In the template's space. It is 0 outside the brain and outside the scan's field of view.
+
+    Examples
+    --------
+    >>> log_jacobian(anatomical).to_filename("jacobian.nii.gz")  # doctest: +SKIP
+    """
+    brain, to_scan = anatomical.template.map_grid(voxel_mm), anatomical.from_template
+    points = brain.points_inside()
+    growth = to_scan.jacobian()(points)
+    is_known = anatomical.brain.covers(to_scan(points)) & (growth > 0)
+    return brain.unmasked(np.log(growth, out=np.zeros_like(growth), where=is_known)).to_image()
+
+
+def _compute(
+    anatomical: "RegisteredAnatomical", options: MeasureOptions
+) -> dict[None, "Nifti1Image"]:
+    return {None: log_jacobian(anatomical, options.voxel_mm)}
+
+
+JACOBIAN = MapMeasure(
+    "jacobian",
+    "the log of the animal's local volume over the template's",
+    on="anatomical",
+    compute=_compute,
+    label="Jacobian",
+    unit="log ratio",
+    file="stat-logjacobian_morph",
+)
