@@ -12,8 +12,8 @@ from behaviour.fitting.kernels.learner import bind
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE, find_mode
 from behaviour.fitting.map import TOLERANCE, fit_map, highest_mode, weak_prior
 from behaviour.models.catalogue import get_model
-from benchmarks.diffusion_animals import hddm_subjects
-from benchmarks.model_animals import real_units
+from tests.behaviour.reference.diffusion_animals import hddm_subjects
+from tests.behaviour.reference.reversal_animals import real_units
 
 
 def compare(title, model, units, average="mean"):

@@ -18,8 +18,8 @@ from behaviour.fitting.choices import from_arrays
 from behaviour.fitting.kernels.wiener import compile_passages, log_densities
 from behaviour.fitting.map import fit_map
 from behaviour.models.catalogue import get_model
-from benchmarks.diffusion_animals import draw_subject, respond
 from benchmarks.models_speed import cpu_time
+from tests.behaviour.reference.diffusion_animals import draw_subject, respond
 
 RANGES = {
     "drift": (-1.0, 3.3),

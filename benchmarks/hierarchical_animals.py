@@ -1,22 +1,10 @@
-"""What the hierarchical benchmarks share: units from plain choices, and a run of a peer."""
+"""What the hierarchical benchmarks share: a run of a peer."""
 
 import json
 import subprocess
 from pathlib import Path
 
 import numpy as np
-
-from behaviour.fitting.units import Unit
-
-
-def as_units(choices, **columns):
-    """A unit for each animal. Each of `columns` has a value for each."""
-    keys = {"task": "reversal", "timepoint": "all", "session": None}
-    return [
-        Unit(str(i), "timepoint", (str(i),), {"animal": str(i), **keys} | own, each)
-        for i, each in enumerate(choices)
-        for own in [{name: values[i] for name, values in columns.items()}]
-    ]
 
 
 def add_peer_options(parser):

@@ -25,8 +25,8 @@ from behaviour.fitting.hierarchical.request import Sampling, Structure
 from behaviour.fitting.hierarchical.summaries import posterior_tables
 from behaviour.fitting.tables import stack
 from behaviour.models.catalogue import get_model
-from benchmarks.hierarchical_animals import add_peer_options, as_units, run_peer
-from benchmarks.model_animals import play
+from benchmarks.hierarchical_animals import add_peer_options, run_peer
+from tests.behaviour.reference.reversal_animals import as_units, play
 
 QL4 = get_model("ql4")
 # Logit alpha_reward, logit alpha_nonreward, log beta and kappa.

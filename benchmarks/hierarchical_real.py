@@ -24,8 +24,7 @@ from behaviour.fitting.units import make_units
 from behaviour.models.catalogue import get_model
 from behaviour.protocols.load import load_protocol
 from behaviour.readers.sessions import read_files
-from benchmarks.hierarchical_animals import as_units
-from benchmarks.model_animals import REAL
+from tests.behaviour.reference.reversal_animals import REAL, as_units
 
 TUTORIALS = {
     ("cavanagh_theta_nn.csv", "ddm(start_point=0.5,contaminant=0)"): {"boundary": 2.06},

@@ -17,8 +17,8 @@ from behaviour.fitting.hierarchical.analysis import prepare
 from behaviour.fitting.hierarchical.libraries import effective_size
 from behaviour.fitting.hierarchical.request import Sampling
 from behaviour.models.catalogue import get_model
-from benchmarks.hierarchical_animals import add_peer_options, as_units, run_peer
-from benchmarks.model_animals import draw_rat, play
+from benchmarks.hierarchical_animals import add_peer_options, run_peer
+from tests.behaviour.reference.reversal_animals import as_units, draw_rat, play
 
 MODEL = get_model("ql4")
 

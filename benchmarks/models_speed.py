@@ -3,7 +3,7 @@
     [RODENT_PHENO_SHARED=<folder of public data>] python -m benchmarks.models_speed [--quick]
         [--only grid|map|em|command]
 
-The baselines are in model_baselines.py. `map` here includes its search for other peaks and its
+The baselines are in reversal_models.py. `map` here includes its search for other peaks and its
 standard errors; SciPy gets one start and computes no errors.
 """
 
@@ -22,8 +22,8 @@ from behaviour.fitting.em import fit_em
 from behaviour.fitting.grid import fit_grid
 from behaviour.fitting.map import fit_map, to_unbounded, weak_prior
 from behaviour.models.catalogue import SIDE_MODELS, get_model
-from benchmarks import model_baselines as baselines
-from benchmarks.model_animals import draw_rat, play, real_units
+from tests.behaviour.reference import reversal_models as baselines
+from tests.behaviour.reference.reversal_animals import draw_rat, play, real_units
 
 # The exhaustive pass of bl-prior takes seconds a session, so it gets one session of each kind.
 HUGE_GRID = 1_000_000

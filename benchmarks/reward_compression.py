@@ -19,10 +19,8 @@ from behaviour.fitting.hierarchical.request import Sampling, Structure
 from behaviour.fitting.hierarchical.summaries import posterior_tables
 from behaviour.fitting.units import Unit
 from behaviour.models.catalogue import get_model
-from behaviour.tasks.reward.measures import session_measures
-from behaviour.tasks.reward.simulation import Schedule, simulate_sessions
-from benchmarks import reward_animals as plain
-from benchmarks.reward_recovery import as_unit
+from tests.behaviour.reference import reward_animals as plain
+from tests.behaviour.reference.reward_studies import as_unit, played
 
 # The paper prints no baseline values. These give the complexities that it reports, near 0.3 bits.
 PEOPLE = {
@@ -36,14 +34,6 @@ SCALINGS = ["scaling_perseveration", "scaling_inverse_temperature"]
 def draw_person(rng, scalings=(0.0, 0.0)):
     p = {name: plain.NATURAL[s](rng.normal(mean, sd)) for name, (s, mean, sd) in PEOPLE.items()}
     return p | dict(zip(SCALINGS, scalings, strict=True))
-
-
-def played(beta, perseveration, n_sessions):
-    """The measures of independent sessions of 200 trials, with the same luck in every call."""
-    p = {"alpha": 0.15, "alpha_perseveration": perseveration, "inverse_temperature": beta}
-    schedule = Schedule(n_trials=200)
-    trials = simulate_sessions("compression", p, n_sessions=n_sessions, seed=0, schedule=schedule)
-    return session_measures(trials.assign(session_id=trials["session"]))
 
 
 def effects(n_sessions):

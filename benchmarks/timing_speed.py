@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from behaviour.tasks.timing.settings import Settings
 from behaviour.tasks.timing.simulation import draw_upbringing, simulate
-from benchmarks.timing_baseline import one_learner, tabulate
+from tests.behaviour.reference.timing_learner import one_learner, tabulate
 
 
 def main():

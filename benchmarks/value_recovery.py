@@ -14,33 +14,16 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from behaviour.fitting.choices import from_trials
-from behaviour.fitting.em import fit_em, integrated_bic
-from behaviour.fitting.group_priors import compare_priors
+from behaviour.fitting.em import compare_priors, fit_em, integrated_bic
 from behaviour.fitting.kernels.posterior import Prior
 from behaviour.fitting.map import highest_mode, to_natural
 from behaviour.models import choice_value, pavlovian
 from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import to_scale
 from behaviour.tasks.value.simulation import simulate_sessions
+from tests.behaviour.reference.value_models import POPULATION
 
 SUBJECTS = {pavlovian: 32, choice_value: 475}
-# The median subject, and the SD between subjects on the unbounded scale. Retention and the inverse
-# temperature are near the estimates printed for Leaky. The rest are assumed: none is printed.
-POPULATION = {
-    "retention": (0.93, 0.8),
-    "inverse_temperature": (5.3, 0.4),
-    "initial_value": (0.5, 0.8),
-    "alpha": (0.3, 0.8),
-    "alpha_reward": (0.4, 0.8),
-    "alpha_nonreward": (0.25, 0.8),
-    "reward_worth": (1.0, 0.25),
-    "prior_rewards": (1.0, 0.8),
-    "prior_nonrewards": (1.0, 0.8),
-    "alpha_free": (0.4, 0.8),
-    "alpha_forced": (0.2, 0.8),
-    "sensitivity_free": (6.0, 0.4),
-    "sensitivity_forced": (3.0, 0.4),
-}
 # The patients' medians, against controls at 0.96 and 5.9.
 PATIENTS = {"none": (0.96, 5.9), "as printed": (0.91, 4.7), "large": (0.7, 3.0)}
 

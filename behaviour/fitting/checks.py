@@ -15,9 +15,9 @@ def values_table(model: Model, animal: FittedAnimal) -> pd.DataFrame:
     tables = []
     for fit in animal.fits:
         trials = animal.analysed(animal.trials_of(fit))
-        choices = from_trials(trials, model.layout)
+        choices = from_trials(trials, model.data_layout)
         keys = trials.filter(["session_id", "trial", "source_trial"])
-        made = keys[used_rows(trials, model.layout)].reset_index(drop=True)
+        made = keys[used_rows(trials, model.data_layout)].reset_index(drop=True)
         values = trial_values(as_fitted(model, fit.estimates), choices, fit.estimates)
         tables.append(made.assign(fit_id=fit.fit_id).join(values))
     return pd.concat(tables, ignore_index=True)
@@ -27,7 +27,7 @@ def response_times_table(model: Model, animal: FittedAnimal) -> pd.DataFrame:
     """A diffusion model's `time_histogram` for every fit."""
     tables = []
     for fit in animal.fits:
-        choices = from_trials(animal.analysed(animal.trials_of(fit)), model.layout)
+        choices = from_trials(animal.analysed(animal.trials_of(fit)), model.data_layout)
         table = time_histogram(as_fitted(model, fit.estimates), choices, fit.estimates)
         table.insert(0, "fit_id", fit.fit_id)
         tables.append(table)

@@ -6,10 +6,13 @@ it comes to rest is the same.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices, count_choices, model_for
@@ -25,9 +28,9 @@ from behaviour.fitting.map import (
 )
 from behaviour.fitting.result import Fit
 from behaviour.fitting.starts import find_starts
+from behaviour.fitting.units import MIN_EM_UNITS
 from behaviour.models.model import Model
 
-MIN_UNITS = 5
 MAX_ITERATIONS = 300
 # The prior has settled when an EM step moves no mean or SD by more than this, on their scales.
 SETTLED = 1e-3
@@ -72,9 +75,9 @@ def fit_em(
     Estimates are drawn toward the mean, which shrinks differences between groups as well.
     `progress` is called after each iteration.
     """
-    if len(units) < MIN_UNITS:
+    if len(units) < MIN_EM_UNITS:
         raise InputError(
-            f"em learns its prior from the data, and needs at least {MIN_UNITS} animals or "
+            f"em learns its prior from the data, and needs at least {MIN_EM_UNITS} animals or "
             f"sessions; there are {len(units)}. Use the map method."
         )
     model = common_model(model, units)
@@ -202,3 +205,43 @@ def _log_evidence(
     drawn = np.logaddexp(near + math.log(POSTERIOR_DRAWS), prior + math.log(PRIOR_DRAWS))
     fit = log_likelihoods(bind(model, choices), to_natural(model, draws))
     return float(np.logaddexp.reduce(fit + prior - drawn))
+
+
+def compare_priors(model: Model, units: Sequence[Choices], groups: Sequence[str]) -> pd.DataFrame:
+    """A row for the shared prior, and one for the priors per group, whose iBICs are added.
+
+    `groups` names each unit's group. `delta_ibic` is 0 for the better row (Rupprechter 2020,
+    appendix A). Only scores are returned: a prior for each group draws its members together, so a
+    test of those estimates would find differences where there are none.
+    """
+    sizes = _group_sizes(units, groups)
+    apart = [[u for u, own in zip(units, groups, strict=True) if own == group] for group in sizes]
+    table = pd.DataFrame(
+        [_score_priors("shared", model, [units]), _score_priors("per group", model, apart)]
+    )
+    return table.assign(delta_ibic=table["ibic"] - table["ibic"].min())
+
+
+def _group_sizes(units: Sequence[Choices], groups: Sequence[str]) -> Counter[str]:
+    if len(groups) != len(units) or any(map(pd.isna, groups)):
+        raise InputError(f"To compare priors, each of the {len(units)} units needs a group.")
+    sizes = Counter(groups)
+    if len(sizes) < 2 or min(sizes.values()) < MIN_EM_UNITS:
+        found = ", ".join(f"{size} in {group}" for group, size in sizes.items())
+        raise InputError(
+            f"A prior for each group needs two groups or more, each of at least {MIN_EM_UNITS} "
+            f"animals or sessions. There are {found or 'none'}."
+        )
+    return sizes
+
+
+def _score_priors(prior: str, model: Model, parts: Sequence[Sequence[Choices]]) -> dict[str, Any]:
+    populations = [fit_em(model, units) for units in parts]
+    return {
+        "prior": prior,
+        "n_priors": len(parts),
+        "n_fits": sum(map(len, parts)),
+        "n_trials": sum(count_choices(each) for units in parts for each in units),
+        "converged": all(each.converged for each in populations),
+        "ibic": sum(map(integrated_bic, populations, parts)),
+    }

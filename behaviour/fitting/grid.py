@@ -18,7 +18,7 @@ from behaviour.models.model import Model
 _TIGHT = 0.2  # of the survey's bounds. It shifts work between the two passes, never the result.
 
 
-class Grid(NamedTuple):
+class SearchGrid(NamedTuple):
     cells: Floats  # (learning cells, learning parameters)
     neighbour: Integers
     natural: Floats  # (weight cells, free weights)
@@ -27,14 +27,14 @@ class Grid(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def _grid(model: Model) -> Grid:
+def _grid(model: Model) -> SearchGrid:
     model.require_grid()
     axes = [each.grid for each in model.parameters]
     learning, weights = axes[: model.n_learning], axes[model.n_learning :]
     natural = product(weights)
     points = multipliers(model, natural)
     box = np.array([points.min(axis=0), points.max(axis=0)])
-    return Grid(
+    return SearchGrid(
         product(learning), earlier_neighbours([*map(len, learning)]), natural, points.T.copy(), box
     )
 

@@ -1,4 +1,4 @@
-"""A fit by any method, summed up in plain values that can be stored as JSON."""
+"""A fit by any method, and its summary: the rows that it adds to the tables."""
 
 import math
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from behaviour.fitting.grid import fit_grid
 from behaviour.fitting.map import fit_map, informed, maximum_log_likelihood
 from behaviour.fitting.prediction import held_out_log_likelihood
 from behaviour.fitting.result import Fit
-from behaviour.models.catalogue import BASELINE
 from behaviour.models.model import Model
+from behaviour.models.q_learning import NO_LEARNING
 
 Summary = dict[str, Any]
 
@@ -36,7 +36,7 @@ def bic(fit: Fit, maximum: float) -> float:
     return len(fit.values) * math.log(fit.n_trials) - 2 * maximum
 
 
-def summarise(fit: Fit, choices: Choices, baseline: Model = BASELINE) -> Summary:
+def summarise(fit: Fit, choices: Choices, baseline: Model = NO_LEARNING) -> Summary:
     """A row of the `fits` table, with the rows of `parameters` under that key."""
     maximum = maximum_log_likelihood(fit, choices)
     is_timed = bool(fit.model.response)
@@ -64,7 +64,11 @@ def _beats(baseline: Model, fit: Fit, maximum: float, choices: Choices) -> bool 
 
 
 def summarise_one(
-    model: Model, method: str, choices: Choices, baseline: Model = BASELINE, held_out: bool = True
+    model: Model,
+    method: str,
+    choices: Choices,
+    baseline: Model = NO_LEARNING,
+    held_out: bool = True,
 ) -> Summary:
     """A pooled `map` fit is also tried on held-out sessions."""
     summary = summarise(fit_one(model, method, choices), choices, baseline)
@@ -74,7 +78,7 @@ def summarise_one(
 
 
 def summarise_em(
-    model: Model, units: Sequence[Choices], baseline: Model = BASELINE
+    model: Model, units: Sequence[Choices], baseline: Model = NO_LEARNING
 ) -> list[Summary]:
     """Each unit's summary repeats the iBIC of them all, and whether the prior settled."""
     population = fit_em(model, units)

@@ -104,7 +104,7 @@ def _simulate(
 
 
 def _choices(model: Model, animal: FittedAnimal, trials: pd.DataFrame) -> Choices:
-    return from_trials(animal.analysed(trials), model.layout)
+    return from_trials(animal.analysed(trials), model.data_layout)
 
 
 def _agreement(draws: pd.DataFrame) -> dict[str, Any]:

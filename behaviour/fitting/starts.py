@@ -50,7 +50,7 @@ _GAPS = 4  # and this many of the widest gaps among those fast responses
 _ROUGHLY = 1e-3
 
 
-class Lattice(NamedTuple):
+class StartLattice(NamedTuple):
     x: Floats
     cells: Floats
     shape: Integers
@@ -59,7 +59,7 @@ class Lattice(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _lattice(model: Model, wide: bool) -> Lattice:
+def _lattice(model: Model, wide: bool) -> StartLattice:
     learning, weights = model.parameters[: model.n_learning], model.parameters[model.n_learning :]
     levels = (_WIDE_LEVELS if wide else _LEVELS)[min(len(learning), len(_LEVELS)) - 1]
     axes = [
@@ -74,7 +74,9 @@ def _lattice(model: Model, wide: bool) -> Lattice:
     limits = [from_scale(each.prior[0] + each.prior[1] * ends, each.scale) for each in weights]
     box = np.sort(multipliers(model, np.array(limits).reshape(-1, 2).T), axis=0)
     shape = [len(axis) for axis in axes]
-    return Lattice(product(axes), cells, np.array(shape, np.int64), earlier_neighbours(shape), box)
+    return StartLattice(
+        product(axes), cells, np.array(shape, np.int64), earlier_neighbours(shape), box
+    )
 
 
 def find_starts(model: Model, learner: Learner, prior: Prior, *, wide: bool = False) -> Floats:

@@ -12,6 +12,8 @@ _NUMBERS = (
     *("n_trials", "n_parameters", "log_likelihood", "max_log_likelihood"),
     *("aic", "bic", "pseudo_r2", "held_out_log_likelihood"),
 )
+# Columns that only some methods, or only studies, add.
+_OPTIONAL = ("role", "ibic", "converged", "analysis")
 
 
 class Fitted(NamedTuple):
@@ -53,7 +55,7 @@ def fit_tables(
         {"beats_baseline": "boolean", "pseudo_r2": float, "held_out_log_likelihood": float}
     )
     described = pd.DataFrame(each.unit.columns for each in fitted).astype({"session": "Int64"})
-    factors = described.drop(columns=[*KEYS, "session"]).astype("str")
+    factors = covariates_and_text(described.drop(columns=[*KEYS, "session"]))
     own = pd.concat([own, described[[*KEYS, "session"]]], axis="columns")
     identity = list(IDENTITY)
     if roles is not None:
@@ -69,8 +71,7 @@ def fit_tables(
         # A grid's estimate stays as the thesis would have had it.
         is_prior = ~parameters["informed"] & (parameters["method"] != "grid")
         parameters["role"] = parameters["role"].mask(is_prior.to_numpy())
-    taken = {*own.columns, *parameters.columns}
-    factors = factors.rename(columns=lambda name: f"{name}_factor" if name in taken else name)
+    factors = _named_apart(factors, {*own.columns, *parameters.columns, *_OPTIONAL})
     members = [(each.id, session) for each in fitted for session in each.unit.session_ids]
     return {
         "fits": own.join(factors),
@@ -79,23 +80,24 @@ def fit_tables(
     }
 
 
-def stack_columns(parts: Iterable[Mapping[str, Mapping[str, list]]]) -> dict[str, pd.DataFrame]:
-    """As `stack`, for many small tables that are lists of values by column."""
-    named: dict[str, list[Mapping[str, list]]] = {}
-    for part in parts:
-        for name, columns in part.items():
-            named.setdefault(name, []).append(columns)
-    return {name: _joined(tables) for name, tables in named.items()}
+def covariates_and_text(columns: pd.DataFrame) -> pd.DataFrame:
+    """Units' columns with the covariates as floats, and all the others as text."""
+    return columns.astype({name: "str" for name in columns if columns[name].dtype.kind != "f"})
 
 
-def _joined(tables: Sequence[Mapping[str, list]]) -> pd.DataFrame:
-    lengths = [len(next(iter(table.values()), ())) for table in tables]
-    return pd.DataFrame(
-        {
-            name: [v for t, n in zip(tables, lengths, strict=True) for v in t.get(name, [None] * n)]
-            for name in dict.fromkeys(name for table in tables for name in table)
-        }
-    )
+def _named_apart(factors: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
+    """A factor that has the name of one of our columns gets `_factor` after it."""
+    names = {}
+    for name in taken.intersection(factors.columns):
+        names[name] = f"{name}_factor"
+        while names[name] in factors:
+            names[name] += "_factor"
+    return factors.rename(columns=names)
+
+
+def with_likelihood(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The `parameters` table of `fit_tables`, with each fit's log-likelihood."""
+    return tables["parameters"].join(tables["fits"].set_index("fit_id")["log_likelihood"], "fit_id")
 
 
 def stack(parts: Iterable[Mapping[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:

@@ -1,39 +1,34 @@
-"""What is fitted together: one session, or an animal's sessions in a time point and condition."""
+"""What is fitted together: one session, or an animal's sessions pooled in order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.fitting.choices import Choices, lacks_rewards
-from behaviour.models.trial import TWO_SIDES, Layout
+from behaviour.fitting.choices import Choices
 
 KEYS = ("animal", "task", "timepoint")
+# False where the order of a time point's sessions, or of an animal's time points, is not known.
+ORDER_COLUMNS = ("order_known", "timepoint_order_known")
+EVERY_TIMEPOINT = "all"
+# Fewer units than this say too little about the spread between animals for `em` to learn a prior.
+MIN_EM_UNITS = 5
 
 
 @dataclass(frozen=True)
 class Unit:
     id: str
-    kind: str  # "session" or "timepoint"
+    kind: str  # "session", "timepoint" or "animal"
     session_ids: tuple[str, ...]
-    columns: dict[str, Any]  # the keys, `session`, and the factors; None where its sessions differ
+    # The keys, `session` and the factors, with None where its sessions differ. A covariate has its
+    # mean over the sessions.
+    columns: dict[str, Any]
     choices: Choices
-
-
-def split_fittable(
-    trials: pd.DataFrame, layout: Layout = TWO_SIDES
-) -> tuple[pd.DataFrame, str | None]:
-    """The trials of the sessions that record their rewards, and a message on the rest."""
-    lacking = trials.loc[lacks_rewards(trials, layout), "session_id"].unique()
-    if not len(lacking):
-        return trials, None
-    more = f" and {len(lacking) - 1} more" if len(lacking) > 1 else ""
-    return trials[~trials["session_id"].isin(lacking)], (
-        f"Not fitted: {lacking[0]}{more}. A learning model needs rewards, and most are missing."
-    )
+    is_ordered: bool = True  # whether the order of its sessions is known
 
 
 def make_units(
@@ -44,40 +39,73 @@ def make_units(
     factors: Sequence[str] = (),
     conditions: Sequence[str] | None = None,
 ) -> list[Unit]:
-    """The units of the `sessions` that have `choices`, each with its sessions in order.
+    """Group sessions into the units that each get a fit of their own.
 
-    `sessions` has session_id, animal, task, timepoint, session and the `factors`. Sessions are
-    pooled only if they agree on the `conditions`, which by default are all the factors.
+    Parameters
+    ----------
+    sessions
+        A row per session, with `session_id`, `animal`, `task`, `timepoint`, `session` and the
+        `factors`. For the kind "animal", an animal's rows must be in order of time.
+    choices
+        By session ID, as `by_session` gives them. Sessions that have none are passed over.
+    kind
+        "session" pools nothing, "timepoint" pools an animal's sessions within a time point, and
+        "animal" pools them across time points.
+    factors
+        Further columns to keep. One that holds floats is a covariate.
+    conditions
+        Sessions are pooled only if they agree on these factors. By default, on all but covariates.
+
+    Returns
+    -------
+    The units, each with its sessions in order.
+
+    Examples
+    --------
+    >>> make_units(found.sessions, by_session(found.trials), "timepoint")  # doctest: +SKIP
     """
-    conditions = factors if conditions is None else conditions
+    covariates = [name for name in factors if sessions[name].dtype.kind == "f"]
+    if conditions is None:
+        conditions = [name for name in factors if name not in covariates]
     if unknown := [name for name in conditions if name not in factors]:
         raise InputError(
             f"Cannot keep sessions apart by {unknown[0]!r}: it is not a factor of the sessions. "
             f"They have: {', '.join(factors) or 'none'}."
         )
-    table = sessions.loc[
-        sessions["session_id"].isin(choices), ["session_id", *KEYS, "session", *factors]
-    ]
+    sessions = sessions[sessions["session_id"].isin(choices)]
+    table = sessions[["session_id", *KEYS, "session", *factors]]
+    if kind == "animal":
+        table = table.assign(timepoint=EVERY_TIMEPOINT, session=range(len(table)))
     table = table.sort_values([*KEYS, "session"], kind="stable").astype(object)
+    names = ["session_id"] if kind == "session" else [*KEYS, *conditions]
     groups: dict[tuple, list[dict[str, Any]]] = {}
     for row in table.where(table.notna(), None).to_dict("records"):
-        names = ["session_id"] if kind == "session" else [*KEYS, *conditions]
         groups.setdefault(tuple(row[name] for name in names), []).append(row)
-    return [_unit(rows, kind, choices, conditions) for rows in groups.values()]
+    marks = sessions.filter(ORDER_COLUMNS if kind == "animal" else ORDER_COLUMNS[:1])
+    unordered = set(sessions["session_id"][marks.eq(False).any(axis="columns")])
+    units = []
+    for rows in groups.values():
+        ids = tuple(row.pop("session_id") for row in rows)
+        if kind == "session":
+            units.append(Unit(ids[0], kind, ids, rows[0], choices[ids[0]]))
+            continue
+        columns = {
+            name: _pooled([row[name] for row in rows], name in covariates) for name in rows[0]
+        }
+        pooled = np.concatenate([choices[each] for each in ids])
+        is_ordered = len(unordered.intersection(ids)) < 2
+        name = _pooled_id(columns, conditions, kind)
+        units.append(Unit(name, kind, ids, columns | {"session": None}, pooled, is_ordered))
+    return units
 
 
-def _unit(
-    rows: list[dict[str, Any]], kind: str, choices: Mapping[str, Choices], conditions: Sequence[str]
-) -> Unit:
-    ids = tuple(row.pop("session_id") for row in rows)
-    columns = {
-        name: value if all(row[name] == value for row in rows) else None
-        for name, value in rows[0].items()
-    }
-    if kind == "session":
-        return Unit(ids[0], kind, ids, columns, choices[ids[0]])
+def _pooled(values: list[Any], is_covariate: bool) -> Any:
+    if all(value == values[0] for value in values):
+        return values[0]
+    return fmean(value for value in values if value is not None) if is_covariate else None
+
+
+def _pooled_id(columns: Mapping[str, Any], conditions: Sequence[str], kind: str) -> str:
     parts = [columns[key] for key in KEYS]
     parts += [f"{name}-{columns[name]}" for name in conditions if columns[name] is not None]
-    name = "_".join([*filter(None, parts), "pooled"])
-    pooled = np.concatenate([choices[each] for each in ids])
-    return Unit(name, kind, ids, columns | {"session": None}, pooled)
+    return "_".join([*filter(None, parts), "pooled-animal" if kind == "animal" else "pooled"])

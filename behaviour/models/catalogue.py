@@ -1,7 +1,6 @@
 """Models by name: `ql4`, `ql4+bias+carry`, `bl-memory(memory=4)`, `my_models.py:LEAKY`."""
 
 import re
-import runpy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from behaviour.models import (
     stimulus,
 )
 from behaviour.models.model import Model
+from behaviour.models.own import load_file
 from behaviour.models.parameters import CARRY_OVER, SIDE_BIAS
 
 THESIS_MODELS = (
@@ -44,20 +44,38 @@ _NAME = re.compile(
 def get_model(
     model: str | Model, path: Path | None = None, *, also: tuple[Model, ...] = ()
 ) -> Model:
-    """The model that a name describes. A file in the name is run; `path` says where it lies."""
+    """The model that a name describes.
+
+    Parameters
+    ----------
+    model
+        A name such as "ql4", "ql4+bias+carry", "bl-memory(memory=4)" or "my_models.py:LEAKY". A
+        file in the name is run as Python. A `Model` is returned as it is.
+    path
+        Where that file lies, if not where the name says.
+    also
+        Further models that the name may refer to.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> get_model("ql3+bias").names
+    ('alpha', 'beta', 'kappa', 'side_bias')
+    """
     if isinstance(model, Model):
         return model
     file = model_file(model)
-    if file is None:
-        return _built_in(model, also)
-    path = path or Path(file)
+    return _built_in(model, also) if file is None else own_model(model, path or Path(file))
+
+
+def own_model(name: str, path: Path) -> Model:
+    """The model that a name describes, from the user's file at `path`."""
     if not path.is_file():
-        raise InputError(f"The model {model!r} names the file {path}, which does not exist.")
-    try:
-        defined = runpy.run_path(str(path), run_name="behaviour.models.own")
-    except Exception as error:
-        raise InputError(f"{path.name} could not be run: {type(error).__name__}: {error}") from None
-    return _build(model, {key: each for key, each in defined.items() if isinstance(each, Model)})
+        raise InputError(f"The model {name!r} names the file {path}, which does not exist.")
+    return _build(name, load_file(path).models)
 
 
 def model_file(name: str) -> str | None:

@@ -131,6 +131,17 @@ class Model:
         """Likelihoods can be compared only between models that explain the same data."""
         return "choices and times" if self.response else "choices"
 
+    @property
+    def links_sessions(self) -> bool:
+        """Whether one session's learning reaches the next, so that their order matters."""
+        return bool(self.learning) and self.sources[CARRY_OVER.name] != 0
+
+    @cached_property
+    def data_layout(self) -> Layout:
+        """Its `layout`, but diffusion without learning needs no rewards, as in HDDM files."""
+        ignores_rewards = self.response and not self.rule.reads
+        return replace(self.layout, feedback=False) if ignores_rewards else self.layout
+
     @cached_property
     def n_learning(self) -> int:
         """How many of the free parameters belong to the rule."""

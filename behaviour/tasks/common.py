@@ -126,7 +126,7 @@ def recording_checks(
         ),
         **missing_reward_check(table),
         SLOW_RESPONSES: (
-            table["response_time"] > max_response_time_s,
+            table.reindex(columns=["response_time"])["response_time"] > max_response_time_s,
             "the median response took {response_time:.0f} s: check the protocol's unit",
         ),
     }

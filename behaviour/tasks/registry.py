@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.models.catalogue import get_model
+from behaviour.models.model import Model
 from behaviour.tasks.record import Task
 from behaviour.tasks.reversal.task import REVERSAL
 from behaviour.tasks.reward.task import REWARD
@@ -31,3 +33,13 @@ def by_task(trials: pd.DataFrame) -> Iterator[tuple[Task, pd.DataFrame]]:
         if task.has_reversals:
             kept.append("reversal")
         yield task, rows.loc[:, rows.notna().any().to_numpy() | rows.columns.isin(kept)]
+
+
+def task_of_model(model: str | Model) -> Task:
+    """The task that a model, or the model of this name, is for."""
+    own = tuple(each for task in TASKS.values() for each in task.models.own)
+    model = get_model(model, also=own)
+    for task in TASKS.values():
+        if task.layout == model.layout:
+            return task
+    raise InputError(f"No task has the `layout` of {model.name}. Use that of one of its models.")

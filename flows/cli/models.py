@@ -1,31 +1,47 @@
 """Commands for the learning models. Each imports what it needs, so that `--help` is quick."""
 
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
 from behaviour.errors import InputError
+from behaviour.fitting.hierarchical.request import (
+    MAX_CHAINS,
+    MAX_DRAWS,
+    MAX_RETRIES,
+    MIN_CHAINS,
+    MIN_DRAWS,
+    LeftOut,
+    PriorSet,
+    Sampling,
+)
 from flows.cli.files import DateOrderOption, FilesArgument, ProtocolOption
-from flows.cli.mcmc_options import McmcOptions, PosteriorTable
 
 ModelsOption = Annotated[
-    list[str],
+    list[str] | None,
     Parameter(
         help="Such as ql4, ql4+bias+carry, bl-memory(memory=4) or my_models.py:NAME. "
-        "May be repeated; `all` is the task's usual models.",
+        "May be repeated; `all` is the task's usual models. By default, its main model.",
         negative=(),
     ),
 ]
 MethodOption = Annotated[
-    Literal["grid", "map", "em"],
-    Parameter(help="The exact grid search, maximum a posteriori, or empirical Bayes."),
+    Literal["grid", "map", "em"] | None,
+    Parameter(
+        help="The exact grid search, maximum a posteriori, or empirical Bayes. By default the "
+        "task's own, as in a study."
+    ),
 ]
 UnitOption = Annotated[
-    Literal["session", "timepoint"] | None,
-    Parameter(help="`timepoint` pools an animal's sessions. It is the default except for grid."),
+    Literal["session", "timepoint", "animal"] | None,
+    Parameter(
+        help="`timepoint` pools an animal's sessions within a time point, and is the default "
+        "except for grid. `animal` pools them all."
+    ),
 ]
 ConditionsOption = Annotated[
     list[str] | None,
@@ -51,14 +67,63 @@ FitTable = Literal[
     "profile",
     "response_times",
 ]
+PosteriorTable = Literal[
+    "posterior_fits",
+    "posterior_means",
+    "posterior_contrasts",
+    "posterior_coefficients",
+    "posterior_spreads",
+    "posterior_comparison",
+    "posterior_loo",
+    "posterior_checks",
+]
+Repeated = Annotated[list[str] | None, Parameter(negative=())]
+
+
+@Parameter(name="*", group="For mcmc")
+@dataclass(frozen=True, kw_only=True)
+class McmcOptions:
+    formula: str = "1"
+    """What the parameters vary by, such as "sex * stress". The random part may be left out."""
+    animals: Path | None = None
+    """A table with a row per animal, for the formula's groups and scores, and any `litter`."""
+    varying: Repeated = None
+    """A parameter that the formula's fixed terms apply to. May be repeated. By default, all."""
+    contrast: Repeated = None
+    """What to compare, such as "stress | sex". May be repeated. By default, every simple effect."""
+    priors: PriorSet = "weak"
+    """Of the group means. `thesis` is Table 2.1 of Zühlsdorff (2022)."""
+    leave_out: LeftOut = "animal"
+    """What leave-one-out leaves out."""
+    chains: Annotated[int, Parameter(validator=Number(gte=MIN_CHAINS, lte=MAX_CHAINS))] = (
+        Sampling.chains
+    )
+    """Markov chains."""
+    draws: Annotated[int, Parameter(validator=Number(gte=MIN_DRAWS, lte=MAX_DRAWS))] = (
+        Sampling.draws
+    )
+    """In each chain, after tuning."""
+    retries: Annotated[int, Parameter(validator=Number(gte=0, lte=MAX_RETRIES))] = Sampling.retries
+    """How often a fit that fails its checks is repeated with shorter steps or twice the draws."""
+    seed: Annotated[int, Parameter(validator=Number(gte=0))] = Sampling.seed
+    """Of the random numbers."""
+    save_draws: Path | None = None
+    """A folder for each model's full draws, which ArviZ reads."""
+
+    def for_fit(self) -> dict[str, Any]:
+        """As `behaviour.fit` takes them."""
+        options = asdict(self)
+        del options["save_draws"]
+        options["contrasts"] = options.pop("contrast") or ()
+        return options | {"varying": self.varying or None}
 
 
 def fit(
     files: FilesArgument,
     /,
     *,
-    model: ModelsOption,
-    method: Literal["grid", "map", "em", "mcmc"] = "map",
+    model: ModelsOption = None,
+    method: Literal["grid", "map", "em", "mcmc"] | None = None,
     unit: UnitOption = None,
     protocol: ProtocolOption = None,
     table: Literal[FitTable, PosteriorTable] = "parameters",
@@ -74,45 +139,45 @@ def fit(
     Parameters
     ----------
     method
-        The exact grid search, maximum a posteriori, empirical Bayes, or hierarchical Bayes.
+        The exact grid search, maximum a posteriori, empirical Bayes, or hierarchical Bayes. By
+        default the task's own, as in a study: map for reversal learning, and em for the others.
     table
         What to print. Those from trial_values to response_times describe the first model, and the
         posterior ones are for mcmc.
     start_value
         A Q-learner's value of each side when a session starts. By default 0.
     """
-    from flows.cli import fit_results, fitting
+    import behaviour
+    from flows.cli.files import read_and_report
+    from flows.cli.fit_output import ConsoleExecutor, plots_of, save_plots
     from flows.study.tables.csv import print_csv
 
     options = mcmc or McmcOptions()
     _check_method(method, table, options)
-    data, models = fitting.read(
-        files,
+    if options.save_draws:  # before the sampler has run for minutes
+        options.save_draws.mkdir(parents=True, exist_ok=True)
+    found = read_and_report(files, protocol, date_order)
+    fits: Any = behaviour.fit(
+        found,
         model,
-        protocols=protocol,
-        date_order=date_order,
         method=method,
         unit=unit,
         conditions=conditions,
-        cut=up_to_reversal,
+        up_to_reversal=up_to_reversal,
         start_value=start_value,
+        held_out=table in ("fits", "model_comparison"),
+        executor=ConsoleExecutor(),
+        **(options.for_fit() if method == "mcmc" else {}),
     )
-    if method == "mcmc":
-        from flows.cli.hierarchical import sample_models
-
-        sampled = sample_models(data, models, options)
-        printed, drawn, all_ok = sampled.table, sampled.plots, sampled.all_ok
-    else:
-        held_out = table in ("fits", "model_comparison")
-        analysis = fit_results.Analysis(data, models, method, held_out=held_out)
-        printed, drawn, all_ok = analysis.table, analysis.plots, data.all_ok
-    print_csv(printed(table))
+    if options.save_draws:
+        fits.save_draws(options.save_draws)
+    print_csv(getattr(fits, table))
     if plots:
-        fit_results.save_plots(drawn(), plots)
-    return int(not all_ok)
+        save_plots(plots_of(fits), plots)
+    return int(bool(found.problems or fits.problems))
 
 
-def _check_method(method: str, table: str, options: McmcOptions) -> None:
+def _check_method(method: str | None, table: str, options: McmcOptions) -> None:
     tables = get_args(PosteriorTable)
     if method != "mcmc" and (table in tables or options != McmcOptions()):
         raise InputError(
@@ -128,8 +193,8 @@ def recover(
     files: FilesArgument,
     /,
     *,
-    model: ModelsOption,
-    method: MethodOption = "map",
+    model: ModelsOption = None,
+    method: MethodOption = None,
     unit: UnitOption = None,
     protocol: ProtocolOption = None,
     table: Literal["recovery", "recovery_draws", "confusion"] = "recovery",
@@ -151,27 +216,31 @@ def recover(
     simulations
         How many of each model.
     """
-    from flows.cli import fit_results, fitting
+    import behaviour
+    from flows.cli.files import read_and_report
+    from flows.cli.fit_output import ConsoleExecutor, save_plots
     from flows.study.tables.csv import print_csv
 
-    data, models = fitting.read(
-        files,
+    found = read_and_report(files, protocol, date_order)
+    recovered = behaviour.recover(
+        found,
         model,
-        protocols=protocol,
-        date_order=date_order,
         method=method,
         unit=unit,
+        simulations=simulations,
+        seed=seed,
+        against_rivals=table == "confusion" or bool(plots),
         conditions=conditions,
-        cut=up_to_reversal,
+        up_to_reversal=up_to_reversal,
+        executor=ConsoleExecutor(),
     )
-    analysis = fit_results.Analysis(data, models, method)
-    tables = analysis.recover(simulations, seed, against_rivals=table == "confusion" or bool(plots))
-    print_csv(tables[table])
+    print_csv(getattr(recovered, table))
+    fits = recovered.fits
     if plots:
         from flows.stages.fits.figures import recovery_plots
 
-        fit_results.save_plots(recovery_plots(data.task, tables, models[0].name), plots)
-    return int(not data.all_ok)
+        save_plots(recovery_plots(fits.data.task, recovered._asdict(), fits.plan.main.model), plots)
+    return int(bool(found.problems or fits.problems))
 
 
 def simulate(
@@ -181,30 +250,33 @@ def simulate(
     model: str,
     animals: int = 1,
     sessions: int = 1,
-    trials: int = 200,
-    rewards: tuple[float, float] = (0.8, 0.2),
+    trials: int | None = None,
+    rewards: tuple[float, float] | None = None,
     criterion: tuple[int, int] | None = None,
     between_sessions: int | None = None,
     protocol: str | None = None,
     stop_at_reversal: int | None = None,
     seed: SeedOption = 0,
 ) -> None:
-    """Print the trials of a model that plays the reversal task. `fit` reads them as they are.
+    """Print the trials of a model that plays its task. `fit` reads them as they are.
+
+    The options from --trials to --stop-at-reversal are for reversal learning.
 
     Parameters
     ----------
     parameters
         A value for each of the model's parameters, as in alpha=0.4 beta=0.3 kappa=0.5.
     model
-        Such as ql3 or ql4+bias+carry.
+        Such as ql3, ql4+bias+carry or prt-belief.
     animals
         How many, all with the same parameters.
     sessions
         For each animal.
     trials
-        In each session, at most.
+        In each session, at most. By default 200.
     rewards
-        The probabilities of reward on the better and the worse side. 1 0 is deterministic.
+        The probabilities of reward on the better and the worse side. By default 0.8 0.2, and
+        1 0 is deterministic.
     criterion
         Reverse after this many correct choices among the last so many. By default 8 8.
     between_sessions
@@ -214,21 +286,24 @@ def simulate(
     stop_at_reversal
         End each session at this reversal.
     """
+    import behaviour
     from behaviour.models.catalogue import parse_values
-    from behaviour.tasks.reversal.simulation import Schedule, simulate_animals
-    from flows.cli.fitting import choose_rule
     from flows.study.tables.csv import print_csv
 
-    rule = choose_rule(criterion, between_sessions, protocol)
-    every = 1 if between_sessions is None else between_sessions
-    schedule = Schedule(rewards, rule, trials, stop_at_reversal, every)
-    values = parse_values(parameters)
-    played = simulate_animals(
-        model, values, n_animals=animals, n_sessions=sessions, seed=seed, schedule=schedule
+    played = behaviour.simulate(
+        model,
+        parse_values(parameters),
+        animals=animals,
+        sessions=sessions,
+        seed=seed,
+        trials=trials,
+        rewards=rewards,
+        criterion=criterion,
+        between_sessions=between_sessions,
+        protocol=protocol,
+        stop_at_reversal=stop_at_reversal,
     )
-    print_csv(
-        played if played["response_time"].notna().any() else played.drop(columns="response_time")
-    )
+    print_csv(played)
 
 
 COMMANDS: tuple[Callable[..., int | None] | App, ...] = (fit, simulate, recover)

@@ -1,6 +1,6 @@
 """One model on many animals: the entry point of hierarchical fitting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,21 +11,21 @@ from numpy.typing import ArrayLike, NDArray
 from behaviour.errors import InputError
 from behaviour.fitting.choices import refusal
 from behaviour.fitting.em import common_model
-from behaviour.fitting.hierarchical.posterior import Posterior, Target, load_posterior
+from behaviour.fitting.hierarchical.posterior import Posterior, SamplingTarget, load_posterior
 from behaviour.fitting.hierarchical.request import LeftOut, Sampling, Structure
 from behaviour.fitting.hierarchical.sampling import Progress, first_guess, sample, target_of
 from behaviour.fitting.hierarchical.structure import Hierarchy, build_hierarchy
 from behaviour.fitting.map import to_natural
+from behaviour.fitting.tables import covariates_and_text
 from behaviour.fitting.units import Unit
 from behaviour.models.model import Model
-from behaviour.readers.values import listing
 
 # The likelihood of times falls off a cliff past the non-decision time, so steps must be shorter.
 _TIMED_ACCEPTANCE = 0.95
 
 
 @dataclass(frozen=True)
-class Analysis:
+class HierarchicalModel:
     """`units` are those that are fitted, in the order of `hierarchy.design.rows`."""
 
     model: Model
@@ -34,7 +34,7 @@ class Analysis:
     structure: Structure
 
     @property
-    def target(self) -> Target:
+    def target(self) -> SamplingTarget:
         return target_of(self.model, [unit.choices for unit in self.units], self.hierarchy)
 
     def sample(
@@ -75,7 +75,7 @@ def prepare(
     units: Sequence[Unit],
     structure: Structure | None = None,
     rows: pd.DataFrame | None = None,
-) -> Analysis:
+) -> HierarchicalModel:
     """Check all that can be checked without sampling.
 
     `rows` has a row for each unit, and is needed if the formula uses more than their `columns`.
@@ -86,26 +86,33 @@ def prepare(
     hierarchy = build_hierarchy(
         model, rows, structure.formula, priors=structure.priors, varying=structure.varying
     )
-    return Analysis(model, [units[i] for i in hierarchy.design.rows.index], hierarchy, structure)
+    return HierarchicalModel(
+        model, [units[i] for i in hierarchy.design.rows.index], hierarchy, structure
+    )
 
 
-def fittable(models: Sequence[Model], units: Sequence[Unit]) -> tuple[list[Unit], list[str]]:
-    """The units that all the models can take, as comparing them needs, and notes on the rest."""
-    kept, refused = [], dict[str, list[str]]()
+def fittable(
+    models: Sequence[Model],
+    units: Sequence[Unit],
+    other_refusal: Callable[[Model, Unit], str | None] = lambda *_: None,
+) -> tuple[list[Unit], dict[str, str]]:
+    """The units that all the models can take, as comparing them needs; and why not the others."""
+    kept, refused = [], {}
     for unit in units:
-        if reason := next(filter(None, (refusal(model, unit.choices) for model in models)), None):
-            refused.setdefault(reason, []).append(unit.id)
+        reasons = (other_refusal(each, unit) or refusal(each, unit.choices) for each in models)
+        if reason := next(filter(None, reasons), None):
+            refused[unit.id] = reason
         else:
             kept.append(unit)
     if not kept:
-        raise InputError(next(iter(refused), "No session has a choice to fit."))
-    return kept, [f"Left out {listing(ids, 5)}: {reason}" for reason, ids in refused.items()]
+        raise InputError(next(iter(refused.values()), "No session has a choice to fit."))
+    return kept, refused
 
 
 def unit_rows(units: Sequence[Unit]) -> pd.DataFrame:
-    """The units' keys and factors, as text but for `session`."""
+    """The units' keys and factors, as text but for `session` and the covariates."""
     rows = pd.DataFrame([unit.columns for unit in units] or {"animal": [], "session": []})
-    return rows.astype("str").assign(session=rows["session"].astype("Int64"))
+    return covariates_and_text(rows).assign(session=rows["session"].astype("Int64"))
 
 
 def check_varying(models: Sequence[Model], varying: Sequence[str] | None) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from behaviour.fitting.hierarchical.analysis import Analysis
+from behaviour.fitting.hierarchical.analysis import HierarchicalModel
 from behaviour.fitting.hierarchical.bridge import bridge_sample
 from behaviour.fitting.hierarchical.leave_out import MAX_PARETO_K, leave_one_out
 from behaviour.fitting.hierarchical.posterior import Posterior
@@ -13,7 +13,7 @@ from behaviour.fitting.hierarchical.summaries import marked
 
 
 def assess(
-    analysis: Analysis, posterior: Posterior, left_out: LeftOut = "animal", seed: int = 0
+    analysis: HierarchicalModel, posterior: Posterior, left_out: LeftOut = "animal", seed: int = 0
 ) -> dict[str, pd.DataFrame]:
     """One model's `posterior_loo`, and its own part of a row of `posterior_comparison`."""
     folds = leave_one_out(posterior, analysis.fold_columns(left_out), seed)

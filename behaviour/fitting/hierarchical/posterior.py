@@ -20,7 +20,7 @@ MIN_EFFECTIVE_SIZE = 400
 
 
 @dataclass(frozen=True)
-class Target:
+class SamplingTarget:
     """What is sampled. Each call of `new_likelihood` gives one with its own scratch space."""
 
     hierarchy: Hierarchy
@@ -70,7 +70,7 @@ class Diagnostics(NamedTuple):
 class Posterior:
     """`chains` are in the coordinates that `guess` defines."""
 
-    target: Target
+    target: SamplingTarget
     guess: Guess
     chains: Chain
 
@@ -117,7 +117,7 @@ class Posterior:
         np.savez(file, **self.guess._asdict(), **self.chains._asdict())
 
 
-def load_posterior(target: Target, file: Path) -> Posterior:
+def load_posterior(target: SamplingTarget, file: Path) -> Posterior:
     with np.load(file) as saved:
         guess = Guess._make(saved[name] for name in Guess._fields)
         return Posterior(target, guess, Chain._make(saved[name] for name in Chain._fields))

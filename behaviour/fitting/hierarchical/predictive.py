@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from behaviour.fitting.hierarchical.analysis import Analysis
+from behaviour.fitting.hierarchical.analysis import HierarchicalModel
 from behaviour.fitting.hierarchical.libraries import INTERVAL
 from behaviour.fitting.hierarchical.posterior import Posterior
 from behaviour.fitting.hierarchical.summaries import OVERALL, marked
@@ -18,7 +18,10 @@ REPLICATES = 100
 
 
 def predictive_check(
-    analysis: Analysis, posterior: Posterior, animals: Sequence[FittedAnimal], seed: int = 0
+    analysis: HierarchicalModel,
+    posterior: Posterior,
+    animals: Sequence[FittedAnimal],
+    seed: int = 0,
 ) -> pd.DataFrame:
     """A row per measure and cell of the formula's factors; none if nothing can be simulated.
 
@@ -48,7 +51,7 @@ def predictive_check(
 
 
 def _replay(
-    analysis: Analysis, animal: FittedAnimal, values: Array, random: np.random.Generator
+    analysis: HierarchicalModel, animal: FittedAnimal, values: Array, random: np.random.Generator
 ) -> pd.DataFrame | None:
     """`run`, `unit`, `measure` and `value` for each session. Run 0 is the animal itself."""
     replay, model = animal.replay, analysis.model
@@ -84,7 +87,7 @@ def _measure(animal: FittedAnimal, runs: Sequence[pd.DataFrame], n_sessions: int
     return table[["measure", "value"]].assign(run=table["session_id"].astype(int) // n_sessions)
 
 
-def _cells(analysis: Analysis) -> pd.DataFrame:
+def _cells(analysis: HierarchicalModel) -> pd.DataFrame:
     """Each unit's animal, and its levels of the formula's factors."""
     design = analysis.hierarchy.design
     factors = [each for each in design.fixed.values.values() if isinstance(each, Factor)]

@@ -1,7 +1,10 @@
 """What a hierarchical fit is asked to do. Importing this loads nothing slow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
+
+from behaviour.errors import InputError
 
 PriorSet = Literal["weak", "thesis"]
 LeftOut = Literal["animal", "timepoint", "session"]
@@ -32,4 +35,38 @@ class Structure:
 
     formula: str = "1"
     priors: PriorSet = "weak"
-    varying: tuple[str, ...] | None = None
+    varying: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class McmcRequest:
+    """What a user chooses of a hierarchical fit, as in a [[hierarchical]] section of study.toml."""
+
+    formula: str = "1"
+    priors: PriorSet = "weak"
+    varying: Sequence[str] | None = None
+    contrasts: Sequence[str] = ()
+    leave_out: LeftOut = "animal"
+    chains: int = Sampling.chains
+    draws: int = Sampling.draws
+    retries: int = Sampling.retries
+    seed: int = Sampling.seed
+
+    def __post_init__(self) -> None:
+        for name in ("varying", "contrasts"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, (text,))
+        for name, allowed in (("priors", get_args(PriorSet)), ("leave_out", get_args(LeftOut))):
+            if getattr(self, name) not in allowed:
+                raise InputError(f"`{name}` must be one of {', '.join(allowed)}.")
+        for name, least, most in (
+            ("chains", MIN_CHAINS, MAX_CHAINS),
+            ("draws", MIN_DRAWS, MAX_DRAWS),
+            ("retries", 0, MAX_RETRIES),
+        ):
+            if not least <= getattr(self, name) <= most:
+                raise InputError(f"`{name}` must be from {least} to {most:,}.")
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.chains, draws=self.draws, retries=self.retries, seed=self.seed)

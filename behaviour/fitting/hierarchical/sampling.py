@@ -11,7 +11,7 @@ from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices
 from behaviour.fitting.hierarchical.density import Density, Likelihood
 from behaviour.fitting.hierarchical.libraries import Chain, run_chain
-from behaviour.fitting.hierarchical.posterior import Posterior, Target
+from behaviour.fitting.hierarchical.posterior import Posterior, SamplingTarget
 from behaviour.fitting.hierarchical.request import Sampling
 from behaviour.fitting.hierarchical.standardise import (
     Guess,
@@ -35,9 +35,9 @@ _PILOTS = [
 ]
 
 
-def target_of(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) -> Target:
+def target_of(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) -> SamplingTarget:
     """`units` are those of `hierarchy.design.rows`."""
-    return Target(hierarchy, partial(_likelihood, model, units))
+    return SamplingTarget(hierarchy, partial(_likelihood, model, units))
 
 
 def _likelihood(model: Model, units: Sequence[Choices]) -> Likelihood:
@@ -66,7 +66,7 @@ def first_guess(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) ->
 
 
 def sample(
-    target: Target,
+    target: SamplingTarget,
     guess: Guess,
     sampling: Sampling | None = None,
     *,
@@ -100,7 +100,7 @@ def sample(
 
 
 def _run(
-    target: Target,
+    target: SamplingTarget,
     guess: Guess,
     sampling: Sampling,
     random: np.random.Generator,

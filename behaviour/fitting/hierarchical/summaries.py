@@ -1,13 +1,17 @@
-"""A posterior as tables. Estimates are medians, and intervals are of highest density."""
+"""A posterior as tables, and as a file for ArviZ.
+
+Estimates are medians, and intervals are of highest density.
+"""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from behaviour.fitting.choices import count_choices
-from behaviour.fitting.hierarchical.analysis import Analysis
+from behaviour.fitting.hierarchical.analysis import HierarchicalModel
 from behaviour.fitting.hierarchical.libraries import effective_size, highest_density, r_hat
 from behaviour.fitting.hierarchical.posterior import Posterior
 from behaviour.fitting.map import informed
@@ -35,7 +39,7 @@ def read_contrasts(design: Design, texts: Sequence[str] = ()) -> tuple[Compariso
 
 
 def posterior_tables(
-    analysis: Analysis, posterior: Posterior, contrasts: Sequence[str] = ()
+    analysis: HierarchicalModel, posterior: Posterior, contrasts: Sequence[str] = ()
 ) -> dict[str, pd.DataFrame]:
     """Every row names its model, and says whether the fit `converged`."""
     design = analysis.hierarchy.design
@@ -56,13 +60,13 @@ def posterior_tables(
     return {name: marked(table, analysis, posterior) for name, table in tables.items()}
 
 
-def marked(table: pd.DataFrame, analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
+def marked(table: pd.DataFrame, analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:
     table = table.assign(converged=not posterior.diagnostics.failures)
     table.insert(0, "model", analysis.model.name)
     return table
 
 
-def unit_summaries(analysis: Analysis, posterior: Posterior) -> list[dict[str, Any]]:
+def unit_summaries(analysis: HierarchicalModel, posterior: Posterior) -> list[dict[str, Any]]:
     """For `tables.Fitted`. A parameter is identified if its unit can be told from its group."""
     model, x = analysis.model, posterior.draws.x
     centre, sd = np.median(x, axis=(0, 1)), x.std(axis=(0, 1))
@@ -91,7 +95,7 @@ def unit_summaries(analysis: Analysis, posterior: Posterior) -> list[dict[str, A
     return summaries
 
 
-def traces(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
+def traces(analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:
     """Some of each chain's draws of the overall means and of the innermost spreads."""
     draws, hierarchy = posterior.draws, analysis.hierarchy
     kept = np.arange(0, draws.x.shape[1], -(-draws.x.shape[1] // _TRACE_DRAWS))
@@ -107,7 +111,7 @@ def traces(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
     return marked(table, analysis, posterior)
 
 
-def _fit_row(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
+def _fit_row(analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:
     design, (chains, draws) = analysis.hierarchy.design, posterior.chains.log_density.shape
     row = {
         "formula": str(design.formula),
@@ -122,7 +126,7 @@ def _fit_row(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
     return pd.DataFrame([row | posterior.diagnostics.row()])
 
 
-def _means(analysis: Analysis, coefficients: Array) -> pd.DataFrame:
+def _means(analysis: HierarchicalModel, coefficients: Array) -> pd.DataFrame:
     design = analysis.hierarchy.design
     cells = linear_functions(design, tuple(map(Comparison, factor_terms(design))), pairs=False)
     rows = np.vstack([design.fixed.at({}, 1), cells.rows])
@@ -138,7 +142,7 @@ def _means(analysis: Analysis, coefficients: Array) -> pd.DataFrame:
 
 
 def _contrasts(
-    analysis: Analysis, coefficients: Array, comparisons: tuple[Comparison, ...]
+    analysis: HierarchicalModel, coefficients: Array, comparisons: tuple[Comparison, ...]
 ) -> pd.DataFrame:
     design = analysis.hierarchy.design
     pairs, cells = (linear_functions(design, comparisons, pairs=each) for each in (True, False))
@@ -156,14 +160,14 @@ def _contrasts(
     return table[_varies(analysis, table)]
 
 
-def _coefficients(analysis: Analysis, coefficients: Array) -> pd.DataFrame:
+def _coefficients(analysis: HierarchicalModel, coefficients: Array) -> pd.DataFrame:
     design = analysis.hierarchy.design
     reasons = design.reasons(np.eye(len(design.fixed.names)))
     table = _rows(analysis, {"term": design.fixed.names}, _effect(coefficients), reasons)
     return table[(table["term"] == design.fixed.names[0]) | _varies(analysis, table)]
 
 
-def _varies(analysis: Analysis, table: pd.DataFrame) -> pd.Series:
+def _varies(analysis: HierarchicalModel, table: pd.DataFrame) -> pd.Series:
     varying = analysis.structure.varying
     return table["parameter"].isin(analysis.model.names if varying is None else varying)
 
@@ -191,7 +195,7 @@ def _effect(draws: Array) -> dict[str, Array]:
 
 
 def _rows(
-    analysis: Analysis,
+    analysis: HierarchicalModel,
     labels: dict[str, Any],
     values: dict[str, Array],
     reasons: np.ndarray | None = None,
@@ -207,3 +211,46 @@ def _rows(
         table.insert(0, "parameter", parameter.name)
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def save_draws(analysis: HierarchicalModel, posterior: Posterior, file: Path) -> None:
+    """`arviz.from_netcdf` opens it. `value` is in natural units, and the rest on the scales."""
+    import xarray as xr
+
+    hierarchy, draws, chains = analysis.hierarchy, posterior.draws, posterior.chains
+    lead, (n_chains, n_draws) = ("chain", "draw"), chains.log_density.shape
+    place = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
+    coefficients = hierarchy.to_design @ draws.coefficients
+    reasons = hierarchy.design.reasons(np.eye(coefficients.shape[2]))
+    coefficients[:, :, reasons.astype(bool)] = np.nan
+    variables = {
+        "coefficient": ((*lead, "term", "parameter"), coefficients),
+        "spread": ((*lead, "level", "parameter"), draws.spreads),
+        "value": ((*lead, "unit", "parameter"), analysis.natural(draws.x)),
+    }
+    labels = {
+        "parameter": list(analysis.model.names),
+        "term": hierarchy.design.fixed.names,
+        "level": [level.name for level in hierarchy.levels],
+        "unit": [unit.id for unit in analysis.units],
+        "animal": ("unit", [unit.columns["animal"] for unit in analysis.units]),
+        "scale": ("parameter", [each.scale for each in analysis.model.parameters]),
+    }
+    failures = posterior.diagnostics.failures
+    about = {
+        "model": analysis.model.name,
+        "formula": str(hierarchy.design.formula),
+        "priors": analysis.structure.priors,
+        "converged": f"no: {'; '.join(failures)}" if failures else "yes",
+    }
+    records = {
+        "lp": chains.log_density,
+        "energy": chains.energy,
+        "diverging": chains.diverging,
+        "n_steps": chains.n_steps,
+    }
+    groups = {
+        "posterior": xr.Dataset(variables, place | labels, about),
+        "sample_stats": xr.Dataset({name: (lead, each) for name, each in records.items()}, place),
+    }
+    xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")

@@ -15,14 +15,14 @@ from behaviour.models.trial import LEFT, RIGHT, SIDES, TRIAL, UNKNOWN, blank_tri
 from behaviour.tasks.reversal.options import shown, with_better_side
 from behaviour.tasks.reversal.rule import ReversalRule
 
-MAX_TRIALS, MAX_ANIMALS = 5_000_000, 10_000
+MAX_TRIALS = 5_000_000
 MAX_SESSION_TRIALS = 30_000  # so that its blocks can be counted in 16 bits
 
 Seed = int | np.random.Generator
 
 
 @dataclass(frozen=True)
-class Schedule:
+class ReversalSchedule:
     """The task that is played. The default is the thesis's: 80/20, 8 in a row, 200 trials.
 
     `reward_probabilities` are for the better and the worse side; (1, 0) is deterministic. With a
@@ -67,7 +67,7 @@ class PlannedSessions:
     forced_side: NDArray[np.int64] | None = None  # (trials,): UNKNOWN for a free choice
 
 
-THESIS_SCHEDULE = Schedule()
+THESIS_SCHEDULE = ReversalSchedule()
 
 
 def simulate_sessions(
@@ -76,7 +76,7 @@ def simulate_sessions(
     *,
     n_sessions: int,
     seed: Seed,
-    schedule: Schedule = THESIS_SCHEDULE,
+    schedule: ReversalSchedule = THESIS_SCHEDULE,
 ) -> pd.DataFrame:
     """One animal's consecutive sessions, as a trials table with a `session` column from 1."""
     _check_size(n_sessions, schedule)
@@ -99,30 +99,7 @@ def simulate_sessions(
     return _table(*_play(model, parameters, plan, random), plan)
 
 
-def simulate_animals(
-    model: str | Model,
-    parameters: Mapping[str, float],
-    *,
-    n_animals: int,
-    n_sessions: int,
-    seed: int,
-    schedule: Schedule = THESIS_SCHEDULE,
-) -> pd.DataFrame:
-    """`simulate_sessions` for several animals that are alike, with an `animal` column."""
-    if not 1 <= n_animals <= MAX_ANIMALS:
-        raise InputError(f"Ask for 1 to {MAX_ANIMALS:,} animals, not {n_animals}.")
-    _check_size(n_animals * n_sessions, schedule)
-    model, random = get_model(model), np.random.default_rng(seed)
-    tables = {
-        f"sim{number:0{len(str(n_animals))}}": simulate_sessions(
-            model, parameters, n_sessions=n_sessions, seed=random, schedule=schedule
-        )
-        for number in range(1, n_animals + 1)
-    }
-    return pd.concat(tables, names=["animal", None]).reset_index("animal").reset_index(drop=True)
-
-
-def _check_size(n_sessions: int, schedule: Schedule) -> None:
+def _check_size(n_sessions: int, schedule: ReversalSchedule) -> None:
     if not 1 <= n_sessions <= MAX_TRIALS / schedule.n_trials:
         raise InputError(
             f"Cannot simulate {n_sessions} sessions of {schedule.n_trials} trials: ask for at "

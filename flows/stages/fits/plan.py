@@ -1,109 +1,145 @@
-"""Which fits the settings ask for."""
+"""What a study fits for one task: the sessions, the models, and the ways of fitting them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
+
 from behaviour.errors import InputError
-from behaviour.models.catalogue import MODELS, get_model, model_file
-from behaviour.models.parameters import steps
-from behaviour.tasks.record import DEFAULT_TASK, Task
+from behaviour.modelling.data import TaskSessions
+from behaviour.modelling.fits import FitPlan, Job
+from behaviour.modelling.specs import ModelSettings, ModelSpec, model_specs
+from behaviour.protocols.load import task_settings
+from behaviour.readers.user_columns import as_text
+from behaviour.statistics.variables import choices, numbers
+from behaviour.tasks.record import Task
+from behaviour.tasks.registry import by_task
+from flows.engine.stage import Run
 from flows.errors import StudyError
-from flows.stages.fits.spec import ModelSpec
-from flows.study.settings.fitting import FittingSettings, Steps
-from flows.study.settings.tasks import TaskSettings
+from flows.stages.sessions.factors import session_conditions
+from flows.stages.sessions.tables import session_factors
+from flows.study.intake import study_protocols
+from flows.study.settings.by_task import TaskOptions, task_options
 
-Job = tuple[str, str, str]  # model, method, unit
+
+def study_sessions(run: Run, name: str) -> TaskSessions:
+    """The analysed sessions of the task with this name."""
+    options, protocols = task_options(run.study.settings, name), study_protocols(run.study)
+    every = run.tables["trials"]
+    ((task, trials),) = by_task(every[every["task"] == name])
+    if options.up_to_reversal:  # A check plays whole sessions, and cuts them as the real ones were.
+        trials = trials.drop(columns="included")
+    else:
+        trials = trials[trials["included"].to_numpy(dtype=bool)]
+    for column, source in options.columns.items():
+        if column not in (task.layout.x, task.layout.y) or column in task.trial_columns:
+            raise InputError(f"No model of the {name} task takes a column {column!r}.")
+        trials = trials.assign(**{column: _model_column(run, trials, source)})
+    sessions = run.tables["sessions"]
+    sessions = sessions[sessions["task"] == name]
+    factors = [
+        factor
+        for factor in session_factors(sessions)
+        if sessions[factor].notna().any() or factor in (options.conditions or ())
+    ]
+    usual = session_conditions(sessions, run.study.settings)
+    rule_of = {protocol.name: protocol.reversal_rule for protocol in protocols}
+    return TaskSessions(
+        task.as_run_in(trials),
+        sessions,
+        trials,
+        task_settings(task, sessions["protocol"].dropna(), protocols, options.stated),
+        factors=factors,
+        usual_conditions=[factor for factor in usual if factor in factors],
+        conditions=options.conditions,
+        rules=dict(
+            zip(sessions["session_id"], map(rule_of.get, sessions["protocol"]), strict=True)
+        ),
+        up_to_reversal=options.up_to_reversal or None,
+    )
 
 
-@dataclass(frozen=True)
-class Plan:
-    task: Task
-    specs: dict[str, ModelSpec]
-    jobs: tuple[Job, ...]
-    main: Job
-    thesis: Job | None  # the published method, if it is fitted and is not the main one
-    diffusion: tuple[Job, ...]  # of each diffusion model, the fits that are checked and tested
-
-    def role(self, job: Job) -> str | None:
-        roles = dict.fromkeys(self.diffusion, "diffusion") | {self.main: "main"}
-        return "thesis" if job == self.thesis else roles.get(job)
+def study_specs(
+    task: Task, options: TaskOptions, root: Path, names: Sequence[str] | None = None
+) -> dict[str, ModelSpec]:
+    """The models of these names, or all that the settings ask for, with the study's settings."""
+    if names is None:
+        names = [*_compared(task, options), options.main_model or task.models.main]
+    with _naming_section(options):
+        settings = ModelSettings(options.start_value or None, options.grid_values(), options.priors)
+        return model_specs(task, names, settings, root)
 
 
 def make_plan(
-    task: Task, settings: FittingSettings, root: Path, own: TaskSettings | None = None
-) -> Plan:
-    """`own` is the task's section of study.toml. Reversal learning's is `settings` itself."""
-    is_default = task.name == DEFAULT_TASK
-    jobs, main = (
-        _reversal_jobs(task, settings) if is_default else _jobs(task, own or TaskSettings())
-    )
+    task: Task, options: TaskOptions, specs: Mapping[str, ModelSpec], method: str
+) -> FitPlan:
+    """`method` is that of the main fits."""
+    main = Job(options.main_model or task.models.main, method, options.main_unit)
+    ways = [main[1:], *options.also_fitted] if options.fitted_alike else options.also_fitted
+    jobs = []
+    for how, unit in ways:
+        jobs += [Job(model, how, unit) for model in _compared(task, options)]
+        if options.fitted_alike or how != "grid":
+            jobs.append(Job(main.model, how, unit))
+    # A diffusion model has no grid, and is tested as the main model is.
+    timed = [model for model, spec in specs.items() if spec.model.response]
+    jobs = [job for job in jobs if not (job.model in timed and job.method == "grid")]
+    diffusion = [Job(model, "map" if method == "grid" else method, main.unit) for model in timed]
+    jobs = list(dict.fromkeys([*jobs, main, *diffusion]))
+    roles = dict.fromkeys(diffusion, "diffusion")
+    if (thesis := Job(task.models.thesis or "", "grid", "session")) in jobs:
+        roles[thesis] = "thesis"
+    with _naming_section(options):
+        return FitPlan(specs, tuple(jobs), main, roles | {main: "main"})
+
+
+def thesis_job(plan: FitPlan) -> Job | None:
+    """The published method, if it is fitted and is not the main one."""
+    return next((job for job, role in (plan.roles or {}).items() if role == "thesis"), None)
+
+
+def diffusion_jobs(plan: FitPlan) -> list[Job]:
+    """Of each diffusion model, the fits that are checked and tested."""
+    return [job for job in plan.roles or () if plan.specs[job.model].model.response]
+
+
+def animal_factors(run: Run) -> list[str]:
+    """The design's factors that belong to the animals."""
+    return [name for name in run.study.settings.design.factors if name in run.tables["animals"]]
+
+
+def _compared(task: Task, options: TaskOptions) -> Sequence[str]:
+    return task.models.compared if options.models is None else options.models
+
+
+@contextmanager
+def _naming_section(options: TaskOptions) -> Iterator[None]:
     try:
-        specs = model_specs(task, [model for model, _, _ in jobs], settings, root, own)
-        timed = [name for name, spec in specs.items() if spec.model.response]
-        if main[0] in timed and main[1] == "grid":
-            raise InputError(f"{main[0]} has no grid. Choose map or em as the `main_method`.")
+        yield
     except InputError as error:
-        section = "fitting" if is_default else f"tasks.{task.name}"
-        raise StudyError(f"study.toml, [{section}]: {error}") from None
-    diffusion = [(name, main[1].replace("grid", "map"), main[2]) for name in timed]
-    jobs = [job for job in jobs if not (job[0] in timed and job[1] == "grid")]
-    jobs = list(dict.fromkeys([*jobs, *diffusion]))
-    thesis = (task.models.thesis or "", "grid", "session")
-    repeats = thesis in jobs and thesis != main
-    return Plan(task, specs, tuple(jobs), main, thesis if repeats else None, tuple(diffusion))
+        raise StudyError(f"study.toml, [{options.fitting_section}]: {error}") from None
 
 
-def _reversal_jobs(task: Task, settings: FittingSettings) -> tuple[list[Job], Job]:
-    models = task.models.compared if settings.models is None else settings.models
-    main = (settings.main_model or task.models.main, settings.main_method, settings.main_unit)
-    jobs: list[Job] = [(model, "grid", unit) for unit in settings.grid for model in models]
-    for method, units in (("map", settings.map), ("em", settings.em)):
-        jobs += [(model, method, unit) for unit in units for model in (*models, main[0])]
-    return [*jobs, main], main
-
-
-def _jobs(task: Task, own: TaskSettings) -> tuple[list[Job], Job]:
-    models = task.models.compared if own.models is None else own.models
-    how = (own.main_method or task.models.method, own.main_unit or "timepoint")
-    main = (own.main_model or task.models.main, *how)
-    ways = (how, *(() if own.also_fitted is None else own.also_fitted))
-    return [(model, *way) for way in ways for model in (*models, main[0])], main
-
-
-def model_specs(
-    task: Task,
-    names: Iterable[str],
-    settings: FittingSettings,
-    root: Path,
-    own: TaskSettings | None = None,
-) -> dict[str, ModelSpec]:
-    """The task's models of these names, with its grids, priors and start value."""
-    if task.name != DEFAULT_TASK:  # whose parameters can have the same names on other scales
-        settings = FittingSettings(grids=own.grids, priors=own.priors) if own else FittingSettings()
-    grids = {
-        name: steps(grid.first, grid.last, grid.step) if isinstance(grid, Steps) else grid
-        for name, grid in settings.grids.items()
-    }
-    baseline, specs = get_model(task.models.baseline), {}
-    known = dict.fromkeys(name for model in MODELS.values() for name in model.names)
-    for name in dict.fromkeys(names):
-        path = root / file if (file := model_file(name)) else None
-        model = get_model(name, path)
-        if model.layout != baseline.layout:
-            usable = [each.name for each in MODELS.values() if each.layout == baseline.layout]
-            raise InputError(f"{name} is another task's model. Choose from: {', '.join(usable)}.")
-        # Only its own settings, so that changing another model's grid does not refit this one.
-        used = dict.fromkeys([*model.names, *baseline.names])
-        specs[name] = ModelSpec(
-            name,
-            path,
-            settings.start_value or None,
-            tuple((each, grids[each]) for each in used if each in grids),
-            tuple((each, settings.priors[each]) for each in used if each in settings.priors),
-            task.models.baseline,
+def _model_column(run: Run, trials: pd.DataFrame, source: str) -> pd.Series:
+    """For each trial, a number about its session, time point or animal. `a=b` is 1 where a is b."""
+    name, _, level = (part.strip() for part in source.partition("="))
+    keys = {"sessions": "session_id", "timepoints": "timepoint", "animals": "animal"}
+    table = next((table for table in keys if name in run.tables[table]), None)
+    if table is None:
+        known = [*session_factors(run.tables["sessions"]), *run.tables["timepoints"]]
+        raise InputError(
+            f"`columns` names {name!r}, which the sessions, time points and animals lack. "
+            + choices(name, [*known, *run.tables["animals"]])
         )
-        known |= dict.fromkeys(specs[name].model.names)
-    if unknown := [name for name in (*grids, *settings.priors) if name not in known]:
-        raise InputError(f"No model has a parameter {unknown[0]!r}. They have: {', '.join(known)}.")
-    return specs
+    values = trials[keys[table]].map(run.tables[table].set_index(keys[table], drop=False)[name])
+    if len(lacking := trials["session_id"][values.isna()]):
+        raise InputError(
+            f"`columns` needs {name} for every session, and {lacking.iloc[0]} lacks it."
+        )
+    if not level:
+        return pd.Series(numbers(values.rename(name)), index=trials.index)
+    labels = as_text(values)
+    if not (is_level := labels.str.casefold() == level.casefold()).any():
+        raise InputError(f"{name} is never {level!r}. {choices(level, list(labels.unique()))}")
+    return is_level.astype(float)

@@ -2,20 +2,19 @@
 
 import pandas as pd
 
-from behaviour.fitting.choices import Choices
+from behaviour.fitting.choices import forced_rows
 from behaviour.fitting.replay import REPEATS
+from behaviour.modelling.data import FitData
+from behaviour.modelling.fits import FitPlan, Fits
 from behaviour.models.parameters import on_scale
-from flows.engine.stage import Problem, Run, StageResult
-from flows.engine.step import Step
+from behaviour.statistics.variables import with_levels
+from behaviour.tasks.record import Task
+from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.fits import figures
-from flows.stages.fits.accounts import titled
-from flows.stages.fits.extras import FEWEST_FOR_A_PRIOR
 from flows.stages.fits.figures import Tables, in_words, rows_of
-from flows.stages.fits.inputs import TaskData
-from flows.stages.fits.plan import Plan
-from flows.stages.fits.steps import profile_session
+from flows.stages.fits.plan import animal_factors, diffusion_jobs, thesis_job
 
 _COMPARISON = {
     "model": "Model",
@@ -37,29 +36,21 @@ _METHODS = {
 }
 
 
-def describe_fits(
-    run: Run, result: StageResult, plan: Plan, tables: Tables, data: TaskData
-) -> None:
-    task = plan.task
+def describe_fits(run: Run, result: StageResult, fits: Fits, tables: Tables) -> None:
+    task, plan = fits.data.task, fits.plan
+    published = thesis_job(plan) or plan.main
     parts = {
-        "Model fits": (
-            _estimates(plan, tables, data),
-            figures.estimate_plots(task, tables, plan.main),
-        ),
+        "Model fits": (_estimates(fits, tables), figures.estimate_plots(task, tables, plan.main)),
         "Model comparison": (
             _comparison(plan, tables),
-            figures.comparison_plots(task, tables, plan.main, plan.thesis or plan.main),
+            figures.comparison_plots(task, tables, plan.main, published),
         ),
     }
-    if "trial_values" in tables:
-        session = figures.typical_session(data.trials, tables["trial_values"])
-        profile = _profile(run, result, plan, data.choices[session["session_id"].iloc[0]])
-        plots = figures.check_plots(task, {**tables, **profile}, session)
-        parts["Model checks"] = (_checks(plan, tables), plots)
-    elif "predicted_measures" in tables:
-        parts["Model checks"] = (_checks(plan, tables), figures.check_plots(task, tables, None))
+    if "trial_values" in tables or "predicted_measures" in tables:
+        plots = figures.check_plots(fits, tables, published)
+        parts["Model checks"] = (_checks(task, plan, tables), plots)
     if "response_times" in tables:
-        plots = figures.response_time_plots(task, tables, plan.diffusion)
+        plots = figures.response_time_plots(task, tables, diffusion_jobs(plan))
         parts["Response times"] = (_diffusion(plan, tables), plots)
     if "recovery" in tables:
         blocks: list[Block] = [
@@ -67,40 +58,63 @@ def describe_fits(
                 tables["recovery"].drop(columns="task"), "Recovery on each test scale", folded=True
             )
         ]
-        parts["Recovery"] = (blocks, figures.recovery_plots(task, tables, plan.main[0]))
+        parts["Recovery"] = (blocks, figures.recovery_plots(task, tables, plan.main.model))
     # All at once, so that they are drawn side by side.
-    drawn = iter(
-        draw(
-            run,
-            result,
-            f"draw {task.name} fits",
-            [plot for _, plots in parts.values() for plot in plots],
-        )
-    )
+    every = [plot for _, plots in parts.values() for plot in plots]
+    drawn = iter(draw(run, result, f"draw {task.name} fits", every))
     for title, (blocks, plots) in parts.items():
+        figures_of_part = [next(drawn) for _ in plots]
         if blocks:
-            result.sections.append(
-                Section(
-                    title=titled(run, task, title), blocks=blocks + [next(drawn) for _ in plots]
-                )
-            )
-    result.methods.append(titled(run, task, _methods(plan)))
+            title = _titled(run, task, title)
+            result.sections.append(Section(title=title, blocks=blocks + figures_of_part))
+    result.methods.append(_titled(run, task, _methods(fits)))
 
 
-def _profile(run: Run, result: StageResult, plan: Plan, choices: Choices) -> Tables:
-    job = plan.thesis or plan.main
-    if job[1] != "grid":
-        return {}
-    name = f"profile the likelihood of a {plan.task.name} session"
-    done = run.runner.run_one(
-        Step(name, profile_session, {"spec": plan.specs[job[0]], "choices": choices})
-    )
-    if done.error:
-        result.problems.append(Problem(name, done.error))
-    return {} if done.error else {"profile": pd.DataFrame(done.value).assign(model=job[0])}
+def describe_task(run: Run, result: StageResult, data: FitData, fit_tables: Tables) -> None:
+    """Add the sections that a task writes for itself."""
+    task = data.task
+    if not task.describe:
+        return
+    groups = _groups(run)
+    tables = {
+        name: rows.assign(group=rows["animal"].map(groups)) if "animal" in rows else rows
+        for name, table in {**run.tables, **fit_tables, "trials": data.trials}.items()
+        if "task" in table and len(rows := table[table["task"] == task.name])
+    }
+    if "parameters" in tables:
+        tables["parameters"] = tables["parameters"].query("role == 'main'")
+    sections = task.describe(tables)
+    plots = [plot for section in sections for plot in section.plots]
+    drawn = iter(draw(run, result, f"draw the {task.name} task", plots))
+    for section in sections:
+        blocks: list[Block] = [Text(text=section.text), *(next(drawn) for _ in section.plots)]
+        blocks += [listing(table, caption) for caption, table in section.listings.items()]
+        result.sections.append(Section(title=_titled(run, task, section.title), blocks=blocks))
+        if section.methods:
+            result.methods.append(section.methods)
 
 
-def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
+def _titled(run: Run, task: Task, title: str) -> str:
+    """A title with its task's in front, unless the only task is one whose names need no prefix."""
+    if not task.prefix and (run.tables["trials"]["task"] == task.name).all():
+        return title
+    return f"{task.title}: {title[0].lower()}{title[1:]}"
+
+
+def _groups(run: Run) -> pd.Series:
+    """Each animal's levels of the design's factors, as one label."""
+    animals = run.tables["animals"].set_index("animal")
+    labels = [
+        with_levels(animals[name]).astype("str").fillna(f"no {name}")
+        for name in animal_factors(run)
+    ]
+    if not labels:
+        return pd.Series("all", index=animals.index, dtype="str")
+    return labels[0].str.cat(labels[1:], sep=", ") if labels[1:] else labels[0]
+
+
+def _estimates(fitted: Fits, tables: Tables) -> list[Block]:
+    task, plan = fitted.data.task, fitted.plan
     model, method, unit = plan.main
     fits = rows_of(tables["fits"], plan.main)
     unlearned = fits[~fits["beats_baseline"].fillna(True)]
@@ -123,38 +137,30 @@ def _estimates(plan: Plan, tables: Tables, data: TaskData) -> list[Block]:
             "parameter had no effect on those choices, so its estimate is the prior's alone."
         )
     blocks: list[Block] = [Text(text=text)]
-    for name in dict.fromkeys(job[0] for job in (plan.main, *plan.diffusion)):
-        if misfit := plan.task.models.misfit(plan.specs[name].model):
-            blocks.append(Text(text=misfit, warning=True))
-    if method != (data.own.main_method or plan.task.models.method) and not plan.task.has_reversals:
-        text = f"Empirical Bayes takes over once there are {FEWEST_FOR_A_PRIOR} fits to learn from."
-        blocks.append(Text(text=text, warning=True))
-    every = tables["fits"]
-    if "converged" in every and len(moving := every["model"][every["converged"].eq(False)]):
-        text = (
-            f"The empirical Bayes prior of {', '.join(moving.unique())} was still moving at the "
-            "last iteration: see `converged`."
-        )
-        blocks.append(Text(text=text, warning=True))
-    for job in filter(None, (plan.main, plan.thesis)):
+    tested = dict.fromkeys(job.model for job in (plan.main, *diffusion_jobs(plan)))
+    misfits = [task.models.misfit(plan.specs[name].model) for name in tested]
+    blocks += [Text(text=text, warning=True) for text in (*misfits, *fitted.executor.notes) if text]
+    for job in filter(None, (plan.main, thesis_job(plan))):
         summary = _summary(rows_of(tables["parameters"], job).dropna(subset="role"))
-        blocks.append(listing(summary, f"{job[0]}, {in_words(*job[1:])}", folded=job != plan.main))
+        blocks.append(
+            listing(summary, f"{job.model}, {in_words(*job[1:])}", folded=job != plan.main)
+        )
     if len(unlearned):
         rows = unlearned[["animal", "timepoint", "unit_id", "n_trials", "pseudo_r2"]]
         rows = rows.set_axis(["Animal", "Time point", "Fitted", "Choices", "Pseudo-r²"], axis=1)
-        blocks.append(listing(rows, f"Fits that {plan.task.models.baseline} matches", folded=True))
+        blocks.append(listing(rows, f"Fits that {task.models.baseline} matches", folded=True))
     return blocks
 
 
-def _diffusion(plan: Plan, tables: Tables) -> list[Block]:
+def _diffusion(plan: FitPlan, tables: Tables) -> list[Block]:
     text = (
         "A diffusion model explains response times as well as choices, so it is compared only "
         "with others of its kind. Its parameters are tested with the other statistics."
     )
     blocks: list[Block] = [Text(text=text)]
-    for job in plan.diffusion:
+    for job in diffusion_jobs(plan):
         if job != plan.main and len(rows := rows_of(tables["parameters"], job)):
-            caption = f"{job[0]}, {in_words(*job[1:])}"
+            caption = f"{job.model}, {in_words(*job[1:])}"
             blocks.append(listing(_summary(rows.dropna(subset="role")), caption))
     return blocks
 
@@ -172,7 +178,7 @@ def _summary(parameters: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()
 
 
-def _comparison(plan: Plan, tables: Tables) -> list[Block]:
+def _comparison(plan: FitPlan, tables: Tables) -> list[Block]:
     table, blocks = tables["model_comparison"], list[Block]()
     sets = table.groupby(["method", "unit", "explains"], sort=False)
     for (method, unit, explains), rows in sets:
@@ -180,10 +186,10 @@ def _comparison(plan: Plan, tables: Tables) -> list[Block]:
             continue
         is_main = (method, unit, explains) == (
             *plan.main[1:],
-            plan.specs[plan.main[0]].model.explains,
+            plan.specs[plan.main.model].model.explains,
         )
         if is_main:
-            blocks.insert(0, Text(text=_ranking(plan.main[0], rows)))
+            blocks.insert(0, Text(text=_ranking(plan.main.model, rows)))
         if method == "em":
             rows = rows.sort_values("ibic").drop(columns=_BY_BIC)
             rows["delta_ibic"] = rows["ibic"] - rows["ibic"].min()
@@ -224,20 +230,20 @@ def _ranking(model: str, rows: pd.DataFrame) -> str:
     return text
 
 
-def _checks(plan: Plan, tables: Tables) -> list[Block]:
+def _checks(task: Task, plan: FitPlan, tables: Tables) -> list[Block]:
     if "predicted_measures" not in tables:
         return [Text(text="The sessions do not say which side was better, so none was simulated.")]
     paired = tables["predicted_measures"].dropna(subset=["observed", "simulated"])
     rows = [
         (label, len(of), of["observed"].mean(), of["simulated"].mean(), _correlation(of))
-        for name, label in plan.task.checked_labels.items()
+        for name, label in task.checked_labels.items()
         if len(of := paired[paired["measure"] == name])
     ]
     text = (
-        f"{plan.main[0]} played each session again {REPEATS} times at the animal's estimates, with "
-        "as many choices and the same rates of reward."
+        f"{plan.main.model} played each session again {REPEATS} times at the animal's estimates, "
+        "with as many choices and the same rates of reward."
     )
-    if plan.task.has_reversals:
+    if task.has_reversals:
         text += (
             " The sides swapped by the rule that the protocol states or that the animal's "
             "reversals follow, and otherwise when they did for it."
@@ -251,7 +257,8 @@ def _correlation(rows: pd.DataFrame) -> float:
     return rows["observed"].corr(rows["simulated"]) if varies else float("nan")
 
 
-def _methods(plan: Plan) -> str:
+def _methods(fits: Fits) -> str:
+    plan, trials = fits.plan, fits.data.trials
     name, method, unit = plan.main
     model = plan.specs[name].model
     fitted_to = {
@@ -276,10 +283,12 @@ def _methods(plan: Plan) -> str:
     if others := [each for each in rivals if each != name]:
         score = "integrated BIC" if method == "em" else "BIC at the maximum likelihood"
         text += f" It was compared with {', '.join(others)} by {score}."
-    for timed, how, kind in plan.diffusion:
+    for timed, how, kind in diffusion_jobs(plan):
         if timed != name:
             text += (
                 f" The diffusion model {timed} was fitted to the choices and response times of "
                 f"{fitted_to[kind]} by {_METHODS[how]}."
             )
+    if fits.data.task.layout.feedback and forced_rows(trials).any():
+        text += " Forced trials changed the values but added no term to the likelihood."
     return text + " Omitted trials added no term to the likelihood and changed no values."

@@ -1,24 +1,14 @@
 """The figures of a hierarchical analysis, for the report and for `fit --plots`."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pandas as pd
 
 from behaviour.fitting.hierarchical import plots
+from behaviour.plots.style import Plot
 from behaviour.tasks.record import Task
-from flows.stages.figures import Plot
 
 MAX_DIFFERENCES = 60  # of one parameter; beyond that, only the table has them
-
-
-def file_names(models: Sequence[str]) -> dict[str, str]:
-    """For each model, a name of its own that is safe for a file."""
-    safe = [re.sub(r"[^a-z0-9]", "-", model.lower())[:80].strip("-") for model in models]
-    return {
-        model: name if name and safe.count(name) == 1 else f"{name}_{index}"
-        for index, (model, name) in enumerate(zip(models, safe, strict=True), 1)
-    }
 
 
 def model_plots(

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from behaviour.fitting.hierarchical.cautions import doubts, failure_message
+from behaviour.modelling.mcmc import HierarchicalFits, doubts, failure_message
 from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
-from flows.stages.hierarchical.figures import comparison_plots, file_names, model_plots
-from flows.stages.hierarchical.plan import Plan
+from flows.stages.hierarchical.figures import comparison_plots, model_plots
+from flows.study.settings.hierarchical import Hierarchical
 from flows.wording import count_of
 
 Tables = Mapping[str, pd.DataFrame]
@@ -45,8 +45,10 @@ _PRIORS = {
 }
 
 
-def describe(run: Run, result: StageResult, plan: Plan, tables: Tables) -> None:
-    fits, stem = tables["posterior_fits"], f"hierarchical-{plan.asked.name}"
+def describe(
+    run: Run, result: StageResult, asked: Hierarchical, analysis: HierarchicalFits, tables: Tables
+) -> None:
+    fits, stem = tables["posterior_fits"], f"hierarchical-{asked.name}"
     title, first = f"draw {stem}", fits.iloc[0]
     blocks: list[Block] = [
         Text(
@@ -54,22 +56,22 @@ def describe(run: Run, result: StageResult, plan: Plan, tables: Tables) -> None:
             f"with parameters that vary as ~ {first['formula']}. Intervals are not adjusted for "
             "how many there are."
         ),
-        *(Text(text=note, warning=True) for note in plan.notes),
+        *(Text(text=note, warning=True) for note in analysis.executor.notes),
         listing(fits[[*_SAMPLER, "divergences"]], "The sampler's checks"),
     ]
     if "posterior_comparison" in tables:
         blocks += _comparison(tables["posterior_comparison"])
         blocks += draw(run, result, title, comparison_plots(tables, stem))
-    names = file_names(list(plan.jobs))
+    names = analysis.file_names
     for model, converged, reason in fits[["model", "converged", "reason"]].itertuples(index=False):
         if not converged:
             blocks.append(Text(text=failure_message(model, reason), warning=True))
         blocks += _findings(tables, model, converged)
-        plots = model_plots(plan.task, tables, model, f"{stem}-{names[model]}")
+        plots = model_plots(analysis.data.task, tables, model, f"{stem}-{names[model]}")
         blocks += draw(run, result, title, plots) + _listings(tables, model, converged)
-    heading = f"Hierarchical fit: {plan.asked.name}"
+    heading = f"Hierarchical fit: {asked.name}"
     result.sections.append(Section(title=heading, blocks=blocks, leading=True))
-    result.methods.append(_methods(plan, tables))
+    result.methods.append(_methods(asked, analysis.data.task.title, tables))
 
 
 def _comparison(table: pd.DataFrame) -> list[Block]:
@@ -103,8 +105,8 @@ def _listings(tables: Tables, model: str, converged: bool) -> list[Block]:
     return blocks
 
 
-def _methods(plan: Plan, tables: Tables) -> str:
-    fits, asked = tables["posterior_fits"], plan.asked
+def _methods(asked: Hierarchical, task: str, tables: Tables) -> str:
+    fits = tables["posterior_fits"]
     first, failed = fits.iloc[0], fits.loc[~fits["converged"], "model"]
     unit = "animal, time point and condition" if first["unit"] == "timepoint" else first["unit"]
     confined = f", with the fixed terms on {_joined(asked.varying)} only" if asked.varying else ""
@@ -112,7 +114,7 @@ def _methods(plan: Plan, tables: Tables) -> str:
     sentences = [
         f"In the analysis {asked.name}, {_joined(fits['model'])} "
         f"{'was' if len(fits) == 1 else 'were'} fitted hierarchically to the "
-        f"{plan.task.title.lower()} data of {count_of(first['n_animals'], 'animal')}.",
+        f"{task.lower()} data of {count_of(first['n_animals'], 'animal')}.",
         f"Each {unit} had its own parameters, normally distributed on their unbounded scales about "
         f"a linear predictor (~ {first['formula']}){confined}.",
         f"Means had {_PRIORS[asked.priors]}, and SDs half-normal priors.",

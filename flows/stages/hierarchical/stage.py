@@ -1,161 +1,106 @@
-"""The hierarchical part of the behaviour stage. A step for each model samples; others follow it."""
+"""The hierarchical part of the behaviour stage: one analysis for each [[hierarchical]] section."""
 
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import fields
+from functools import partial
 
 import pandas as pd
 
-from behaviour.fitting.hierarchical.cautions import failure_message
-from behaviour.fitting.tables import Fitted, fit_tables, stack
+from behaviour.errors import InputError
+from behaviour.fitting.hierarchical.request import McmcRequest
+from behaviour.fitting.tables import fit_tables, stack
+from behaviour.modelling.calls import Tables
+from behaviour.modelling.data import prepare_data
+from behaviour.modelling.executor import Executor
+from behaviour.modelling.mcmc import HierarchicalFits, sample_all
+from behaviour.statistics.formula import crossed, parse_formula
+from behaviour.statistics.layout import testable_factors
+from behaviour.statistics.variables import choices, require_columns
 from flows.engine.stage import Problem, Run, StageResult
-from flows.engine.step import Step, StepResult
 from flows.errors import USER_ERRORS, describe
-from flows.stages.hierarchical import report, steps
-from flows.stages.hierarchical.figures import file_names
-from flows.stages.hierarchical.plan import Plan, make_plan
+from flows.stages.fits.executor import StepExecutor
+from flows.stages.fits.plan import study_sessions, study_specs
+from flows.stages.hierarchical import report
+from flows.stages.statistics.plan import with_covariates
+from flows.stages.statistics.sources import with_design, with_named_columns
+from flows.study.settings.by_task import task_options
+from flows.study.settings.hierarchical import Hierarchical
 
 UNIT_TABLES = ("fits", "fit_sessions", "parameters")
-# A draw holds a number for each effect, and a few copies of it are alive at once.
-_GB_PER_UNIT_DRAW = 6e-7
-
-
-@dataclass
-class _Fit:
-    """One model of one analysis, and what its steps have given so far."""
-
-    plan: Plan
-    model: str
-    chains: Path | None = None
-    units: list[Fitted] = field(default_factory=list)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-
-    @property
-    def title(self) -> str:
-        return f"{self.model} in {self.plan.asked.name}"
-
-    @property
-    def place(self) -> str:
-        return f"hierarchical/{self.plan.asked.name}/{file_names(list(self.plan.jobs))[self.model]}"
 
 
 def run_stage(run: Run) -> StageResult:
-    result, plans = StageResult(), []
+    result, analyses = StageResult(), []
     if not len(run.tables.get("trials", ())):
         return result
     for asked in run.study.settings.hierarchical:
         try:
-            plans.append(make_plan(run, asked))
+            analyses.append((asked, _plan(run, result, asked)))
         except USER_ERRORS as error:
             result.problems.append(Problem(f"hierarchical fit {asked.name}", describe(error)))
-    if not plans:
-        return result
-    fits = _sample(run, result, [_Fit(plan, model) for plan in plans for model in plan.jobs])
-    fits = _summarise(run, result, fits)
-    _examine(run, result, fits)
-    parts = [
-        _finish(run, result, plan, own)
-        for plan in plans
-        if (own := [fit for fit in fits if fit.plan is plan])
-    ]
+    sample_all([fits for _, fits in analyses], StepExecutor(run, result))
+    parts = [_finish(run, result, asked, fits) for asked, fits in analyses if fits.fitted]
     earlier = {name: run.tables[name] for name in UNIT_TABLES if name in run.tables}
     result.tables = stack([earlier, *parts]) if parts else {}
     return result
 
 
-def _step(
-    run: Run,
-    fit: _Fit,
-    verb: str,
-    function: Callable[..., Any],
-    arguments: Mapping[str, Any],
-    **tuning: Any,
-) -> Step:
-    job, asked = fit.plan.jobs[fit.model], fit.plan.asked
-    return Step(
-        f"{verb} {fit.title}",
-        function,
-        {"job": job, **arguments} | ({"chains": fit.chains} if fit.chains else {}),
-        writes_to=run.study.derivatives / fit.place,
-        isolated=fit.chains is None,
-        memory_gb=0.5 + _GB_PER_UNIT_DRAW * len(job.units) * asked.chains * asked.draws,
-        tuning=tuning,
-    )
+def _plan(run: Run, result: StageResult, asked: Hierarchical) -> HierarchicalFits:
+    source, executor = study_sessions(run, _task_name(run, asked)), StepExecutor(run, result)
+    task, options = source.task, task_options(run.study.settings, source.task.name)
+    names = asked.models or [options.main_model or task.models.main]
+    specs = study_specs(task, options, run.study.root, names)
+    result.also_read += [file for spec in specs.values() for file in spec.files]
+    data = prepare_data(source, [spec.model for spec in specs.values()], executor)
+    pools_animals = options.fitted_alike and options.main_unit == "animal"
+    unit = asked.unit or ("animal" if pools_animals else "timepoint")
+    shared = [each.name for each in fields(McmcRequest) if each.name != "formula"]
+    request = McmcRequest(**{name: getattr(asked, name) for name in shared})
+    add_predictors = partial(_with_predictors, run, asked, executor)
+    return HierarchicalFits(data, specs, unit, request, add_predictors, executor, asked.name)
 
 
-def _run(
-    run: Run, result: StageResult, title: str, planned: list[tuple[_Fit, Step]]
-) -> list[tuple[_Fit, StepResult]]:
-    """The steps that succeeded. Their tables are added to their fits."""
-    succeeded = []
-    outcomes = run.runner.run(title, [step for _, step in planned])
-    for (fit, step), done in zip(planned, outcomes, strict=True):
-        if done.error:
-            result.problems.append(Problem(step.name, done.error))
-        else:
-            fit.tables |= steps.read_tables(done.files)
-            succeeded.append((fit, done))
-    return succeeded
+def _task_name(run: Run, asked: Hierarchical) -> str:
+    names = sorted(run.tables["trials"]["task"].unique())
+    if asked.task is None and len(names) > 1:
+        raise InputError(f"The study has the tasks {', '.join(names)}. Name one as its `task`.")
+    if asked.task not in (None, *names):
+        raise InputError(f"The study has no {asked.task} task. {choices(asked.task or '', names)}")
+    return asked.task or names[0]
 
 
-def _sample(run: Run, result: StageResult, fits: list[_Fit]) -> list[_Fit]:
-    threads = max(1, (run.study.settings.workers or os.cpu_count() or 1) // len(fits))
-    planned = []
-    for fit in fits:
-        arguments = {"sampling": fit.plan.sampling}
-        step = _step(
-            run, fit, "sample", steps.sample_job, arguments, threads=threads, title=fit.title
-        )
-        planned.append((fit, step))
-    for fit, done in _run(run, result, "sample posteriors", planned):
-        fit.chains = done.files[steps.CHAINS]
-    return [fit for fit in fits if fit.chains]
+def _with_predictors(
+    run: Run, asked: Hierarchical, executor: Executor, rows: pd.DataFrame
+) -> tuple[pd.DataFrame, str]:
+    """The units' rows with the study's design, and the formula."""
+    rows = with_design(run, rows)
+    for covariate in asked.covariates:
+        rows = with_covariates(run, rows, covariate)
+    formula, design = asked.formula, run.study.settings.design.factors
+    widest = formula or crossed(design, "factor({})") or "1"
+    rows = with_named_columns(run, rows, parse_formula(widest, rows.columns))
+    if formula is None:
+        factors, notes = testable_factors(rows, design, "these sessions")
+        formula = crossed(factors, "factor({})") or "1"
+        for note in notes:
+            executor.note(note)
+    require_columns(rows, parse_formula(formula, rows.columns).columns)
+    return rows, formula
 
 
-def _summarise(run: Run, result: StageResult, fits: list[_Fit]) -> list[_Fit]:
-    planned = []
-    for fit in fits:
-        arguments = {"contrasts": fit.plan.asked.contrasts}
-        planned.append((fit, _step(run, fit, "summarise", steps.summarise_job, arguments)))
-    for fit, done in _run(run, result, "summarise posteriors", planned):
-        summaries = zip(fit.plan.units, done.value, strict=True)
-        fit.units = [Fitted(unit, fit.model, "mcmc", summary) for unit, summary in summaries]
-        file, row = f"{fit.place}.nc", fit.tables["posterior_fits"]
-        result.files[file], row["file"] = done.files[steps.DRAWS], file
-        if not row["converged"].item():
-            message = failure_message(fit.model, row["reason"].item())
-            result.problems.append(Problem(f"hierarchical fit {fit.plan.asked.name}", message))
-    return [fit for fit in fits if fit.units]
-
-
-def _examine(run: Run, result: StageResult, fits: list[_Fit]) -> None:
-    planned = []
-    for fit in fits:
-        asked = fit.plan.asked
-        if len(fit.plan.jobs) > 1 if asked.compare is None else asked.compare:
-            how = {"left_out": asked.leave_out, "seed": asked.seed}
-            planned.append((fit, _step(run, fit, "assess", steps.assess_job, how)))
-        cases = {"cases": fit.plan.cases(fit.units), "seed": asked.seed}
-        planned.append((fit, _step(run, fit, "simulate from", steps.check_job, cases)))
-    _run(run, result, "compare and check posteriors", planned)
-
-
-def _finish(run: Run, result: StageResult, plan: Plan, fits: list[_Fit]) -> dict[str, pd.DataFrame]:
-    from behaviour.fitting.hierarchical.comparison import compare
-
-    name, tables = plan.asked.name, stack(fit.tables for fit in fits)
-    if "posterior_loo" in tables:
-        tables["posterior_comparison"] = compare(
-            tables["posterior_comparison"], tables["posterior_loo"]
-        )
-    report.describe(run, result, plan, tables)
+def _finish(run: Run, result: StageResult, asked: Hierarchical, fits: HierarchicalFits) -> Tables:
+    compare = len(fits.jobs) > 1 if asked.compare is None else asked.compare
+    tables = fits.summary_tables | fits.examine(compare=compare, simulate=True)
+    files = {m: f"hierarchical/{asked.name}/{fits.file_names[m]}.nc" for m in fits.draws_files}
+    result.files |= {files[model]: path for model, path in fits.draws_files.items()}
+    rows = tables["posterior_fits"]
+    tables["posterior_fits"] = rows.assign(file=rows["model"].map(files))
+    report.describe(run, result, asked, fits, tables)
     del tables["traces"]
-    tables = {key: each.assign(analysis=name, task=plan.task.name) for key, each in tables.items()}
+    labels = {"analysis": asked.name, "task": fits.data.task.name}
+    tables = {name: table.assign(**labels) for name, table in tables.items()}
     # No role: these estimates are drawn toward their own group, and no test may take them.
-    fitted = [each for fit in fits for each in fit.units]
-    for key, table in fit_tables(fitted, [None] * len(fitted)).items():
-        table["fit_id"] += f":{name}"
-        tables[key] = table if key == "fit_sessions" else table.assign(analysis=name)
+    fitted = [each for of_model in fits.fitted.values() for each in of_model]
+    for name, table in fit_tables(fitted, [None] * len(fitted)).items():
+        table["fit_id"] += f":{asked.name}"
+        tables[name] = table if name == "fit_sessions" else table.assign(analysis=asked.name)
     return tables

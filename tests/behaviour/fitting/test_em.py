@@ -5,9 +5,15 @@ import pytest
 
 from behaviour.fitting.em import fit_em, integrated_bic
 from behaviour.models.catalogue import get_model
-from benchmarks import reward_animals as plain
-from benchmarks.reward_recovery import TESTED, as_unit, deficit_study, draw_study, ibics
-from benchmarks.reward_speed import scipy_em
+from tests.behaviour.reference import reward_animals as plain
+from tests.behaviour.reference.reward_studies import (
+    TESTED,
+    as_unit,
+    deficit_study,
+    draw_study,
+    ibics,
+    scipy_em,
+)
 
 
 def test_the_shortcuts_end_where_plain_em_does():

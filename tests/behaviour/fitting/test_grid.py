@@ -10,8 +10,8 @@ from behaviour.fitting.choices import from_arrays, model_for
 from behaviour.fitting.grid import fit_grid, likelihood_profile
 from behaviour.models.catalogue import SIDE_MODELS, get_model
 from behaviour.models.parameters import steps
-from benchmarks import model_baselines as brute
-from benchmarks.model_animals import draw_rat, play
+from tests.behaviour.reference import reversal_models as brute
+from tests.behaviour.reference.reversal_animals import draw_rat, play
 
 NAMES = [*SIDE_MODELS, "ql4+bias+carry", "ql-forgetting+bias+carry", "bl-memory+carry"]
 

@@ -1,5 +1,7 @@
 """Numbers that others computed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,8 @@ from behaviour.fitting.kernels.posterior import log_likelihoods
 from behaviour.fitting.map import log_likelihood
 from behaviour.fitting.prediction import trial_values
 from behaviour.models.catalogue import get_model
-from benchmarks.model_animals import real_units
-from benchmarks.models_real import prior_effects
+from tests.behaviour.reference.reversal_animals import real_units
+from tests.behaviour.reference.reversal_studies import prior_effects
 
 
 def zhukovsky(shared, number):
@@ -60,6 +62,13 @@ def test_the_belief_follows_the_template_authors_figures():
     assert belief["value_left"][[1, 2, 3, 14, 17, 30]].tolist() == pytest.approx(expected, abs=3e-4)
 
 
+def learn_by_sign(p, state, trial):
+    """Metha's two rates go by the sign of the error. While values stay within 0 to 1, that is the
+    same as going by the reward, as ql4 does."""
+    error = trial.reward - state[trial.choice]
+    state[trial.choice] += (p.alpha_reward if error > 0 else p.alpha_nonreward) * error
+
+
 def test_the_metha_authors_aics_at_their_own_parameters(shared):
     folder = shared / "data/behaviour/mouse-prl-metha"
     presses = pd.read_csv(folder / "properlycleanarm2.csv", dtype={"Subject": str})
@@ -81,16 +90,19 @@ def test_the_metha_authors_aics_at_their_own_parameters(shared):
             theirs = {ours: row[name] for name, ours in names.items() if name in row}
             point = {"kappa": 0.0, **theirs, "beta": 1 / row["beta"]}
             model = get_model("ql3" if "alpha" in point else "ql4").configured(start_value=1)
+            if (file.name, mouse) == ("res_Drug-arm2_alpha", "6.4"):
+                # Its rates are above 1, so its values overshoot, and only their own split fits.
+                assert max(point["alpha_reward"], point["alpha_nonreward"]) > 1
+                model = replace(model, rule=replace(model.rule, learn=learn_by_sign))
             # Unchecked, since their optimiser strayed outside 0 to 1 for some rates.
             natural = np.array([[point[name] for name in model.names]])
             aic = 2 * (len(theirs) + 1) - 2 * log_likelihoods(bind(model, mice[mouse]), natural)[0]
             errors[file.name, mouse] = abs(aic - row["AIC"])
     assert len(errors) == 160
-    # The first is not reproduced from their own equations either. The second has rates above 1,
-    # where their split by the error's sign is no longer a split by reward.
+    # This one is not reproduced from their own equations either.
     missed = {key for key, error in errors.items() if error > 0.05}
-    assert missed == {("res_TPGS-arm2_dualmodel", "20.4"), ("res_Drug-arm2_alpha", "6.4")}
-    assert sum(error < 1e-6 for error in errors.values()) >= 80
+    assert missed == {("res_TPGS-arm2_dualmodel", "20.4")}
+    assert sum(error < 1e-6 for error in errors.values()) >= 86
 
 
 @pytest.mark.parametrize("data", ["izquierdo", "metha"])

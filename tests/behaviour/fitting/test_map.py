@@ -21,10 +21,14 @@ from behaviour.fitting.map import (
 from behaviour.fitting.methods import summarise_one
 from behaviour.fitting.prediction import held_out_log_likelihood, trial_values
 from behaviour.models.catalogue import SIDE_MODELS, get_model
-from benchmarks import model_baselines as plain
-from benchmarks.model_animals import draw_rat, play
-from benchmarks.models_real import missed_peaks
-from benchmarks.models_recovery import NULL_SCENARIOS, false_positives, recovery
+from tests.behaviour.reference import reversal_models as plain
+from tests.behaviour.reference.reversal_animals import draw_rat, play
+from tests.behaviour.reference.reversal_studies import (
+    NULL_SCENARIOS,
+    false_positives,
+    missed_peaks,
+    recovery,
+)
 
 CONTINUOUS = [*(name for name in SIDE_MODELS if name != "bl-memory"), "ql4+bias+carry", "bl+carry"]
 

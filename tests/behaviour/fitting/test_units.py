@@ -6,7 +6,7 @@ from behaviour.errors import InputError
 from behaviour.fitting.choices import by_session, from_trials
 from behaviour.fitting.map import log_likelihood
 from behaviour.fitting.methods import fit_one
-from behaviour.fitting.units import make_units, split_fittable
+from behaviour.fitting.units import make_units
 from behaviour.models.catalogue import get_model
 from behaviour.models.trial import Layout
 
@@ -51,11 +51,19 @@ def test_a_factor_that_varies_within_a_fit_is_missing():
     assert (unit.session_ids, unit.columns["dose"]) == (("b", "c", "a"), None)
 
 
-def test_sessions_without_rewards_are_set_aside():
-    unknown = TRIALS.assign(reward=TRIALS["reward"].mask(TRIALS["session_id"] == "b"))
-    kept, message = split_fittable(unknown)
-    assert set(kept["session_id"]) == {"a", "c", "d"}
-    assert message.startswith("Not fitted: b.")
+def test_a_covariate_splits_nothing_and_is_averaged():
+    sessions = SESSIONS.assign(weight=[300.0, 310.0, np.nan, 1.0])
+    (unit,) = make_units(sessions, by_session(TRIALS), "timepoint", factors=["weight"])
+    assert (unit.session_ids, unit.columns["weight"]) == (("b", "c", "a"), 305)
+
+
+def test_two_animals_that_share_a_session_number_stay_apart():
+    one = pd.DataFrame({"session": 1, "choice": ["left", "left", "right"], "reward": [1, 1, 0]})
+    both = from_trials(pd.concat([one.assign(animal="a"), one.assign(animal="b")]))
+    assert both["starts_session"].tolist() == [1, 0, 0, 1, 0, 0]
+    model, values = get_model("ql3+carry"), {"alpha": 0.5, "beta": 1, "kappa": 1, "carry_over": 0.9}
+    alone = log_likelihood(model, from_trials(one), values)
+    assert log_likelihood(model, both, values) == pytest.approx(2 * alone)
 
 
 @pytest.mark.parametrize(

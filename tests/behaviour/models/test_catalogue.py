@@ -80,7 +80,7 @@ def test_scales():
 
 def test_a_task_and_its_scales_need_neither_numba_nor_matplotlib():
     code = (
-        "import sys; from behaviour.tasks.record import get_task; get_task('reversal'); "
+        "import sys; from behaviour.tasks.registry import get_task; get_task('reversal'); "
         "assert not {'numba', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

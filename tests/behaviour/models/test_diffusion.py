@@ -20,7 +20,7 @@ from behaviour.fitting.simulation import play
 from behaviour.models.catalogue import get_model
 from behaviour.plots.response_times import plot_response_times
 from behaviour.tasks.reversal.simulation import simulate_sessions
-from benchmarks.diffusion_animals import hddm_subjects, respond, walk
+from tests.behaviour.reference.diffusion_animals import hddm_subjects, respond, walk
 
 DDM = get_model("ddm")
 SUBJECT = {"drift": 0.9, "boundary": 1.6, "start_point": 0.4, "non_decision_time": 0.3}

@@ -8,7 +8,7 @@ from behaviour.fitting.choices import from_trials
 from behaviour.fitting.map import log_likelihood
 from behaviour.models.catalogue import get_model
 from behaviour.models.reward import LAYOUT
-from benchmarks import reward_animals as plain
+from tests.behaviour.reference import reward_animals as plain
 
 BOUNDED = {"alpha": 0.2, "alpha_perseveration": 0.02, "inverse_temperature": 5.0}
 

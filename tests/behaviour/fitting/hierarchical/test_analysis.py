@@ -13,7 +13,7 @@ from behaviour.fitting.hierarchical.sampling import first_guess
 from behaviour.fitting.hierarchical.standardise import build_frame
 from behaviour.fitting.hierarchical.summaries import posterior_tables
 from behaviour.models.catalogue import get_model
-from benchmarks.hierarchical_animals import as_units
+from tests.behaviour.reference.reversal_animals import as_units
 
 SHORT = Sampling(chains=2, tune=50, draws=100, retries=0)
 
@@ -39,9 +39,9 @@ def test_the_joint_gradient_agrees_with_finite_differences(name):
 
 
 def test_a_rat_with_no_times_is_left_out_of_all_the_models():
-    units, (note,) = fittable([get_model("ql4"), get_model("rlddm")], rats(untimed=[2]))
+    units, refused = fittable([get_model("ql4"), get_model("rlddm")], rats(untimed=[2]))
     assert [unit.id for unit in units] == list("01345")
-    assert "response_time" in note
+    assert "response_time" in refused["2"]
 
 
 def test_threads_change_no_number_and_one_litter_a_group_gives_no_difference():

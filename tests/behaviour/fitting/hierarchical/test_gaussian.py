@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 from behaviour.fitting.hierarchical.bridge import bridge_sample, optimal_bridge
 from behaviour.fitting.hierarchical.density import Density
 from behaviour.fitting.hierarchical.leave_out import MAX_PARETO_K, leave_one_out
-from behaviour.fitting.hierarchical.posterior import Target
+from behaviour.fitting.hierarchical.posterior import SamplingTarget
 from behaviour.fitting.hierarchical.request import Sampling
 from behaviour.fitting.hierarchical.sampling import sample
 from behaviour.fitting.hierarchical.standardise import Guess, build_frame
@@ -110,7 +110,9 @@ def solved():
 
     hierarchy = build_hierarchy(get_model("no-learning(side_bias=0)"), rows, "group")
     empty = Guess(np.zeros((48, 1, 1)), np.zeros((48, 1)), np.ones((2, 1)), np.ones((2, 1)))
-    posterior = sample(Target(hierarchy, lambda: likelihood), empty, Sampling(tune=150, draws=600))
+    posterior = sample(
+        SamplingTarget(hierarchy, lambda: likelihood), empty, Sampling(tune=150, draws=600)
+    )
 
     between, within = (each.ravel() for each in np.meshgrid(*[np.arange(0.025, 2.5, 0.05)] * 2))
     prior = stats.halfnorm.logpdf([between, within], scale=2).sum(axis=0) + 2 * np.log(0.05)

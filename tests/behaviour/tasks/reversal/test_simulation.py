@@ -9,15 +9,15 @@ from behaviour.fitting.choices import from_trials
 from behaviour.models.catalogue import get_model
 from behaviour.tasks.reversal.measures import reversal_curve
 from behaviour.tasks.reversal.rule import ReversalRule, find_rule
-from behaviour.tasks.reversal.simulation import Schedule, simulate_like, simulate_sessions
-from benchmarks import model_baselines as plain
+from behaviour.tasks.reversal.simulation import ReversalSchedule, simulate_like, simulate_sessions
+from tests.behaviour.reference import reversal_models as plain
 
 RAT = {"alpha": 0.5, "beta": 0.25, "kappa": 0.4}
 
 
 def simulate(n_sessions=3, seed=0, **schedule):
     trials = simulate_sessions(
-        "ql3", RAT, n_sessions=n_sessions, seed=seed, schedule=Schedule(**schedule)
+        "ql3", RAT, n_sessions=n_sessions, seed=seed, schedule=ReversalSchedule(**schedule)
     )
     return trials.assign(session_id=trials["session"].astype(str))
 
@@ -32,7 +32,9 @@ def simulate(n_sessions=3, seed=0, **schedule):
     ],
 )
 def test_choices_come_with_the_probabilities_of_the_equations(name, point):
-    trials = simulate_sessions(name, point, n_sessions=400, seed=1, schedule=Schedule(n_trials=30))
+    trials = simulate_sessions(
+        name, point, n_sessions=400, seed=1, schedule=ReversalSchedule(n_trials=30)
+    )
     against = np.fromiter(
         plain.against_choices(point, plain.as_sessions(from_trials(trials))), float
     )

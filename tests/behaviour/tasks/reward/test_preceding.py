@@ -7,7 +7,7 @@ import pytest
 from behaviour.statistics.model import fit_model
 from behaviour.statistics.tidy import anova
 from behaviour.tasks.reward.preceding import CELLS, preceding_effects, preceding_trial_table
-from benchmarks import reward_animals as plain
+from tests.behaviour.reference import reward_animals as plain
 
 
 def filled(trials):

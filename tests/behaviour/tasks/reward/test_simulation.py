@@ -12,8 +12,8 @@ from behaviour.tasks.reward.quality import observed_pay
 from behaviour.tasks.reward.settings import RewardSettings
 from behaviour.tasks.reward.simulation import Schedule, draw_stimuli, simulate_sessions
 from behaviour.tasks.reward.surrogates import surrogate_table
-from benchmarks import reward_animals as plain
-from benchmarks.reward_compression import played
+from tests.behaviour.reference import reward_animals as plain
+from tests.behaviour.reference.reward_studies import played
 
 RAT = {
     "alpha": 0.03,

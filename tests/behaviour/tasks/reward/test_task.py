@@ -7,7 +7,7 @@ import pandas as pd
 
 from behaviour.models.catalogue import get_model
 from behaviour.tasks.registry import get_task
-from benchmarks import reward_animals as plain
+from tests.behaviour.reference import reward_animals as plain
 
 
 def test_every_table_is_made_and_every_figure_drawn():

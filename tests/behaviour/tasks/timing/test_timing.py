@@ -11,7 +11,7 @@ from behaviour.tasks.timing.learner import extremes, frozen_trial, learn, micros
 from behaviour.tasks.timing.published import Printed, against_paper
 from behaviour.tasks.timing.settings import Settings
 from behaviour.tasks.timing.simulation import draw_upbringing, simulate
-from benchmarks import timing_baseline as plain
+from tests.behaviour.reference import timing_learner as plain
 
 
 @pytest.fixture(scope="module")

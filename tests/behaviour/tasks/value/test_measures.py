@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
 from behaviour.errors import InputError
-from behaviour.tasks.split import by_task
+from behaviour.tasks.registry import by_task
 from behaviour.tasks.value.psychometric import MAX_SLOPE, fit_sigmoids
 from behaviour.tasks.value.task import CHOICE_VALUE, PAVLOVIAN
 

@@ -6,8 +6,7 @@ import pytest
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import from_trials
-from behaviour.fitting.em import fit_em, integrated_bic
-from behaviour.fitting.group_priors import compare_priors
+from behaviour.fitting.em import compare_priors, fit_em, integrated_bic
 from behaviour.fitting.map import fit_map
 from behaviour.models import choice_value, pavlovian
 from behaviour.tasks.value.psychometric import advantage
@@ -18,8 +17,8 @@ from behaviour.tasks.value.simulation import (
     simulate_sessions,
 )
 from behaviour.tasks.value.tables import learned_values
-from benchmarks import value_plain as plain
-from benchmarks.value_recovery import POPULATION
+from tests.behaviour.reference import value_models as plain
+from tests.behaviour.reference.value_models import POPULATION
 
 LEAKY = {"retention": 0.9, "inverse_temperature": 6.0}
 TWO_RATES = {"alpha_free": 0.4, "alpha_forced": 0.2, "inverse_temperature": 5.0}

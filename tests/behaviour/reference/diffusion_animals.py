@@ -1,4 +1,4 @@
-"""Simulated and real subjects for the diffusion benchmarks.
+"""Simulated and real subjects for the tests and benchmarks.
 
 The simulated ones take a random walk, which shares nothing with the density under test.
 """

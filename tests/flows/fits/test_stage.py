@@ -1,23 +1,27 @@
 """The fits stage."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import behaviour
 from behaviour.fitting.choices import from_trials
 from behaviour.fitting.map import fit_map
+from behaviour.modelling.data import prepare_data
+from behaviour.modelling.executor import Executor
 from behaviour.models.catalogue import get_model
 from behaviour.tasks.registry import get_task
+from flows.engine.fingerprint import Fingerprinter
 from flows.errors import StudyError
 from flows.stages.fits import stage
-from flows.stages.fits.plan import make_plan
-from flows.stages.fits.spec import ModelSpec
-from flows.stages.fits.steps import fit_population
+from flows.stages.fits.plan import make_plan, study_sessions, study_specs, thesis_job
 from flows.stages.run import open_run
 from flows.stages.sessions.stage import run_stage as run_sessions
 from flows.stages.statistics.defaults import default_analyses
 from flows.stages.statistics.plan import model_jobs
 from flows.study.folder import open_study
-from flows.study.settings.fitting import FittingSettings
+from flows.study.settings.by_task import task_options
 from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
 from tests.flows.studies import add_table, make_study, session_table
@@ -73,6 +77,13 @@ def test_the_statistics_get_the_pooled_map_of_the_included_choices(runs):
     assert set(thesis[["model", "method", "unit"]].itertuples(index=False)) == {
         ("ql4", "grid", "session")
     }
+
+
+def test_the_library_gives_the_studys_numbers(runs):
+    _, tables, _ = runs[0]
+    main = tables["parameters"].query("role == 'main'")
+    again = behaviour.fit(tables["trials"]).parameters
+    assert again[["fit_id", "estimate"]].equals(main[["fit_id", "estimate"]].reset_index(drop=True))
 
 
 def test_the_per_trial_values_add_up_to_the_likelihood(runs):
@@ -142,6 +153,7 @@ priors = { beta = [0.0, 0.001] }
     tables[0]["reward"] = 0
     add_table(study, "all.csv", *tables)
     result, tables, _ = run_fits(study)
+    assert result.also_read == [study.root / "mine.py"]
     reasons = " ".join(problem.reason for problem in result.problems)
     assert "IndexError" in reasons
     assert "at least 5" in reasons
@@ -159,6 +171,21 @@ priors = { beta = [0.0, 0.001] }
     assert tables["recovery"]["n"].tolist() == [8] * 4
 
 
+def test_a_daily_weight_splits_no_fit_and_a_dose_does(tmp_path):
+    settings = "workers = 1\n[fitting]\nmodels = []\n[sessions]\nfactor_table = 'doses.csv'\n"
+    study = make_study(tmp_path / "study", settings)
+    rows = [
+        f"007,2026-03-{day},{'veh' if day < 15 else 'drug'},{287 + day}" for day in range(13, 17)
+    ]
+    (study.root / "doses.csv").write_text("\n".join(["animal,date,dose,weight", *rows]))
+    add_table(study, "all.csv", *(session("007", day) for day in range(13, 17)))
+    with open_run(open_study(study.root)) as run:
+        run.tables.update(run_sessions(run).tables)
+        data = prepare_data(study_sessions(run, "reversal"), [get_model("ql2")], Executor())
+    pooled = [(len(u.session_ids), u.columns["weight"]) for u in data.units("timepoint")]
+    assert pooled == [(2, 300.5), (2, 302.5)]
+
+
 def test_em_is_one_step_over_all_animals(tmp_path):
     settings = 'workers = 1\n[fitting]\nmodels = ["ql2"]\ngrid = []\nmap = []\nem = ["session"]\n'
     study = make_study(tmp_path / "study", settings)
@@ -171,20 +198,28 @@ def test_em_is_one_step_over_all_animals(tmp_path):
     assert tables["model_comparison"].query("method == 'em'")["ibic"].notna().tolist() == [True] * 2
 
 
-def test_the_default_and_the_thesis_plans(tmp_path):
-    task = get_task("reversal")
-    default = make_plan(task, Settings().fitting, tmp_path)
+def plan_of(task="reversal", preset="default", **fitting):
+    task, settings = get_task(task), Settings(preset=preset, fitting=fitting)
+    options = task_options(settings, task.name)
+    specs = study_specs(task, options, Path())
+    return make_plan(task, options, specs, options.main_method or task.models.method)
+
+
+def test_the_default_and_the_thesis_plans():
+    default, thesis = plan_of(), plan_of(preset="thesis")
     assert default.main == ("ql4+bias+carry", "map", "timepoint")
     assert len(default.jobs) == 9 + 10 + 10
-    thesis = make_plan(task, Settings(preset="thesis").fitting, tmp_path)
-    assert (thesis.main, thesis.thesis) == (("ql4", "grid", "session"), None)
+    assert (thesis.main, thesis_job(thesis)) == (("ql4", "grid", "session"), None)
 
 
-def test_a_setting_reaches_only_the_models_that_use_it(tmp_path):
-    settings = FittingSettings(grids={"hazard": {"first": 0.1, "last": 0.5, "step": 0.2}})
-    specs = make_plan(get_task("reversal"), settings, tmp_path).specs
+def test_a_setting_reaches_only_the_models_that_use_it():
+    specs = plan_of(grids={"hazard": {"first": 0.1, "last": 0.5, "step": 0.2}}).specs
     assert specs["bl"].model.parameter("hazard").grid == (0.1, 0.3, 0.5)
-    assert specs["ql4"].grids == ()
+    fingerprint = Fingerprinter(str)
+    assert fingerprint(specs["ql4"]) == fingerprint(plan_of().specs["ql4"])
+
+
+FINE = {"first": 0.001, "last": 0.999, "step": 0.0002}
 
 
 @pytest.mark.parametrize(
@@ -196,27 +231,25 @@ def test_a_setting_reaches_only_the_models_that_use_it(tmp_path):
         ({"grids": {"kappa": [1, 0]}}, "ascending"),
         ({"grids": {"kappa": {"first": 0, "last": 1, "step": 1e-12}}}, "over 100,000"),
         ({"priors": {"kappa": [0, 0]}}, "SD above 0"),
+        ({"grids": {"alpha_reward": FINE, "alpha_nonreward": FINE}}, "too fine"),
+        ({"models": ["prt-belief"]}, "prt-belief is another task's model"),
+        ({"main_model": "ddm", "main_method": "grid"}, "has no grid"),
     ],
 )
-def test_a_bad_setting_is_named(tmp_path, settings, message):
+def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(StudyError, match=f"study.toml.*{message}"):
-        make_plan(get_task("reversal"), FittingSettings(**settings), tmp_path)
+        plan_of(**settings)
 
 
-def test_a_diffusion_model_is_fitted_as_the_main_one_is_but_never_on_a_grid(tmp_path):
-    settings = FittingSettings(models=("ql3", "ddm"), main_method="grid", main_unit="session")
-    plan = make_plan(get_task("reversal"), settings, tmp_path)
-    assert [job[1] for job in plan.jobs if job[0] == "ddm"] == ["map", "map"]
-    assert [job for job in plan.jobs if plan.role(job) == "diffusion"] == [
-        ("ddm", "map", "session")
-    ]
+def test_a_diffusion_model_is_fitted_as_the_main_one_is_but_never_on_a_grid():
+    plan = plan_of(models=("ql3", "ddm"), main_method="grid", main_unit="session")
+    assert [job.method for job in plan.jobs if job.model == "ddm"] == ["map", "map"]
+    diffusion = [job for job, role in plan.roles.items() if role == "diffusion"]
+    assert diffusion == [("ddm", "map", "session")]
 
 
-def test_a_task_has_its_own_models_and_method(tmp_path):
-    plan = make_plan(get_task("reward"), Settings(preset="thesis").fitting, tmp_path)
-    assert {job[1:] for job in plan.jobs} == {("em", "timepoint")}
-    with pytest.raises(StudyError, match=r"prt-belief is another task's model"):
-        make_plan(get_task("reversal"), FittingSettings(models=("prt-belief",)), tmp_path)
+def test_a_task_has_its_own_models_and_method():
+    assert {job[1:] for job in plan_of("reward", "thesis").jobs} == {("em", "timepoint")}
 
 
 def test_a_diffusion_model_gets_its_own_comparison_times_and_analysis(tmp_path):
@@ -241,15 +274,6 @@ def test_a_diffusion_model_gets_its_own_comparison_times_and_analysis(tmp_path):
         run.tables.update(tables)
         (job,) = model_jobs(run, default_analyses(run)[-1])
     assert job.asked.name == "diffusion" and "boundary" in set(job.rows["outcome"])
-
-
-def test_an_animal_without_times_does_not_stop_the_others_em_fit():
-    times = 0.4 + np.random.default_rng(0).lognormal(-0.5, 0.6, 60)
-    tables = [session("007", day, response_time=times) for day in range(1, 7)]
-    units = [from_trials(table) for table in (session("008", 1), *tables)]
-    refused, *fits = fit_population(ModelSpec("ddm"), units)
-    assert "needs the column response_time" in refused
-    assert [fit["n_trials"] for fit in fits] == [60] * 6
 
 
 def test_stimuli_that_change_sides_are_fitted_as_stimuli(tmp_path):

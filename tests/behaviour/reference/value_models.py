@@ -67,3 +67,22 @@ def predictions(name, p, trials):
 
 def log_likelihood(name, p, trials):
     return sum(math.log(q if took else 1 - q) for q, took in predictions(name, p, trials))
+
+
+# The median subject, and the SD between subjects on the unbounded scale. Retention and the inverse
+# temperature are near the estimates printed for Leaky. The rest are assumed: none is printed.
+POPULATION = {
+    "retention": (0.93, 0.8),
+    "inverse_temperature": (5.3, 0.4),
+    "initial_value": (0.5, 0.8),
+    "alpha": (0.3, 0.8),
+    "alpha_reward": (0.4, 0.8),
+    "alpha_nonreward": (0.25, 0.8),
+    "reward_worth": (1.0, 0.25),
+    "prior_rewards": (1.0, 0.8),
+    "prior_nonrewards": (1.0, 0.8),
+    "alpha_free": (0.4, 0.8),
+    "alpha_forced": (0.2, 0.8),
+    "sensitivity_free": (6.0, 0.4),
+    "sensitivity_forced": (3.0, 0.4),
+}

@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from behaviour.tasks.record import TASK_NAMES, get_task
+from behaviour.modelling.data import prepare_data
+from behaviour.modelling.executor import Executor
+from behaviour.models.reward import BELIEF
+from behaviour.tasks.registry import TASKS
 from flows.cli.app import main
 from flows.demo.study import simulate_anhedonia
 from flows.errors import StudyError
 from flows.report.planted import compare_planted
-from flows.stages.fits.inputs import task_data
+from flows.stages.fits.plan import study_sessions
 from flows.stages.run import open_run, run_study
 from flows.study.folder import open_study
 from flows.study.planted import read_planted
@@ -130,7 +133,7 @@ def test_an_animals_sessions_pool_in_order_with_their_score(mixed):
     study, result = mixed
     with open_run(study) as run:
         run.tables.update(result.tables)
-        first, _ = task_data(run, "reward").units("animal")
+        first, _ = prepare_data(study_sessions(run, "reward"), [BELIEF], Executor()).units("animal")
     assert first.session_ids == tuple(f"007_reward_2026-03-0{day}" for day in (2, 3, 4))
     assert first.choices["x"].tolist() == [0] * 117 + [1] * 234
 
@@ -158,11 +161,11 @@ def test_a_tasks_settings_are_checked(tmp_path, settings, message):
 
 
 def test_the_manuals_examples_are_valid_and_every_column_is_declared():
-    manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/tasks.md").read_text(encoding="utf-8")
     for example in re.findall("```toml(.*?)```", manual, re.DOTALL):
         assert Settings.model_validate(tomllib.loads(example)).tasks
     declared = {column.name for column in TABLES["trials"].columns}
-    assert {name for task in TASK_NAMES for name in get_task(task).trial_columns} <= declared
+    assert {name for task in TASKS.values() for name in task.trial_columns} <= declared
 
 
 def test_effects_on_learning_get_a_caution_where_the_animals_did_not_learn(tmp_path):

@@ -1,4 +1,4 @@
-"""Simulated and real animals for the model benchmarks.
+"""Simulated and real animals for the tests and benchmarks.
 
 The simulated rats are played here in plain Python, not by the simulator under test.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from behaviour.fitting.choices import by_session, from_arrays
-from behaviour.fitting.units import make_units
+from behaviour.fitting.units import Unit, make_units
 from behaviour.protocols.load import load_protocol
 from behaviour.readers.sessions import read_files
 
@@ -68,3 +68,13 @@ def real_units(protocol, kind, conditions=None):
     choices = by_session(found.trials)
     units = make_units(found.sessions, choices, kind, factors=found.factors, conditions=conditions)
     return [unit.choices for unit in units]
+
+
+def as_units(choices, **columns):
+    """A unit for each animal. Each of `columns` has a value for each."""
+    keys = {"task": "reversal", "timepoint": "all", "session": None}
+    return [
+        Unit(str(i), "timepoint", (str(i),), {"animal": str(i), **keys} | own, each)
+        for i, each in enumerate(choices)
+        for own in [{name: values[i] for name, values in columns.items()}]
+    ]
