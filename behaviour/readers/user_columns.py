@@ -6,6 +6,7 @@ are one label. No rule here depends on the order of the rows.
 
 import difflib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -136,7 +137,12 @@ def as_labels(cells: pd.Series, levels: Sequence[str] = ()) -> pd.Series:
 def label_key(label: str, decimal: str | None = None) -> str:
     """What two spellings of one label share: `0.50 mg` and `0,5MG` both give `0.5mg`."""
     quantity = _quantity(label, decimal)
-    return "".join(quantity) if quantity else label.casefold()
+    return "".join(quantity) if quantity else id_key(label)
+
+
+def id_key(name: str) -> str:
+    """A name without letter case, and with é stored one way, whichever computer it was typed on."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def find_label(label: str, known: Sequence[str]) -> str | None:
@@ -167,14 +173,24 @@ def disagree(one: pd.Series, other: pd.Series, name: str = "") -> pd.Series:
 
 
 def lone_misspelling(labels: pd.Series) -> str | None:
-    """A sentence on a label that occurs once and is nearly another, as `contorl` is `control`."""
+    """A sentence on a label that occurs once and looks like a slip, or None.
+
+    It is nearly another label, as `contorl` is `control`, or it is the only word among numbers.
+    """
     counts = labels.value_counts().sort_index()
+    shared = list(counts.index[counts > 1])
+    words = list(counts.index[~counts.index.str.fullmatch(_NUMBER)])
     for label in counts.index[counts == 1]:
         digits = re.findall(r"\d+", label)
-        common = [name for name in counts.index[counts > 1] if re.findall(r"\d+", name) == digits]
-        if close := difflib.get_close_matches(label, common, n=1, cutoff=0.8):
-            where = place(labels, labels.index[labels == label][0])
-            return f"{where}: no other animal or session is {label!r}. Did you mean {close[0]!r}?"
+        alike = [name for name in shared if re.findall(r"\d+", name) == digits]
+        if close := difflib.get_close_matches(label, alike, n=1, cutoff=0.8):
+            doubt = f"Did you mean {close[0]!r}?"
+        elif shared and words == [label] and label.casefold() not in CONTROL_LABELS:
+            doubt = "The other labels are numbers."
+        else:
+            continue
+        where = place(labels, labels.index[labels == label][0])
+        return f"{where}: no other animal or session is {label!r}. {doubt}"
     return None
 
 
@@ -186,7 +202,7 @@ def _one_spelling(cells: pd.Series, levels: Sequence[str], *, by_value: bool) ->
     decimal, counts = cells.attrs.get("decimal"), cells.value_counts().to_dict()
 
     def key(label: str) -> str:
-        return label_key(label, decimal) if by_value else label.casefold()
+        return label_key(label, decimal) if by_value else id_key(label)
 
     spellings = defaultdict(list)
     for label in levels or counts:
@@ -219,7 +235,7 @@ def _one_spelling(cells: pd.Series, levels: Sequence[str], *, by_value: bool) ->
 
 def _quantity(label: str, decimal: str | None = None) -> tuple[str, str] | None:
     """The number that a label begins with, written one way, and the text after it."""
-    if not (found := _QUANTITY.fullmatch(label)):
+    if not (found := _QUANTITY.fullmatch(unicodedata.normalize("NFKC", label))):
         return None
     thousands = r"\." if decimal == "," else ","
     if re.fullmatch(rf"[1-9][0-9]{{0,2}}{thousands}[0-9]{{3}}", found[1]):

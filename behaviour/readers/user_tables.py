@@ -17,6 +17,7 @@ from behaviour.readers.user_columns import (
     as_labels,
     as_text,
     disagree,
+    id_key,
     is_text,
     place,
     without_marks,
@@ -122,7 +123,7 @@ def animal_ids(table: pd.DataFrame, *, once_each: bool = False) -> pd.Series:
     ids = without_marks(table["animal"]).str.strip()
     if ids.isna().any():
         raise InputError(f"{_row(table, ids.index[ids.isna()][0])}: the animal's ID is missing.")
-    if once_each and len(repeated := ids[ids.str.casefold().duplicated()]):
+    if once_each and len(repeated := ids[ids.map(id_key).duplicated()]):
         raise InputError(
             f"{_row(table, repeated.index[0])}: the animal {repeated.iloc[0]!r} is listed twice. "
             "Give each animal one row, and an ID that no other animal has."
@@ -132,8 +133,8 @@ def animal_ids(table: pd.DataFrame, *, once_each: bool = False) -> pd.Series:
 
 def match_animals(written: Iterable[str], animals: pd.DataFrame) -> dict[str, str]:
     """The animal that each written ID names, whatever its letter case. `7` never names `007`."""
-    known = {animal.casefold(): animal for animal in animals["animal"]}
-    return {name: known[name.casefold()] for name in written if name.casefold() in known}
+    known = {id_key(animal): animal for animal in animals["animal"]}
+    return {name: known[id_key(name)] for name in written if id_key(name) in known}
 
 
 def explain_unknown(written: str, animals: pd.DataFrame) -> str:

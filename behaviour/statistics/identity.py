@@ -45,11 +45,17 @@ def check_identity(
         return [note]
     if not (unit := _animal_columns(formula)) or not set(unit) <= set(rows):
         return []
-    rows = rows.dropna(subset=unit)
+    notes, is_named = [], rows[unit].notna().all(axis="columns")
+    if not is_named.all():
+        notes.append(
+            f"{place(rows[unit[-1]], rows.index[~is_named][0])}: the animal's ID is missing, in "
+            f"{(~is_named).sum()} of the rows. A model with a term for the animal leaves them out."
+        )
+    rows = rows[is_named]
     animals = group_codes(rows, [*unit, each] if each else unit)
     predictors = [variable.column for variable in formula.predictors]
     of_animal = [name for name in rows if column_name(name) in (*_NEVER_CHANGE, "group")]
-    factors, notes = factor_columns(formula, rows), []
+    factors = factor_columns(formula, rows)
     for name in dict.fromkeys([*predictors, *of_animal]):
         if _is_time(rows[name]):
             continue

@@ -89,6 +89,12 @@ def test_one_misspelt_label_is_not_a_group(tmp_path):
     assert len(read(tmp_path, "animal,g\na,dose 10\nb,dose 10\nc,dose 100\n", settings)) == 3
 
 
+@pytest.mark.parametrize("mark", ["-", "?", "n/a"])
+def test_a_missing_mark_leaves_a_covariate_a_number(tmp_path, mark):
+    marked = read(tmp_path, CLEAN.replace("separated,", f"separated,{mark}"))
+    pd.testing.assert_frame_equal(marked, read(tmp_path, CLEAN))
+
+
 def test_a_bids_label_finds_its_animal_but_7_is_not_007(tmp_path):
     animals = read(tmp_path, CLEAN)
     found = [animal_of_subject(label, animals) for label in ("007", "HO21", "7")]

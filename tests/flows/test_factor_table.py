@@ -76,6 +76,7 @@ def test_a_table_with_no_rows_yet_gives_no_values(tmp_path):
         (ROWS.assign(weight=[*range(300, 311), "305 g"]), "line 13, column 'weight': '305 g'"),
         (ROWS.assign(sex="F"), "line 6, column 'sex': 008 has 'F' here, but 'male' in the animals"),
         (ROWS.assign(drug=["vehicle"] * 11 + ["vehicel"]), "line 13.*Did you mean 'vehicle'"),
+        (ROWS.assign(drug=[0, 1] * 5 + [0, "#REF!"]), "line 13.*other labels are numbers"),
         (SESSIONS[["session_id"]].assign(animal="007"), "line 6.*'007' here, but '008'"),
     ],
 )

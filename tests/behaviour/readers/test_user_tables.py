@@ -86,6 +86,12 @@ def test_spellings_of_a_dose_are_one_level_but_ids_are_text():
         as_labels(column(["0", "0.5", "0.5 mg"]))
 
 
+def test_an_accent_or_a_digit_is_the_same_however_it_is_stored():
+    assert (
+        as_labels(column(["s\u00e9par\u00e9", "se\u0301pare\u0301", "1", "\uff11"])).nunique() == 2
+    )
+
+
 def test_one_sex_spelt_two_ways_is_one_sex():
     assert set(as_labels(column(["F", "female"], "sex"))) == {"female"}
     assert set(as_labels(column(["F", "M"], "sex"))) == {"F", "M"}

@@ -9,6 +9,7 @@ import pytest
 import behaviour
 from behaviour.errors import InputError
 from behaviour.readers.user_tables import ANIMAL_HEADINGS
+from behaviour.sessions.factors import check_factor_names
 from behaviour.statistics.compulsivity import compulsivity_groups
 from flows.engine.stage import Run
 from flows.stages.run import design_tables
@@ -97,8 +98,10 @@ def inputs(folder, tables):
     study = open_study(folder)
     run = Run(study, None, read_decisions(study), design_tables(study) | RESULTS)
     factors = read_factor_table(study, SESSIONS, run.tables["animals"])
-    if taken := [name for name in factors if name in SESSIONS]:  # as the sessions stage refuses
-        raise InputError(f"doses.csv: {taken[0]}")
+    try:
+        check_factor_names(list(factors), [*SESSIONS, *run.tables["timepoints"]])
+    except InputError as error:
+        raise InputError(f"doses.csv: {error}") from None
     run.tables["sessions"] = SESSIONS.join(factors)
     pooled = ["animal", "timepoint", *session_conditions(factors, study.settings)]
     groups = compulsivity_groups(own_table(run, "shocks.csv", ["session", "shocks"]))
