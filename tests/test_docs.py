@@ -18,7 +18,7 @@ from atlases.phantom import phantom_atlas
 from behaviour.models.catalogue import get_model
 from behaviour.protocols.load import protocol_path
 from behaviour.readers.klimbic_writer import write_klimbic
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 from flows.cli.app import app, main
 from flows.stages.run import run_study
 from rodent_mri.simulation.files import write_anatomical
@@ -39,7 +39,9 @@ def commands_of(page):
 
 
 def python_blocks_of(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    # A download needs a running service, and test_serve.py makes it.
+    return [block for block in blocks if "https://lab.example.org" not in block]
 
 
 def has_examples(page):
@@ -103,7 +105,7 @@ def write_other_tasks(folder):
         ("reward.csv", get_task("reward")),
         ("pavlovian.csv", get_task("pavlovian")),
     ):
-        model = get_model(task.main_model)
+        model = get_model(task.models.main)
         values = {each.name: each.grid[len(each.grid) // 2] for each in model.parameters}
         played = [task.simulate(model, values, n_sessions=1, seed=seed) for seed in range(6)]
         tables = [trials.assign(animal=rat) for trials, rat in zip(played, RATS, strict=False)]

@@ -65,7 +65,7 @@ def _print_statuses(out: Console, title: str, table: pd.DataFrame, name_column: 
         return
     counts = ", ".join(f"{n} {status}" for status, n in table["status"].value_counts().items())
     out.print(f"{title}: {counts}", style="bold")
-    noted = table[table["status"] != "ok"].sort_values(
+    noted = table[~table["status"].isin(("ok", "unused"))].sort_values(
         "status", key=lambda status: status == "flagged", kind="stable"
     )
     rows = zip(noted[name_column], noted["status"], noted["reason"], strict=True)

@@ -60,7 +60,7 @@ SLOW: dict[Callable[[Run], StageResult], str] = {
 # Slow to import, so the fork server does it once for all the scans' processes.
 IMAGING_LIBRARIES = (
     *("ants", "numba", "matplotlib.figure"),
-    *("flows.stages.imaging.functional_steps", "flows.stages.imaging.anatomical_steps"),
+    *("flows.stages.imaging.steps", "flows.stages.imaging.drawings"),
 )
 
 

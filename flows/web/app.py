@@ -18,8 +18,8 @@ from flows.service.accounts import Accounts
 from flows.service.config import Config
 from flows.study.folder import open_study
 from flows.web import account_pages, lab_pages, result_pages
-from flows.web.desk import Desk
 from flows.web.guard import Guard
+from flows.web.live_sessions import LiveSessions
 from flows.web.site import Site, Visitor, visit_of
 
 NEEDS_MENDING = "Something in the study's own files needs mending. Tell the scientist."
@@ -29,7 +29,7 @@ log = logging.getLogger("rodent-pheno")
 
 
 def create_app(config: Config) -> FastAPI:
-    site = Site(config, Accounts(config.home), {key: Desk() for key in config.studies})
+    site = Site(config, Accounts(config.home), {key: LiveSessions() for key in config.studies})
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -37,8 +37,8 @@ def create_app(config: Config) -> FastAPI:
         warming.start()
         yield
         warming.join(5)
-        for desk in site.desks.values():
-            desk.close()
+        for sessions in site.live_sessions.values():
+            sessions.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
     app.state.site = site
@@ -57,7 +57,7 @@ def _warm_up(site: Site) -> None:
     """Read the studies at the start, so that the day's first verdict is as quick as the rest."""
     for key, folder in site.config.studies.items():
         with suppress(Exception):  # The pages report it.
-            site.desks[key].standing(open_study(folder))
+            site.live_sessions[key].snapshot(open_study(folder))
 
 
 def _studies_page(visit: Visitor) -> Response:

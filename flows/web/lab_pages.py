@@ -125,7 +125,7 @@ def decide(
 
 
 def _rows(visit: Visit, key: str, study: Study) -> tuple[SessionsSnapshot, list[BlindSession]]:
-    snapshot = visit.site.desks[key].snapshot(study)
+    snapshot = visit.site.live_sessions[key].snapshot(study)
     technicians = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
     return snapshot, blind_sessions(snapshot, technicians)
 

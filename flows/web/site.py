@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from flows.service.accounts import Accounts, Role, User
 from flows.service.config import Config, is_loopback
 from flows.study.folder import Study, open_study
-from flows.web.desk import Desk
+from flows.web.live_sessions import LiveSessions
 
 # Whoever sits at the computer that runs the service, and has not logged in.
 AT_THE_PC = User("lab PC", "technician")
@@ -28,7 +28,7 @@ TEMPLATES = Environment(
 class Site:
     config: Config
     accounts: Accounts
-    desks: dict[str, Desk]
+    live_sessions: dict[str, LiveSessions]
 
     @property
     def cookie(self) -> str:

@@ -35,4 +35,4 @@ def serve(tmp_path):
 
     yield start
     for site in sites:
-        site.desks["s"].close()
+        site.live_sessions["s"].close()
