@@ -197,6 +197,8 @@ def read_files(
 def _as_list(given: Any) -> list[Any]:
     if given is None:
         return []
+    if isinstance(given, pd.DataFrame) or not isinstance(given, Iterable | os.PathLike):
+        raise InputError(f"Give a path or a list of paths, not a {type(given).__name__}.")
     return [given] if isinstance(given, str | os.PathLike | Protocol) else list(given)
 
 

@@ -102,7 +102,7 @@ def _set_aside_versions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
     found = {}
     for _, rows in live.groupby(group):
         choices = [values[record][:, names.index("choice")] for record in rows["record"]]
-        for pair in _version_pairs(choices, rows["content_digest"].to_numpy()):
+        for pair in _version_pairs(choices, rows["shared_id"].tolist()):
             both = rows.iloc[list(pair)]
             one, other = (values[record] for record in both["record"])
             columns = differing_columns(names, one, other) if len(one) == len(other) else ["trial"]
@@ -124,14 +124,14 @@ def _set_aside_versions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
 
 
 def _version_pairs(
-    choices: Sequence[NDArray[np.float64]], digests: NDArray[np.object_]
+    choices: Sequence[NDArray[np.float64]], shared_ids: Sequence[str]
 ) -> Iterator[tuple[int, int]]:
     """The sessions whose choices are the same, but for a few cells or one run of removed rows."""
     lengths = np.array([len(each) for each in choices])
-    heads, tails = np.full((2, len(choices), lengths.max()), -2.0)
-    for row, each in enumerate(choices):
-        heads[row, : len(each)] = np.nan_to_num(each, nan=-1.0)
-        tails[row, : len(each)] = heads[row, : len(each)][::-1]
+    codes = np.split(pd.factorize(np.concatenate(choices))[0], np.cumsum(lengths)[:-1])
+    heads, tails = np.full((2, len(choices), lengths.max()), -2, np.int8)
+    for row, each in enumerate(codes):
+        heads[row, : len(each)], tails[row, : len(each)] = each, each[::-1]
     for one in range(len(choices) - 1):
         others = slice(one + 1, None)
         shorter = np.minimum(lengths[one], lengths[others])
@@ -143,11 +143,11 @@ def _version_pairs(
         is_near = (changed <= CORRECTED_CHOICES) | (at_the_ends >= shorter)
         for other in (one + 1 + np.flatnonzero(is_near)).tolist():
             short = min(one, other, key=lambda row: lengths[row])
-            if digests[one] == digests[other] or _is_irregular(heads[short, : lengths[short]]):
+            if shared_ids[one] == shared_ids[other] or _is_irregular(codes[short]):
                 yield one, other
 
 
-def _is_irregular(choices: NDArray[np.float64]) -> bool:
+def _is_irregular(choices: NDArray[np.intp]) -> bool:
     """An animal that alternates, or keeps to a side, makes the same choices day after day."""
     runs = np.diff(np.flatnonzero(np.diff(choices)))
     return len(runs) >= TELLING_SWITCHES and len(set(runs)) > 2

@@ -107,6 +107,11 @@ def test_undated_sessions_that_only_look_alike_are_both_kept(read):
     assert list(found.sessions["session"]) == [1, 2, 3]
 
 
+def test_an_animal_that_keeps_to_one_side_has_not_repeated_a_session(read):
+    days = {f"day{n}": session_table("R1", response_time=n).assign(choice="left") for n in (1, 2)}
+    assert list(read(**days).sessions["status"]) == ["ok", "ok"]
+
+
 def test_two_files_that_claim_one_session_conflict_but_two_times_of_day_do_not(read):
     found = read(
         a=timed(), b=timed(seed=1), c=timed("2026-03-03 9:00", 2), d=timed("2026-03-03 15:00", 3)
