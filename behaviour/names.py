@@ -5,8 +5,19 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
-from behaviour.errors import InputError
-from behaviour.reasons import Reason
+from behaviour.errors import file_error
+
+# The headings of a column of animals' IDs, in any table. If it has several, the first is used.
+ANIMAL_HEADINGS = (
+    *("animal", "animal_id", "subject", "subject_id", "rat", "rat_id", "mouse", "mouse_id"),
+    *("subj", "subj_id", "participant", "participant_id"),
+    *(
+        f"{noun}_{ending}"
+        for noun in ("animal", "subject", "rat", "mouse")
+        for ending in ("no", "nr", "num", "number", "code", "name")
+    ),
+    "id",
+)
 
 
 @lru_cache(maxsize=10_000)
@@ -24,8 +35,15 @@ def find_name(names: Iterable[str], name: str) -> str | None:
     found = list(dict.fromkeys(other for other in names if key and name_key(other) == key))
     if len(found) > 1:
         detail = f"{found[0]!r} and {found[1]!r} could both be {name!r}. Rename one."
-        raise InputError(Reason("protocol_misfit", detail=detail))
+        raise file_error("protocol_misfit", detail)
     return found[0] if found else None
+
+
+def position_of(name: str | int, names: Sequence[str]) -> int:
+    """Where a column is, from 0, or -1. A number is a position from 1, unless it is a heading."""
+    if (found := find_name(names, str(name))) is not None:
+        return names.index(found)
+    return int(name) - 1 if str(name).isdecimal() and int(name) <= len(names) else -1
 
 
 def suggestion(name: str, names: Iterable[str]) -> str:

@@ -11,9 +11,10 @@ from typing import Any
 
 import charset_normalizer
 
-from behaviour.errors import InputError, file_error
+from behaviour.errors import InputError, file_error, reading
 
 MAX_BYTES = 500_000_000
+MAX_LINES = 20_000_000
 MAX_TOML_BYTES = 1_000_000
 MAX_TOML_DEPTH = 32
 
@@ -24,17 +25,21 @@ _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?<![\w\\-])(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_TOML_DEPTH}}}")
 
 
-def read_content(path: Path, name: str) -> str | bytes:
+def read_content(path: Path) -> str | bytes:
     """The text of a plain or gzipped file, or the bytes of a workbook."""
-    content = _unpack_and_decode(path, name)
+    content = _unpack_and_decode(path)
     if not content or content.isspace():
-        raise file_error("empty_file", f"{name} is empty. {_COPY_AGAIN}")
+        raise file_error("empty_file", f"it is empty. {_COPY_AGAIN}")
+    if isinstance(content, str) and _has_too_many_lines(content):
+        detail = f"it has over {MAX_LINES:,} lines, the limit for one file. Split it into several."
+        raise file_error("too_large", detail)
     return content
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The keys of a TOML file, in any of the encodings that Windows editors write."""
-    text = _unpack_and_decode(path, path.name)
+    with reading(path.name):
+        text = _unpack_and_decode(path)
     if isinstance(text, bytes):
         raise InputError(f"{path.name} is a workbook, but it should be a TOML text file.")
     return parse_toml(text, path.name)
@@ -61,6 +66,10 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     return keys
 
 
+def _has_too_many_lines(text: str) -> bool:
+    return len(text) > MAX_LINES and max(text.count("\n"), text.count("\r")) > MAX_LINES
+
+
 def _is_deeper(value: object, depth: int) -> bool:
     if not isinstance(value, dict | list):
         return False
@@ -68,25 +77,25 @@ def _is_deeper(value: object, depth: int) -> bool:
     return depth == 0 or any(_is_deeper(each, depth - 1) for each in inner)
 
 
-def _unpack_and_decode(path: Path, name: str) -> str | bytes:
+def _unpack_and_decode(path: Path) -> str | bytes:
     try:
-        _check_size(path.stat().st_size, name)
+        _check_size(path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
-        detail = f"{name} cannot be opened: {error.strerror}. Check the path."
+        detail = f"it cannot be opened: {error.strerror}. Check the path."
         raise file_error("cannot_open", detail) from error
     try:
         if data.startswith(_GZIP):
-            _check_size(_unpacked_size(data), name)
+            _check_size(_unpacked_size(data))
             data = gzip.decompress(data)
         if data.startswith(_ZIP):
-            _check_size(sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(data)).filelist), name)
+            _check_size(sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(data)).filelist))
     except InputError:
         raise
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        detail = f"{name} is cut short or damaged ({error}). {_COPY_AGAIN}"
+        detail = f"it is cut short or damaged ({error}). {_COPY_AGAIN}"
         raise file_error("damaged", detail) from error
-    return data if data.startswith((_ZIP, _OLD_EXCEL)) else _decode(data, name)
+    return data if data.startswith((_ZIP, _OLD_EXCEL)) else _decode(data)
 
 
 def _unpacked_size(data: bytes) -> int:
@@ -94,16 +103,16 @@ def _unpacked_size(data: bytes) -> int:
     return gzip.GzipFile(fileobj=io.BytesIO(data)).seek(MAX_BYTES + 1)
 
 
-def _check_size(size: int, name: str) -> None:
+def _check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise file_error(
             "too_large",
-            f"{name} holds more than {MAX_BYTES / 1e6:g} MB, the limit for one file (after "
+            f"it holds more than {MAX_BYTES / 1e6:g} MB, the limit for one file (after "
             "unpacking). Export fewer sessions at a time.",
         )
 
 
-def _decode(data: bytes, name: str) -> str:
+def _decode(data: bytes) -> str:
     matches = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, steps=1
     )
@@ -113,7 +122,7 @@ def _decode(data: bytes, name: str) -> str:
     if "\0" in text:
         raise file_error(
             "not_a_session_file",
-            f"{name} is not a text file or a workbook: it starts with {data[:12]!r}. "
+            f"it is not a text file or a workbook: it starts with {data[:12]!r}. "
             "Export it as text, CSV or Excel.",
         )
     return text

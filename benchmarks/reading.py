@@ -22,7 +22,7 @@ import pandas as pd
 
 from behaviour.protocols.load import load_protocol, parse_protocol
 from behaviour.readers.file import read_file
-from behaviour.readers.inspection import open_contents
+from behaviour.readers.inspection import inspect_file
 from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import measures
 
@@ -147,8 +147,10 @@ def peers(path, contents):
 def beside_peers(data, repeats):
     for name in (CASES[1][1], "medpc-rat-rule-reversal/2023-07-13_11h11m_Subject LSDB04.txt"):
         path = data / name
-        contents = open_contents(path)
-        arrays = [c for n in range(len(contents.animals)) for c in contents.columns(n).values()]
+        contents = inspect_file(path)
+        arrays = [
+            c for n in range(len(contents.animals)) for c in contents.columns(n).values()
+        ]
         total = sum(array.numbers(".").sum() for array in arrays)
         ours = cpu_seconds(lambda p=path: open_contents(p), repeats)
         for peer, read in peers(path, contents):

@@ -1,7 +1,6 @@
 """Protocols from TOML files, a lab's own or the shipped ones."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -11,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from behaviour.errors import InputError
+from behaviour.names import suggestion
 from behaviour.protocols import schema
-from behaviour.protocols.schema import Protocol
-from behaviour.protocols.task_keys import own_keys
-from behaviour.readers.values import suggestion
-from behaviour.source import read_content
-from behaviour.tasks.record import TASK_NAMES, Task, get_task
+from behaviour.protocols.schema import Protocol, own_keys
+from behaviour.source import parse_toml, read_toml
+from behaviour.tasks.record import Task
+from behaviour.tasks.registry import TASKS
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -40,14 +39,27 @@ def protocol_path(name_or_path: str | Path) -> Path:
 
 
 def load_protocol(name_or_path: str | Path) -> Protocol:
-    """A shipped protocol by its name, or the protocol in a TOML file."""
+    """Load what a lab's columns, arrays or events mean.
+
+    Parameters
+    ----------
+    name_or_path
+        The name of a shipped protocol, or the path of a TOML file.
+
+    Returns
+    -------
+    Protocol
+        To pass to `read_sessions`. It is named after its file unless it has a `name`.
+
+    Examples
+    --------
+    >>> load_protocol("klimbic-reversal").reversal_rule
+    ReversalRule(correct=8, window=8)
+    """
     if str(name_or_path) in shipped_names():
         return _shipped(str(name_or_path))
     path = protocol_path(name_or_path)
-    text = read_content(path, path.name)
-    if isinstance(text, bytes):
-        raise InputError(f"{path.name} is a workbook, but a protocol is a TOML text file.")
-    return parse_protocol(text, path.name)
+    return _validate(read_toml(path), path.name)
 
 
 @cache
@@ -78,13 +90,14 @@ def task_settings(
 
 def parse_protocol(text: str, file_name: str = "protocol.toml") -> Protocol:
     """The protocol in a TOML text. It is named after its file unless it has a `name`."""
+    return _validate(parse_toml(text, file_name), file_name)
+
+
+def _validate(keys: dict[str, Any], file_name: str) -> Protocol:
+    if blanks := list(_blanks(keys)):
+        raise InputError(f'{file_name}: fill in the "{schema.BLANK}" of {", ".join(blanks)}.')
     try:
-        keys = tomllib.loads(text)
-        if blanks := list(_blanks(keys)):
-            raise InputError(f'{file_name}: fill in the "{schema.BLANK}" of {", ".join(blanks)}.')
         return Protocol.model_validate({"name": Path(file_name).stem} | keys)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file_name} is not valid TOML: {error}.") from error
     except ValidationError as error:
         faults = dict(map(_explain, error.errors()))
         raise InputError(f"{file_name}: {' '.join(faults.values())}") from error
@@ -99,13 +112,15 @@ def _blanks(value: object, path: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _tasks_with(key: str) -> list[str]:
-    return [name for name in TASK_NAMES if key in own_keys(get_task(name))]
+    return [name for name, task in TASKS.items() if key in own_keys(task)]
 
 
 def _explain(fault: ErrorDetails) -> tuple[str, str]:
     """The key at fault and a sentence on it, without the type names that pydantic adds."""
     sections = [v for v in vars(schema).values() if isinstance(v, type)]
-    known = {key for s in sections if issubclass(s, schema.Section) for key in s.model_fields}
+    known = {
+        key for s in sections if issubclass(s, schema.ProtocolSection) for key in s.model_fields
+    }
     parts = [str(part) for part in fault["loc"] if str(part).isidentifier()]
     key = ".".join(part for part in parts if part not in ("str", "int", "float"))
     key = re.sub(r"^trials\.own\.\w+", "trials", key)

@@ -13,11 +13,10 @@ from pydantic import (
     model_validator,
 )
 
-from behaviour.protocols.task_keys import STIMULI, check_own_keys, check_sides, own_keys
-from behaviour.tasks.record import DEFAULT_TASK, get_task
+from behaviour.tasks.record import DEFAULT_TASK, Task
+from behaviour.tasks.registry import get_task
 from behaviour.tasks.reversal.rule import ReversalRule
 
-Format = Literal["table", "klimbic", "medpc", "abet-events", "abet-report", "prt-text"]
 TotalKind = Literal[
     "trials",
     "choices",
@@ -33,6 +32,19 @@ SESSION_COLUMNS = (
     "record", "animal", "started", "label", "order", "timepoint",
     "program", "format", "protocol", "task", "status", "reason_code", "reason", "blind_reason",
 )  # fmt: skip
+# The other columns of the tables that a session's factors are joined to.
+_TAKEN_NAMES = {
+    *("session_id", "session", "file", "trials", "choices", "flags", "measure", "value"),
+    *("fit_id", "model", "method", "unit", "parameter", "estimate"),
+}
+# The sections that belong to a format, and not to every protocol.
+FORMAT_SECTIONS = ("medpc", "events", "report")
+STIMULI = ("left_stimulus", "right_stimulus", "chosen_stimulus")
+# The keys of [trials] that speak of sides and reversals.
+SIDE_KEYS = ("correct_side", "first_side", "reversal", "correct_stimulus", *STIMULI)
+RICH = "rich"
+# As a factor, it keeps a fit from carrying what was learned across a change of the rich stimulus.
+RICH_FACTOR = "rich_was"
 BLANK = "?"  # what a starter protocol leaves to be filled in
 SECONDS_PER_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
 
@@ -57,11 +69,11 @@ Codes = Annotated[tuple[Code, ...], BeforeValidator(_listed)]
 Tests = Annotated[tuple[Code | dict[str, Codes], ...], BeforeValidator(_listed)]
 
 
-class Section(BaseModel):
+class ProtocolSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Coding(Section):
+class Coding(ProtocolSection):
     """How to tell two cases apart."""
 
     column: Name | None = None
@@ -83,11 +95,11 @@ class Coding(Section):
     def _says_something(self) -> Self:
         first = next(iter(self.cases), None)
         if self.column is None and not (first and self.cases[first]):
-            raise ValueError("give `column`" + f", or `{first}`" * bool(first))
+            raise ValueError(f"give `column`, or `{first}`" if first else "give `column`")
         return self
 
 
-class Sides(Coding):
+class SideCoding(Coding):
     left: Tests = ()
     right: Tests = ()
 
@@ -98,24 +110,24 @@ class Sides(Coding):
         return self
 
 
-class YesNo(Coding):
+class YesNoCoding(Coding):
     yes: Tests = ()
     no: Tests = ()
 
 
-class Labels(Coding):
+class LabelCoding(Coding):
     """Cases under any names. With none, a cell's own text is its label."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Tests]
 
 
-class Number(Section):
+class NumberKeys(ProtocolSection):
     column: Name
     scale: float = Field(1, gt=0)
 
 
-class Latency(Section):
+class LatencyKeys(ProtocolSection):
     """The first of `column` that is above zero, or `end` minus `start`."""
 
     column: Names = ()
@@ -126,6 +138,10 @@ class Latency(Section):
     def columns(self) -> list[Name]:
         return [*self.column, *self.start, *self.end]
 
+    def response_columns(self) -> tuple[Name, ...]:
+        """Those that hold nothing unless the step was completed."""
+        return self.column or self.end
+
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if bool(self.column) == bool(self.start) or bool(self.start) != bool(self.end):
@@ -133,18 +149,18 @@ class Latency(Section):
         return self
 
 
-SidesKey = Annotated[Sides, _bare("column")]
-YesNoKey = Annotated[YesNo, _bare("column")]
-LatencyKey = Annotated[Latency, _bare("column")]
-LabelsKey = Annotated[Labels, _bare("column")]
+SidesKey = Annotated[SideCoding, _bare("column")]
+YesNoKey = Annotated[YesNoCoding, _bare("column")]
+LatencyKey = Annotated[LatencyKeys, _bare("column")]
+LabelsKey = Annotated[LabelCoding, _bare("column")]
 
 
-class OwnKeys(Section):
+class OwnKeys(ProtocolSection):
     """The keys of [trials] whose names and cases depend on the task, sorted by kind."""
 
     text: dict[str, LabelsKey] = {}
     flag: dict[str, YesNoKey] = {}
-    number: dict[str, Annotated[Number, _bare("column")]] = {}
+    number: dict[str, Annotated[NumberKeys, _bare("column")]] = {}
 
     def columns(self) -> list[Name]:
         codings = (*self.text.values(), *self.flag.values())
@@ -152,7 +168,7 @@ class OwnKeys(Section):
         return names + [number.column for number in self.number.values()]
 
 
-class Trials(Section):
+class TrialKeys(ProtocolSection):
     choice: SidesKey | None = None
     correct: YesNoKey | None = None
     correct_side: SidesKey | None = None
@@ -160,6 +176,7 @@ class Trials(Section):
     reward: YesNoKey | None = None
     omitted: YesNoKey | None = None
     correction: YesNoKey | None = None
+    forced: YesNoKey | None = None
     skip: YesNoKey | None = None
     included: YesNoKey | None = None
     reversal: YesNoKey | None = None
@@ -167,7 +184,9 @@ class Trials(Section):
     right_stimulus: LabelsKey | None = None
     chosen_stimulus: LabelsKey | None = None
     correct_stimulus: LabelsKey | None = None
-    trial: Name | None = None
+    trial: Names = ()
+    source_trial: Name | None = None
+    sort_by: Name | None = None
     block: Name | None = None
     block_trials: int | None = Field(None, ge=1)
     response_time: LatencyKey | None = None
@@ -180,17 +199,25 @@ class Trials(Section):
         return any(getattr(self, key) for key in (*STIMULI, "correct_stimulus"))
 
     def columns(self) -> list[Name]:
-        names = [name for name in (self.trial, self.block) if name is not None]
-        parts = [part for _, part in self if isinstance(part, Coding | Latency | OwnKeys)]
+        single = (*self.trial, self.source_trial, self.sort_by, self.block)
+        names = [name for name in single if name is not None]
+        parts = [part for _, part in self if isinstance(part, Coding | LatencyKeys | OwnKeys)]
         return names + [name for part in parts for name in part.columns()]
 
+    def outcome_columns(self) -> list[Name]:
+        """Those that say how a trial ended."""
+        chosen = (self.choice, self.own.text.get("choice"), self.chosen_stimulus)
+        codings = (*chosen, self.correct, self.reward, self.omitted)
+        return [name for coding in codings if coding for name in coding.columns()]
 
-class Session(Section):
+
+class SessionKeys(ProtocolSection):
     animal: Name | None = None
     animal_in_file_name: re.Pattern[str] | None = None
     date: Name | None = None
     time: Name | None = None
     keys: Names = ()
+    optional_keys: Texts = ()
     timepoint: Name | None = None
     program: Name | None = None
 
@@ -199,12 +226,12 @@ class Session(Section):
         return [name for name in single if name is not None] + list(self.keys)
 
 
-class Factor(Section):
+class FactorKeys(ProtocolSection):
     column: Name
     levels: dict[str, Codes] = {}
 
 
-class Total(Section):
+class TotalKeys(ProtocolSection):
     """The file's `field` should be `each` × the decoded count + `extra`, within `tolerance`."""
 
     field: Name
@@ -213,19 +240,19 @@ class Total(Section):
     tolerance: float = Field(0, ge=0)
 
 
-class Events(Section):
+class EventKeys(ProtocolSection):
     start: Names
     end: Names = ()
     allow_unfinished: bool = False
 
 
-class Report(Section):
+class ReportKeys(ProtocolSection):
     trials: str
     per_correct: Texts = ()
     per_incorrect: Texts = ()
 
 
-class MedPC(Section):
+class MedPCKeys(ProtocolSection):
     encoding: Literal["parallel", "records", "time.code", "code+time", "blocks"]
     array: str | None = None
     arrays: dict[str, str] = {}
@@ -257,38 +284,46 @@ class MedPC(Section):
         return self
 
 
-class Protocol(Section):
+class Protocol(ProtocolSection):
     """What the columns, arrays or events of one program mean."""
 
     name: str
     description: str = ""
     task: str = DEFAULT_TASK
-    format: Format = "table"
+    format: str = "table"
     programs: Texts = ()
     columns: Texts = ()
+    ignore: Texts = ()
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal[".", ","] | None = None
-    session: Session = Session()
-    factors: dict[str, Annotated[Factor, _bare("column")]] = {}
-    medpc: MedPC | None = None
-    events: Events | None = None
-    report: Report | None = None
-    trials: Trials
+    session: SessionKeys = SessionKeys()
+    factors: dict[str, Annotated[FactorKeys, _bare("column")]] = {}
+    medpc: MedPCKeys | None = None
+    events: EventKeys | None = None
+    report: ReportKeys | None = None
+    trials: TrialKeys
     reversal: ReversalRule | None = None
     reversals_between_sessions: bool = False
     settings: dict[str, Any] = {}
-    totals: dict[TotalKind, Annotated[Total, _bare("field")]] = {}
+    totals: dict[TotalKind, Annotated[TotalKeys, _bare("field")]] = {}
 
     @property
     def reversal_rule(self) -> ReversalRule | None:
         return self.reversal
 
-    def named_columns(self) -> list[str]:
-        """Every column that the protocol refers to by name."""
+    def used_columns(self) -> list[Name]:
+        """Every column that the protocol refers to, by name or by position."""
         names = [*self.session.columns(), *self.trials.columns()]
         names += [factor.column for factor in self.factors.values()]
         names += [total.field for total in self.totals.values()]
-        return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+        return list(dict.fromkeys(names))
+
+    def named_columns(self) -> list[str]:
+        """Every column that the protocol refers to by name."""
+        return [name for name in self.used_columns() if isinstance(name, str)]
+
+    def factor_names(self) -> list[str]:
+        return [*self.factors, RICH_FACTOR] if RICH in self.trials.own.text else list(self.factors)
 
     @model_validator(mode="before")
     @classmethod
@@ -310,22 +345,8 @@ class Protocol(Section):
             return {"window": rule["correct"]} | rule
         return rule
 
-    @field_validator("factors")
-    @classmethod
-    def _free_names(cls, factors: dict[str, Factor]) -> dict[str, Factor]:
-        for name in factors.keys() & {*SESSION_COLUMNS, "session", "session_id", "file", "trials"}:
-            raise ValueError(f"{name!r} is already a column of the sessions table: rename it")
-        return factors
-
     @model_validator(mode="after")
     def _can_be_decoded(self) -> Self:
-        sections = {"medpc": "medpc", "abet-events": "events", "abet-report": "report"}
-        if (section := sections.get(self.format)) and getattr(self, section) is None:
-            raise ValueError(f"the format {self.format!r} needs the section [{section}]")
-        for section, formats in (("medpc", ["medpc"]), ("report", ["abet-report"]),
-                                 ("events", ["medpc", "abet-events"])):  # fmt: skip
-            if getattr(self, section) and self.format not in formats:
-                raise ValueError(f"[{section}] does not apply to the format {self.format!r}")
         if self.medpc and self.events and not {"time", "code"} <= set(self.medpc.columns()):
             raise ValueError("[events] needs fields or arrays named `time` and `code` in [medpc]")
         if self.format == "table" and self.programs and self.session.program is None:
@@ -339,7 +360,71 @@ class Protocol(Section):
                 f"[settings] {' '.join(map(str, fault['loc']))}: {fault['msg']}"
             ) from None
         if task.has_reversals:
-            check_sides(self)
+            _check_sides(self)
         else:
-            check_own_keys(self, task)
+            _check_own_keys(self, task)
+        _check_factor_names(self, task)
         return self
+
+
+def own_keys(task: Task) -> dict[str, str]:
+    """The keys that a task adds to [trials], or reads in its own way, with their kinds."""
+    if task.has_reversals:
+        return {}
+    named = ["choice", RICH] if RICH in task.choices else ["choice"]
+    return dict.fromkeys(named, "text") | {each.name: each.kind for each in task.own_columns}
+
+
+def _check_sides(protocol: Protocol) -> None:
+    trials = protocol.trials
+    if trials.block_trials:
+        raise ValueError("`block_trials` does not apply here: blocks end at reversals")
+    if trials.first_side and protocol.reversal is None and trials.block is None:
+        raise ValueError("`first_side` needs a [reversal] rule or a `block` column")
+    placed = trials.left_stimulus or trials.right_stimulus
+    if trials.has_stimuli and not (placed or (trials.choice and trials.chosen_stimulus)):
+        raise ValueError("[trials] needs `left_stimulus`, or `chosen_stimulus` with `choice`")
+    if trials.has_stimuli and trials.first_side:
+        raise ValueError("stimuli change sides, so give `correct_stimulus` and not `first_side`")
+    better = trials.correct_side or trials.first_side or trials.correct_stimulus
+    if not (trials.choice or trials.chosen_stimulus or (trials.correct and better)):
+        raise ValueError("[trials] needs `choice`, or `correct` with `correct_side`")
+
+
+def _check_own_keys(protocol: Protocol, task: Task) -> None:
+    trials, own = protocol.trials, protocol.trials.own
+    foreign = [key for key in SIDE_KEYS if getattr(trials, key)]
+    foreign += [key for key in ("reversal", "reversals_between_sessions") if getattr(protocol, key)]
+    if foreign or "reversals" in protocol.totals:
+        raise ValueError(f"`{[*foreign, 'reversals'][0]}` does not apply to the {task.name} task")
+    for column in task.own_columns:
+        if column.required and column.name not in getattr(own, column.kind):
+            raise ValueError(f"the {task.name} task needs `{column.name}` in [trials]")
+    if not ("choice" in own.text or (trials.correct and task.instructed_by)):
+        needed = "`choice` or `correct`" if task.instructed_by else "`choice`"
+        raise ValueError(f"[trials] needs {needed}")
+    if not trials.reward:
+        raise ValueError(f"the {task.name} task needs `reward` in [trials]")
+    if trials.block and trials.block_trials:
+        raise ValueError("give `block` or `block_trials`, not both")
+    # With `rich`, the two alternatives go by the lab's own names, the same in every key.
+    named = {key: set(own.text[key].cases) for key in (RICH, "choice", task.instructed_by or "")
+             if key in own.text and own.text[key].cases}  # fmt: skip
+    wanted = next(iter(named.values()), set()) if RICH in own.text else set(task.choices)
+    for key, cases in named.items():
+        if cases != wanted or len(cases) != 2:
+            names = " and ".join(sorted(wanted)) if len(wanted) == 2 else "two names"
+            raise ValueError(f"`{key}` needs codes for {names}, but has {', '.join(sorted(cases))}")
+
+
+def _check_factor_names(protocol: Protocol, task: Task) -> None:
+    """A factor is joined to trials, measures and fits, where it must not replace a column."""
+    of_trials = {*TrialKeys.model_fields} - {"omitted", "skip", "own", "sort_by", "first_side"}
+    of_task = {column.name for column in task.own_columns}
+    taken = {*SESSION_COLUMNS, *_TAKEN_NAMES, RICH_FACTOR, *of_trials, *of_task}
+    for name in protocol.factors:
+        if name in taken:
+            raise ValueError(
+                f"the factor {name!r} is already a column of the results: rename it, as in "
+                f'{name}_label = "{protocol.factors[name].column}"'
+            )

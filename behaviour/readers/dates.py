@@ -10,7 +10,7 @@ import numpy as np
 from dateutil import parser
 from numpy.typing import NDArray
 
-from behaviour.errors import InputError
+from behaviour.errors import file_error
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -43,19 +43,22 @@ def _settle_order(texts: Iterable[str], stated: DateOrder | None) -> DateOrder:
         elif first != second and max(first, second) <= 12:
             unclear = unclear or match[0]
     if len(proof) == 2:
-        raise InputError(
+        raise file_error(
+            "bad_date",
             f"{proof['day-first']!r} has the day first but {proof['month-first']!r} has the month "
-            "first. Write all dates one way, best as 2024-03-25."
+            "first. Write all dates one way, best as 2024-03-25.",
         )
     if stated and proof and stated not in proof:  # the dates that fit it would be wrong too
-        raise InputError(
+        raise file_error(
+            "bad_date",
             f"{next(iter(proof.values()))!r} is not a {stated} date. Correct the dates or "
-            "date_order; a protocol can set a date_order for its own files."
+            "date_order; a protocol can set a date_order for its own files.",
         )
     if unclear and not (proof or stated):
-        raise InputError(
+        raise file_error(
+            "ambiguous_date",
             f"the date {unclear!r} could have the day or the month first. Set date_order to "
-            '"day-first" or "month-first" (--date-order on the command line).'
+            '"day-first" or "month-first" (--date-order on the command line).',
         )
     return stated or next(iter(proof), "day-first")
 
@@ -96,6 +99,7 @@ def _parse_words(text: str) -> datetime | None:
 
 
 def day_of(stamp: str) -> str:
+    """A date without its time of day."""
     return re.sub(r"[ tT]\d{1,2}:\d\d.*", "", stamp)
 
 

@@ -5,26 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from behaviour.protocols.schema import Events, Name
-from behaviour.readers.cells import Cells, Column, Floats, first_rows
-from behaviour.readers.grid import Indices, Mask
-from behaviour.readers.values import find_name
+from behaviour.names import find_name
+from behaviour.protocols.schema import EventKeys, Name
+from behaviour.readers.rows import RawRows, TextColumn, first_rows
+from behaviour.readers.sheet import Floats, Indices, Mask
 
 _JITTER_S = 0.5  # events from different inputs can be logged slightly out of turn
 
 
 @dataclass(frozen=True)
-class Stream:
+class EventStream:
     """Events in order. `happened` finds them by name; `detail` gives a named value of some."""
 
-    events: Cells
+    events: RawRows
     seconds: Floats
     happened: Callable[[Name], Mask]
-    detail: Callable[[str, Indices], Column]
+    detail: Callable[[str, Indices], TextColumn]
     settings: Mask | None = None  # events that only set a variable, and are not counted
+    unused_columns: Callable[[Sequence[Name]], list[str]] = lambda _: []
 
 
-class EventCells(Cells):
+class EventRows(RawRows):
     """A trial runs from a `start` event to the first `end` event, or else to the next start.
 
     The column "X" is how often the event X happened in the trial. "X: Y" is the value Y of the
@@ -34,12 +35,12 @@ class EventCells(Cells):
 
     zero_is_a_time = True
 
-    def __init__(self, stream: Stream, bounds: Events) -> None:
+    def __init__(self, stream: EventStream, bounds: EventKeys) -> None:
         events, self._stream = stream.events, stream
         opens = self._any_of(bounds.start)
         self._starts = np.flatnonzero(opens)
         super().__init__(events.record[opens], events.line[opens], events.headers)
-        self.problems = events.problems
+        self.findings = events.findings
         rows = np.arange(len(opens))
         opened = np.maximum.accumulate(np.where(opens, rows, -1))
         closes = np.roll(self._any_of(bounds.end), 1) | first_rows(events.record)
@@ -52,6 +53,7 @@ class EventCells(Cells):
                 f"{stream.seconds[row]:g} s. Check the protocol's layout, and that the events "
                 "were not sorted or joined to another session's."
             ),
+            "damaged",
         )
 
     def _happened(self, name: Name) -> Mask:
@@ -81,14 +83,14 @@ class EventCells(Cells):
     def _is_field(self, name: Name, records: Indices) -> bool:
         return any(find_name(self.headers[record], str(name)) for record in records[:1])
 
-    def column(self, name: Name) -> Column:
+    def column(self, name: Name) -> TextColumn:
         event, detail = self._split(name)
         if detail is None:
             happened = self._happened(event)
             if not happened.any() and self._is_field(name, self.record):
                 return self.header_column(name, [])
             trials = self._trial[happened & (self._trial >= 0)]
-            return Column.of(np.bincount(trials, minlength=len(self.record)))
+            return TextColumn.of(np.bincount(trials, minlength=len(self.record)))
         happened = self._stream.happened(event)
         detail, _, moment = detail.partition(" at ")
         if not moment:
@@ -101,22 +103,27 @@ class EventCells(Cells):
             rows = self._last_up_to(happened, moments)
             self.fail(
                 ~np.isin(self.record, self._stream.events.record[happened]),
-                lambda _: f"the event {event!r} never happens. Check its name in the protocol.",
+                f"the event {event!r} never happens. Check its name in the protocol.",
+                "missing_column",
+                name,
             )
         column = self._details(detail, rows)
         self.fail(
             (rows >= 0) & ~np.isin(self.record, self.record[~column.missing]),
-            lambda _: (
-                f"the event {event!r} has no value {detail!r}. Check its name in the protocol."
-            ),
+            f"the event {event!r} has no value {detail!r}. Check its name in the protocol.",
+            "missing_column",
+            name,
         )
         return column
 
-    def _details(self, detail: str, rows: Indices) -> Column:
+    def _details(self, detail: str, rows: Indices) -> TextColumn:
         found = rows >= 0
         return self._stream.detail(detail, rows[found]).pick(
             np.where(found, np.cumsum(found) - 1, -1)
         )
+
+    def unused_columns(self, named: Sequence[Name]) -> list[str]:
+        return self._stream.unused_columns(named)
 
     def times(self, name: Name) -> Floats:
         return np.append(self._stream.seconds, np.nan)[self._first_in_trial(self._happened(name))]

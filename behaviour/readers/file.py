@@ -1,7 +1,6 @@
 """One session file in, its tables of sessions and trials out."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,44 +8,58 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from behaviour.errors import InputError
+from behaviour.errors import reading
+from behaviour.names import listing
 from behaviour.protocols.load import load_protocol
-from behaviour.protocols.schema import SESSION_COLUMNS, Protocol
-from behaviour.readers.cells import Contents, matches_pattern
-from behaviour.readers.coding import UNKNOWN
-from behaviour.readers.containers import open_file
-from behaviour.readers.dates import DateOrder, parse_dates
-from behaviour.readers.decode import decode_reversal
-from behaviour.readers.decode_task import decode_task
-from behaviour.readers.decoded import no_trials
-from behaviour.readers.grid import Indices
-from behaviour.readers.session_fields import Fields, factor_names, read_fields
-from behaviour.readers.table import Table
-from behaviour.readers.table_tasks import table_protocols
-from behaviour.readers.totals import check_totals
-from behaviour.readers.trial_table import (
-    explain_misfit,
-    session_keys,
-    table_contents,
+from behaviour.protocols.schema import (
+    RICH,
+    RICH_FACTOR,
+    SESSION_COLUMNS,
+    FactorKeys,
+    Name,
+    Protocol,
 )
-from behaviour.readers.values import listing
+from behaviour.readers.coding import UNKNOWN, decode_labels
+from behaviour.readers.dates import DateOrder, join_date_time, parse_dates
+from behaviour.readers.file_format import RawFile
+from behaviour.readers.formats import check_protocol, open_file
+from behaviour.readers.identity import file_stem, session_label, session_order
+from behaviour.readers.reversal_trials import decode_reversal
+from behaviour.readers.rows import Findings, RawRows, TextColumn, matches_pattern
+from behaviour.readers.sheet import Indices
+from behaviour.readers.task_trials import decode_task
+from behaviour.readers.trials import check_totals, joined_trials
 from behaviour.reasons import REASON_COLUMNS, Reason
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 
 NO_CHOICES = "the session holds no choices. If it was not stopped at once, check the protocol."
+
+SessionRow = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class SessionFile:
-    """A row per session, whatever its `status`, and the trials of those that are "ok".
+    """What was read from a file, and what was not.
 
-    `factors` names the further columns of `sessions` that protocols gave (dose, phase).
+    Attributes
+    ----------
+    sessions
+        A row for each session, whatever its `status`. `record` is its place in the file, from 0.
+    trials
+        The trials of the sessions that are "ok", joined to them by `record`.
+    factors
+        The further columns of `sessions` that protocols gave, such as a dose.
+    unused_columns
+        The columns, arrays or series of the decoded sessions that no protocol names.
+    notes
+        A sentence on each other kind of thing that was left out, or taken as missing.
     """
 
     sessions: pd.DataFrame
     trials: pd.DataFrame
     factors: tuple[str, ...]
     unused_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Any]:
         """It unpacks as `sessions, trials, factors`."""
@@ -54,17 +67,6 @@ class SessionFile:
 
     def _replace(self, **changes: Any) -> "SessionFile":
         return replace(self, **changes)
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Put the file's name on errors from code that does not know it."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(name):
-            raise
-        raise InputError(f"{name}: {error}") from error
 
 
 def read_file(
@@ -76,86 +78,136 @@ def read_file(
 ) -> SessionFile:
     """Read every session of a file, each with the first protocol that claims its program.
 
-    A session that cannot be decoded, or that disagrees with the file's own totals, gets the
-    status "failed" and a reason; one that no protocol claims gets "other_program". InputError
-    is raised only if the file as a whole cannot be read. `name` is the file's original name,
-    if `path` is a copy.
+    Parameters
+    ----------
+    path
+        A file of any registered format, which is recognised by its content.
+    protocols
+        What its columns, arrays or events mean. A plain trial table needs none.
+    date_order
+        "day-first" or "month-first", for dates that could be either. A protocol's own wins.
+    name
+        The file's original name, if `path` is a copy.
+
+    Returns
+    -------
+    SessionFile
+        A session that cannot be decoded, or that disagrees with the file's own totals, has the
+        status "failed" and a reason. One that no protocol claims has "other_program".
+
+    Raises
+    ------
+    InputError
+        Only if the file as a whole cannot be read. It carries a `Reason`.
+
+    Examples
+    --------
+    >>> read_file("day1.csv", [load_protocol("klimbic-reversal")]).trials  # doctest: +SKIP
     """
     name = name or Path(path).name
-    with naming(name):
-        contents = open_file(Path(path), name, protocols)
-        if isinstance(contents, Table):
-            if not (fitting := table_protocols(contents, protocols)):
-                raise explain_misfit(contents, name, protocols)
-            session = session_keys(contents, fitting[0])
-            protocols = [fitting[0].model_copy(update={"session": session}), *fitting[1:]]
-            contents = table_contents(contents, session)
-        protocols = [protocol for protocol in protocols if protocol.format == contents.format]
-        if contents.protocol:
-            protocols.append(load_protocol(contents.protocol))
-        return _decode_file(contents, protocols, name, date_order)
+    for protocol in protocols:
+        check_protocol(protocol)
+    with reading(name):
+        file_format, raw_file = open_file(Path(path), protocols)
+        if raw_file.misfit:
+            raise raw_file.misfit
+        protocols = [p for p in raw_file.protocols or protocols if p.format == file_format.name]
+        if file_format.shipped_protocol:
+            protocols.append(load_protocol(file_format.shipped_protocol))
+        return _decode_file(raw_file, file_format.name, protocols, name, date_order)
 
 
 def _decode_file(
-    contents: Contents, protocols: Sequence[Protocol], name: str, date_order: DateOrder | None
+    raw_file: RawFile,
+    format_name: str,
+    protocols: Sequence[Protocol],
+    name: str,
+    date_order: DateOrder | None,
 ) -> SessionFile:
-    rows = [_unclaimed(contents, record) for record in range(len(contents.animals))]
-    claimants = [_claimants(protocols, names) for names in contents.programs]
-    claims = np.array([numbers[0] if len(numbers) == 1 else -1 for numbers in claimants])
-    problems, frames = dict(contents.problems), []
-    for record, numbers in enumerate(claimants):
-        if len(numbers) > 1:
-            problems[record] = (
-                f"the protocols {listing([protocols[number].name for number in numbers])} are of "
-                "different tasks, and each claims this session. Give each its own `programs`."
-            )
-    factors: dict[str, None] = {}
+    findings = Findings(dict(raw_file.problems))
+    rows = [_unclaimed(raw_file, record, format_name) for record in range(len(raw_file.animals))]
+    claims = _claims(raw_file, protocols, findings)
+    frames, factors, unused = [], [], []
     for number, protocol in enumerate(protocols):
-        if len(records := np.flatnonzero(claims == number)):
-            frames.append(_decode(contents, protocol, records, name, rows, problems))
-            factors |= dict.fromkeys(factor_names(protocol))
-    stated = next(filter(None, (protocol.date_order for protocol in protocols)), None)
-    order = stated or contents.date_order or date_order
-    started = parse_dates([row["started"] for row in rows], order)
-    for record in np.flatnonzero(np.isnat(started) & (claims >= 0)).tolist():
+        if not len(records := np.flatnonzero(claims == number)):
+            continue
+        raw = raw_file.rows(protocol, records)
+        raw.decimal = protocol.decimal or raw.decimal
+        for record, row in zip(
+            records, _session_rows(raw_file, raw, records, protocol, name), strict=True
+        ):
+            rows[record] |= row
+        frames.append(_decode_trials(raw, records, protocol))
+        findings.add(raw.findings)
+        factors += protocol.factor_names()
+        unused += raw.unused_columns(protocol.used_columns())
+    # A protocol's order of day and month holds for the file only if it reads some of it.
+    stated = [protocols[number].date_order for number in np.unique(claims[claims >= 0])]
+    order = next(filter(None, stated or [p.date_order for p in protocols]), None)
+    started = parse_dates([r["started"] for r in rows], order or raw_file.date_order or date_order)
+    for record in np.flatnonzero(np.isnat(started) & (claims >= 0)):
         if text := rows[record]["started"]:
-            problems.setdefault(record, f"{text!r} is not a date. Write it like 2024-03-25.")
-    for record, problem in problems.items():
-        joint = ", " if problem.startswith("line ") else ": "
-        code = "no_choices" if problem == NO_CHOICES else "unreadable"
-        reason = Reason(code, detail=f"{name}{joint}{problem}")
-        rows[record] |= {"status": "failed"} | reason.columns()
-    sessions = pd.DataFrame(
-        {"record": np.arange(len(rows)), "started": started}
-        | {
-            column: pd.array([row.get(column) for row in rows], dtype="str")
-            for column in (*SESSION_COLUMNS, *factors)
-            if column not in ("record", "started")
-        }
-    )[[*SESSION_COLUMNS, *factors]]
+            findings.fail(record, "bad_date", f"{text!r} is not a date. Write it like 2024-03-25.")
+    for record, reason in findings.problems.items():
+        rows[record] |= {"status": "failed"} | reason.with_fields(file=name).columns()
     trials = joined_trials(frames)
-    trials = trials[~trials["record"].isin(list(problems))] if problems else trials
+    if findings.problems:
+        trials = trials[~trials["record"].isin(list(findings.problems))]
     if len(frames) > 1:
         trials = trials.sort_values("record", kind="stable")
-    return SessionFile(sessions, trials.reset_index(drop=True), tuple(factors))
+    factors = list(dict.fromkeys(factors))
+    return SessionFile(
+        _sessions_table(rows, started, factors),
+        trials.reset_index(drop=True),
+        tuple(factors),
+        tuple(dict.fromkeys(unused)),
+        (*raw_file.notes, *findings.sentences()),
+    )
 
 
-def joined_trials(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(frames, ignore_index=True) if frames else no_trials()
+def _sessions_table(
+    rows: list[SessionRow], started: np.ndarray, factors: list[str]
+) -> pd.DataFrame:
+    own = {"record": np.arange(len(rows)), "started": started}
+    return pd.DataFrame(
+        {
+            name: own[name] if name in own else pd.array([r.get(name) for r in rows], dtype="str")
+            for name in (*SESSION_COLUMNS, *factors)
+        }
+    )
 
 
-def _unclaimed(contents: Contents, record: int) -> Fields:
-    names = [name for name in contents.programs[record] if name]
+def _unclaimed(raw_file: RawFile, record: int, format_name: str) -> SessionRow:
+    """A session's row until a protocol reads it."""
+    names = [name for name in raw_file.programs[record] if name]
     program = f"the program {listing(names)}" if names else "this session"
+    reason = Reason("other_program", detail=f"No {format_name} protocol claims {program}.")
     return {
-        "animal": contents.animals[record],
-        "started": contents.started[record],
+        "animal": raw_file.animals[record],
+        "started": raw_file.started[record],
         "label": "",
         "order": "",
         "program": names[0] if names else "",
-        "format": contents.format,
+        "format": format_name,
         "status": "other_program",
-    } | Reason("other_program", detail=f"No {contents.format} protocol claims {program}.").columns()
+    } | reason.columns()
+
+
+def _claims(raw_file: RawFile, protocols: Sequence[Protocol], findings: Findings) -> Indices:
+    """The place in `protocols` of the one that reads each session, or -1."""
+    claimants = {names: _claimants(protocols, names) for names in set(raw_file.programs)}
+    claims = np.full(len(raw_file.programs), -1)
+    for record, names in enumerate(raw_file.programs):
+        if len(numbers := claimants[names]) == 1:
+            claims[record] = numbers[0]
+        elif numbers:
+            findings.fail(
+                record,
+                "protocol_misfit",
+                f"the protocols {listing([protocols[number].name for number in numbers])} are of "
+                "different tasks, and each claims this session. Give each its own `programs`.",
+            )
+    return claims
 
 
 def _claimants(protocols: Sequence[Protocol], names: tuple[str, ...]) -> list[int]:
@@ -165,32 +217,98 @@ def _claimants(protocols: Sequence[Protocol], names: tuple[str, ...]) -> list[in
         patterns = protocol.programs
         if not patterns or any(matches_pattern(n, p) for n in names for p in patterns):
             firsts.setdefault(protocol.task, number)
-    return [number for number in firsts.values() if protocols[number].programs] or [
-        *firsts.values()
-    ]
+    naming = [number for number in firsts.values() if protocols[number].programs]
+    return naming or list(firsts.values())
 
 
-def _decode(
-    contents: Contents,
-    protocol: Protocol,
-    records: Indices,
-    name: str,
-    rows: list[Fields],
-    problems: dict[int, str],
-) -> pd.DataFrame:
-    """The trials of one protocol's sessions. Their `rows` and `problems` are filled in."""
-    cells = contents.cells(protocol, records)
-    cells.decimal = protocol.decimal or cells.decimal
-    fields = read_fields(contents, cells, records, protocol, name)
+def _decode_trials(raw: RawRows, records: Indices, protocol: Protocol) -> pd.DataFrame:
     decode = decode_reversal if get_task(protocol.task).has_reversals else decode_task
-    trials = decode(cells, protocol)
+    trials = decode(raw, protocol)
     for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
-        cells.problems.setdefault(record, NO_CHOICES)
-    check_totals(cells, records, trials, protocol)
+        raw.findings.fail(record, "no_choices", NO_CHOICES)
+    check_totals(raw, records, trials, protocol)
+    return trials.frame()
+
+
+def _session_rows(
+    raw_file: RawFile, raw: RawRows, records: Indices, protocol: Protocol, file_name: str
+) -> list[SessionRow]:
+    """What a protocol says of each session as a whole: its animal, date, label and factors."""
+    session = protocol.session
+
+    def values(name: Name | None) -> list[str]:
+        return [""] * len(records) if name is None else raw.session_values(name, records)
+
+    columns: dict[str, list[Any]] = {
+        "animal": _animals(raw_file, raw, records, protocol, file_name)
+    }
+    if session.date is not None and not raw_file.follows_protocol:
+        columns["started"] = list(map(join_date_time, values(session.date), values(session.time)))
+    keys = [key for key in dict.fromkeys([session.timepoint, *session.keys]) if key is not None]
+    key_values = [values(key) for key in keys]
+    per_session = [[each[at] for each in key_values] for at in range(len(records))]
+    columns["label"] = [session_label(list(map(str, keys)), own) for own in per_session]
+    skipped = int(session.timepoint is not None and session.timepoint not in session.keys)
+    columns["order"] = [session_order(own[skipped:]) for own in per_session]
+    columns["timepoint"] = [text or None for text in values(session.timepoint)]
+    for name, factor in protocol.factors.items():
+        columns[name] = _levels(raw, records, name, factor)
+    if coding := protocol.trials.own.text.get(RICH):
+        labels = decode_labels(raw, coding, RICH, np.zeros(len(raw.record), bool))
+        named = dict(zip(raw.record[labels != ""][::-1], labels[labels != ""][::-1], strict=True))
+        columns[RICH_FACTOR] = [named.get(record) for record in records]
     read = {"protocol": protocol.name, "task": protocol.task, "status": "ok"}
     read |= dict.fromkeys(REASON_COLUMNS, "")
-    for record, own in zip(records, fields, strict=True):
-        rows[record] |= own | read
-    for record, problem in cells.problems.items():
-        problems.setdefault(int(record), problem)
-    return trials.frame()
+    return [dict(zip(columns, r, strict=True)) | read for r in zip(*columns.values(), strict=True)]
+
+
+def _animals(
+    raw_file: RawFile, raw: RawRows, records: Indices, protocol: Protocol, file_name: str
+) -> list[str]:
+    session = protocol.session
+    animals = [raw_file.animals[record] for record in records]
+    if session.animal is not None and not raw_file.follows_protocol:
+        animals = raw.session_values(session.animal, records)
+    if session.animal_in_file_name:
+        if len(named := sorted({animal.casefold() for animal in animals} - {""})) > 1:
+            for record in records:
+                raw.findings.fail(
+                    record,
+                    "protocol_misfit",
+                    f"it holds the animals {listing(named)}, but `animal_in_file_name` would give "
+                    "them all one ID. Remove that key from the protocol, or split the file.",
+                )
+            return animals
+        match = session.animal_in_file_name.search(file_stem(file_name))
+        animals = [(match[match.lastindex or 0] or "") if match else ""] * len(records)
+    for record in records[TextColumn.of(animals).missing]:
+        raw.findings.fail(
+            record,
+            "no_animal",
+            "no animal is named. Fill in the ID, or set `animal` or `animal_in_file_name` in the "
+            "protocol's [session].",
+        )
+    return animals
+
+
+def _levels(raw: RawRows, records: Indices, name: str, factor: FactorKeys) -> list[str | None]:
+    """A factor's level in each session. The code "*" takes whatever no other level does."""
+    texts = raw.session_values(factor.column, records)
+    if not factor.levels:
+        return [text or None for text in texts]
+    column = TextColumn.of(texts)
+    holds = {level: column.matches(codes) for level, codes in factor.levels.items()}
+    levels: list[str | None] = []
+    for at, record in enumerate(records):
+        found = [level for level in holds if holds[level][at]]
+        found = [level for level in found if "*" not in factor.levels[level]] or found
+        levels.append(found[0] if found else None)
+        if len(found) > 1 or not (found or column.missing[at]):
+            fault = f"both {' and '.join(found)}" if found else "no level"
+            raw.findings.fail(
+                record,
+                "bad_value",
+                f"{factor.column!r} is {texts[at]!r}, which is {fault} of the factor {name!r}. "
+                "Correct it, or the factor's `levels` in the protocol.",
+            )
+    return levels

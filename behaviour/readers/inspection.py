@@ -1,108 +1,127 @@
 """What a file holds, before anyone has written a protocol for it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from behaviour.errors import InputError
-from behaviour.protocols.plain import plain_columns, plain_session
-from behaviour.protocols.schema import Session
-from behaviour.readers.cells import Column, Contents
-from behaviour.readers.containers import open_file
+from behaviour.errors import InputError, reading
+from behaviour.protocols.load import protocol_path
+from behaviour.protocols.starter import starter_protocol
 from behaviour.readers.dates import DateOrder, parse_dates
-from behaviour.readers.file import naming
-from behaviour.readers.table import Table
-from behaviour.readers.table_tasks import table_protocols
-from behaviour.readers.trial_table import (
-    NO_MACHINE_FILE,
-    session_keys,
-    table_contents,
-)
+from behaviour.readers.file_format import FileFormat, RawFile
+from behaviour.readers.formats import open_file
+from behaviour.readers.rows import TextColumn
+from behaviour.tasks.record import DEFAULT_TASK
+from behaviour.tasks.registry import get_task
 
 _SHOWN_VALUES = 6
 
 
-def open_contents(path: str | Path) -> Contents:
-    """A file's sessions. A table that no protocol fits is split by the usual headings."""
-    name = Path(path).name
-    with naming(name):
-        opened = open_file(Path(path), name)
-        if not isinstance(opened, Table):
-            return opened
-        if fitting := table_protocols(opened, ()):
-            return table_contents(opened, session_keys(opened, fitting[0]))
-        if len(opened.names) < 2:
-            raise InputError(
-                f"{name}, line {opened.grid.lines[opened.rows[0] - 1]}: found "
-                f"{opened.names[0][:60]!r}. {NO_MACHINE_FILE}, nor a "
-                "table with columns. Export the sessions in one of these forms."
-            )
-        return table_contents(opened, Session(**plain_session(plain_columns(opened.names))))
+@dataclass(frozen=True)
+class Inspection:
+    """A file's format and its sessions, with no protocol applied."""
 
+    format: FileFormat
+    raw: RawFile
 
-def list_sessions(contents: Contents, date_order: DateOrder | None = None) -> pd.DataFrame:
-    """A row per session. A date that cannot be read is missing, and `note` says why."""
-    notes = [contents.notes.get(record, "") for record in range(len(contents.animals))]
-    try:
-        started = parse_dates(contents.started, contents.date_order or date_order)
-    except InputError as error:
-        started = np.full(len(notes), "NaT", "datetime64[s]")
-        notes = [note or str(error) for note in notes]
-    for record in np.flatnonzero(np.isnat(started)):
-        if contents.started[record] and not notes[record]:
-            notes[record] = f"{contents.started[record]!r} is not a date."
-    texts = {
-        "program": [next(filter(None, names), "") for names in contents.programs],
-        "note": [contents.problems.get(record, note) for record, note in enumerate(notes)],
-    }
-    return pd.DataFrame(
-        {
-            "format": contents.format,
-            "animal": pd.array([animal or None for animal in contents.animals], dtype="str"),
-            "started": started,
-            "records": contents.sizes,
-        }
-        | {
-            name: pd.array([text or None for text in own], dtype="str")
-            for name, own in texts.items()
-        }
-    )
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.raw.problems)
 
-
-def typical_session(contents: Contents, program: str | None = None) -> int:
-    """The longest whole session of a program; by default, of the commonest program."""
-    sessions = pd.DataFrame(
-        {"program": [next(filter(None, p), "") for p in contents.programs], "size": contents.sizes}
-    )
-    if program is None:
-        program = sessions["program"].value_counts(sort=False).idxmax()
-    own = sessions[[program in names or not any(names) for names in contents.programs]]
-    if own.empty:
-        raise InputError(
-            f"No session has the program {program!r}. "
-            f"The file has: {', '.join(map(repr, sessions['program'].unique()))}."
+    def sessions(self, date_order: DateOrder | None = None) -> pd.DataFrame:
+        """A row per session. A date that cannot be read is missing, and `note` says why."""
+        raw = self.raw
+        faults = raw.warnings | {record: str(reason) for record, reason in raw.problems.items()}
+        notes = [faults.get(record) for record in range(len(raw.animals))]
+        try:
+            started = parse_dates(raw.started, raw.date_order or date_order)
+        except InputError as error:
+            started = np.full(len(notes), "NaT", "datetime64[s]")
+            notes = [note or str(error) for note in notes]
+        for record in np.flatnonzero(np.isnat(started)):
+            if raw.started[record] and not notes[record]:
+                notes[record] = f"{raw.started[record]!r} is not a date."
+        return pd.DataFrame(
+            {
+                "format": self.format.name,
+                "animal": pd.array([animal or None for animal in raw.animals], dtype="str"),
+                "started": started,
+                "records": raw.sizes,
+                "program": pd.array([name or None for name in self._programs()], dtype="str"),
+                "note": pd.array(notes, dtype="str"),
+            }
         )
-    return int(own["size"].mask(own.index.isin(list(contents.problems)), -1).idxmax())
+
+    def details(self, program: str | None = None) -> pd.DataFrame:
+        """The header fields of a typical session, then its columns, arrays or events, with values.
+
+        The session is the longest whole one of `program`, or of the commonest program.
+        """
+        record, kind = self._typical_session(program), self.format.part
+        rows: list[tuple[object, ...]] = [
+            ("field", None, key, 1, value) for key, value in self.raw.headers[record].items()
+        ]
+        for place, (name, column) in enumerate(self.raw.columns(record).items(), 1):
+            position = place if kind == "column" else None
+            rows.append((kind, position, name, int((~column.missing).sum()), _sample(column)))
+        details = pd.DataFrame(rows, columns=["kind", "position", "name", "count", "values"])
+        return details.astype({"position": "Int64"})
+
+    def starter(self, program: str | None = None, task: str = DEFAULT_TASK) -> str:
+        """The TOML of a protocol to begin from, for the session that `details` describes."""
+        record = self._typical_session(program)
+        if self.format.shipped_protocol:
+            return protocol_path(self.format.shipped_protocol).read_text(encoding="utf-8")
+        return starter_protocol(
+            self.format.name,
+            get_task(task),
+            self.details(program),
+            program=program or self._programs()[record],
+            has_animal=bool(self.raw.animals[record]),
+            sections=self.format.starter,
+            keys=self.format.starter_keys,
+        )
+
+    def _programs(self) -> list[str]:
+        return [next(filter(None, names), "") for names in self.raw.programs]
+
+    def _typical_session(self, program: str | None) -> int:
+        sessions = pd.DataFrame({"program": self._programs(), "size": self.raw.sizes})
+        if program is None:
+            program = sessions["program"].value_counts(sort=False).idxmax()
+        own = sessions[[program in names or not any(names) for names in self.raw.programs]]
+        if own.empty:
+            raise InputError(
+                f"No session has the program {program!r}. "
+                f"The file has: {', '.join(map(repr, sessions['program'].unique()))}."
+            )
+        return int(own["size"].mask(own.index.isin(list(self.raw.problems)), -1).idxmax())
 
 
-def list_details(contents: Contents, record: int) -> pd.DataFrame:
-    """The header fields of one session, then its columns, arrays or events, with some values."""
-    kinds = {"medpc": "array", "abet-events": "event", "abet-report": "series"}
-    kind = kinds.get(contents.format, "column")
-    numbered = kind == "column"
-    rows: list[tuple[object, ...]] = [
-        ("field", None, key, 1, value) for key, value in contents.headers[record].items()
-    ]
-    rows += [
-        (kind, place if numbered else None, name, int((~column.missing).sum()), _sample(column))
-        for place, (name, column) in enumerate(contents.columns(record).items(), 1)
-    ]
-    details = pd.DataFrame(rows, columns=["kind", "position", "name", "count", "values"])
-    return details.astype({"position": "Int64"})
+def inspect_file(path: str | Path) -> Inspection:
+    """Open a session file of any format, with no protocol.
+
+    Parameters
+    ----------
+    path
+        The file. A table that no protocol fits is split into sessions by the usual headings.
+
+    Returns
+    -------
+    Inspection
+        Its `sessions()`, `details()` and `starter()` are what `rodent-pheno inspect` prints.
+
+    Examples
+    --------
+    >>> inspect_file("day1.csv").sessions()  # doctest: +SKIP
+    """
+    with reading(Path(path).name):
+        return Inspection(*open_file(Path(path)))
 
 
-def _sample(column: Column) -> str:
+def _sample(column: TextColumn) -> str:
     distinct = column.levels.take(pd.unique(column.index)[: _SHOWN_VALUES + 2]).to_pylist()
     values = [value[:30] for value in distinct if value]
     return " | ".join(values[:_SHOWN_VALUES] + ["..."] * (len(values) > _SHOWN_VALUES))

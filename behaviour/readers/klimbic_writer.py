@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.readers.klimbic import TICK_S
+from behaviour.readers.formats.klimbic import TICK_S
 
 PROGRAM = "Touchscreen PRL staged"
 

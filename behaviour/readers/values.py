@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from behaviour.errors import InputError
+from behaviour.errors import InputError, file_error
 from behaviour.names import find_name, listing, name_key, suggestion  # noqa: F401
 from behaviour.readers.dates import DateOrder, parse_dates
 
@@ -69,9 +69,11 @@ def _without_commas(text: pa.Array, decimal: str | None) -> pa.Array:
         return pc.replace_substring(text, ",", ".")
     unclear = text.filter(pc.match_substring_regex(text, r"^[-+]?\d+,\d{3}$"))
     if len(unclear):
-        raise InputError(
+        raise file_error(
+            "bad_value",
             f"the comma in {unclear[0].as_py()!r} could mark decimals or thousands. Save numbers "
-            'with a decimal point and no thousands mark, or set decimal = "," or "." in a protocol.'
+            'with a decimal point and no thousands mark, or set decimal = "," or "." in a '
+            "protocol.",
         )
     return text
 

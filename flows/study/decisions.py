@@ -14,7 +14,8 @@ from filelock import FileLock
 from behaviour.errors import InputError
 from behaviour.names import find_name
 from behaviour.readers.dates import parse_dates
-from behaviour.readers.table import find_table, read_grid
+from behaviour.readers.sheet import sheet_of_text
+from behaviour.readers.table import find_table
 from behaviour.readers.user_tables import animal_headings, read_user_table
 from behaviour.source import read_content
 from flows.errors import StudyError
@@ -140,10 +141,10 @@ def _decision_time(text: str, latest_above: datetime, study: Study) -> datetime:
 def _with_row(study: Study, cells: dict[str, str]) -> bytes:
     """The file's bytes with one more row."""
     saved, name = _saved_bytes(study), study.decisions.name
-    text = read_content(study.decisions, name) if saved else ",".join(COLUMNS) + "\n"
+    text = read_content(study.decisions) if saved else ",".join(COLUMNS) + "\n"
     if isinstance(text, bytes):
         raise StudyError(f"{name} was saved as a workbook. Save it again as CSV.")
-    table = find_table(read_grid(text, name, COLUMNS), name, COLUMNS)
+    table = find_table(sheet_of_text(text), COLUMNS)
     row = [""] * len(table.names)
     for column, cell in cells.items():
         heading = find_name(table.names, column)
@@ -159,7 +160,7 @@ def _with_row(study: Study, cells: dict[str, str]) -> bytes:
     added = io.StringIO()
     if not text.endswith(("\n", "\r")):
         added.write(newline)
-    csv.writer(added, delimiter=table.grid.delimiter, lineterminator=newline).writerow(row)
+    csv.writer(added, delimiter=table.sheet.delimiter, lineterminator=newline).writerow(row)
     for encoding in _ENCODINGS:
         with suppress(UnicodeEncodeError):
             if (content := (text + added.getvalue()).encode(encoding)).startswith(saved):

@@ -6,8 +6,7 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.protocols import schema
 from behaviour.protocols.load import load_protocol, parse_protocol, shipped_names
-from behaviour.protocols.task_keys import own_keys
-from behaviour.tasks.record import TASK_NAMES, get_task
+from behaviour.tasks.registry import TASKS
 from behaviour.tasks.reversal.rule import ReversalRule
 
 MANUAL = Path(__file__).parents[3] / "docs" / "protocols.md"
@@ -22,12 +21,14 @@ def test_shipped_protocols_load_and_are_in_the_manual(name):
 
 def test_every_key_is_in_the_manual():
     sections = [
-        v for v in vars(schema).values() if isinstance(v, type) and issubclass(v, schema.Section)
+        v
+        for v in vars(schema).values()
+        if isinstance(v, type) and issubclass(v, schema.ProtocolSection)
     ]
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", MANUAL.read_text("utf-8")))))
     sorted_by_kind = {"own", *schema.OwnKeys.model_fields}
     assert {key for section in sections for key in section.model_fields} - sorted_by_kind <= words
-    assert {key for name in TASK_NAMES for key in own_keys(get_task(name))} <= words
+    assert {key for task in TASKS.values() for key in schema.own_keys(task)} <= words
 
 
 def test_the_manuals_whole_protocols_load():
@@ -57,11 +58,19 @@ def test_a_protocol_is_named_after_its_file_and_a_rule_is_in_a_row_by_default(tm
         (SMALLEST + 'response_time = { start = "a" }', "`start` and `end`"),
         (SMALLEST + '[factors]\nanimal = "a"', "already a column"),
         (SMALLEST + 'first_side = "left"', "needs a .reversal. rule"),
-        ('format = "medpc"\n' + SMALLEST, r"needs the section \[medpc\]"),
+        (SMALLEST + '[factors]\nblock = "a"', "'block' is already a column"),
+        (SMALLEST + '[factors]\nmodel = "a"', "'model' is already a column"),
+        ("a = " + "[" * 5000 + "]" * 5000, "more than 32 deep"),
+        ("a = " + "{ a = " * 40 + "1" + "}" * 40, "more than 32 deep"),
+        ("a." * 100_000 + "a = 1", "more than 32 deep"),
+        ("[" + '"a" . ' * 5000 + "a]", "more than 32 deep"),
+        ("a = " + "9" * 5000, "not valid TOML"),
+        ("#" * 1_000_001, "over 1 MB"),
         ('[trials]\nchoice = { column = "c", left = 1 }', "both `left` and `right`"),
         ('[trials]\ncorrect = "c"', "needs `choice`, or `correct` with `correct_side`"),
         ('name = "x"', "`trials` is missing"),
     ],
+    ids=lambda text: text[-30:],
 )
 def test_mistakes_are_explained(text, message):
     with pytest.raises(InputError, match=f"^protocol.toml.*{message}"):

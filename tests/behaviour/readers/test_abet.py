@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, parse_protocol
 from behaviour.readers.file import read_file
-from behaviour.readers.inspection import list_sessions, open_contents
+from behaviour.readers.inspection import inspect_file
 from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import session_measures
 
@@ -207,11 +209,15 @@ def test_a_report_in_xml(read):
     ],
 )  # fmt: skip
 def test_real_events(data, name, events, last_s, animal, day, counts):
-    contents = open_contents(data / "abet-raw" / name)
-    assert (contents.sizes, contents.animals, contents.started[0][:10]) == ([events], [animal], day)
-    columns = contents.columns(0)
+    contents = inspect_file(data / "abet-raw" / name)
+    assert (contents.raw.sizes, contents.raw.animals, contents.raw.started[0][:10]) == (
+        [events],
+        [animal],
+        day,
+    )
+    columns = contents.raw.columns(0)
     assert max(c.numbers(".").max() for key, c in columns.items() if ": " not in key) == last_s
-    cells = contents.cells(parse_protocol(PAIRWISE), np.array([0]))
+    cells = contents.raw.rows(parse_protocol(PAIRWISE), np.array([0]))
     assert {key: int(cells.session_values(key, np.array([0]))[0]) for key in counts} == counts
 
 
@@ -252,11 +258,11 @@ def test_the_real_location_reversal_report(location_report):
 def test_reversals_equal_the_machines_own_count_in_190_sessions(location_report):
     sessions, trials, _ = read_files([location_report], [load_protocol("abet-location-reversal")])
     ours = sessions.join(session_measures(trials)["reversals"], on="session_id", how="inner")
-    second = open_contents(next(location_report.parent.glob("LDR 2025*")))
+    second = inspect_file(next(location_report.parent.glob("LDR 2025*")))
     counted = [
-        float(h["End Summary - Times Criteria reached (1)"] or "nan") for h in second.headers
+        float(h["End Summary - Times Criteria reached (1)"] or "nan") for h in second.raw.headers
     ]
-    both = ours.merge(list_sessions(second).assign(machine=counted), on=["animal", "started"])
+    both = ours.merge(second.sessions().assign(machine=counted), on=["animal", "started"])
     assert (len(both), both["machine"].sum()) == (190, 182)
     assert (both["reversals"] == both["machine"]).all()
     changes = trials.groupby("session_id")["block"].max() - 1
@@ -271,17 +277,35 @@ def test_a_wrong_reversal_rule_is_exposed_by_the_real_sides(location_report):
 
 
 def test_the_real_stacked_report(data):
-    contents = open_contents(data / "abet-report-stacked" / "touchscreendata.csv")
-    assert contents.animals == [""] * 8
-    assert len({tuple(header) for header in contents.headers}) == 2
-    assert list_sessions(contents)["started"][0] == pd.Timestamp("2023-12-04 10:57:57")
+    contents = inspect_file(data / "abet-report-stacked" / "touchscreendata.csv")
+    assert contents.raw.animals == [""] * 8
+    assert len({tuple(header) for header in contents.raw.headers}) == 2
+    assert contents.sessions()["started"][0] == pd.Timestamp("2023-12-04 10:57:57")
 
 
 def test_the_real_report_in_xml(data):
-    contents = open_contents(data / "abet-report-xml" / "Test.xml")
-    header, series = contents.headers[0], contents.columns(0)
+    contents = inspect_file(data / "abet-report-xml" / "Test.xml")
+    header, series = contents.raw.headers[0], contents.raw.columns(0)
     single = {key: value for key, value in header.items() if key.endswith("(1)")}
     markers = [*single.values(), *(text for column in series.values() for text in column.texts())]
-    assert (contents.animals, len(markers), markers.count("-")) == (["gt160a359"], 140, 2)
+    assert (contents.raw.animals, len(markers), markers.count("-")) == (["gt160a359"], 140, 2)
     assert sum(len(c.index) for name, c in series.items() if "Block" not in name) == 114
     assert single["End Summary - Trials Completed (1)"] == "36" and "83.333" in single.values()
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["corrections marked", "unmarked"])
+def test_an_image_that_changes_sides_gives_no_reversals(data, read, marked):
+    keys = PAIRWISE.replace("correct_side =", "# ")
+    keys = keys if marked else keys.replace("correction =", "# ")
+    with zipfile.ZipFile(data / "abet-pairwise" / "sessions.zip") as archive:
+        for row in pd.read_csv(data / "abet-pairwise" / "expected_sessions.csv").itertuples():
+            trials = read(archive.read(row.file), keys).trials
+            found = (len(trials), (trials["choice"] == "left").sum(), trials["correct"].sum())
+            assert found == (row.responses, row.left, row.rewards)
+            assert trials[["block", "reversal"]].isna().all(axis=None)
+
+
+def test_two_series_of_one_name_are_not_told_apart_by_their_order(read):
+    assert read(REPORT, BY_SERIES.replace('["Fast", "Slow"]', '"Slow"')).unused_columns == ("Fast",)
+    sessions = read(REPORT.replace("Slow", "Fast"), BY_SERIES.replace(', "Slow"', "")).sessions
+    assert "two series are named 'Fast'" in sessions["reason"][0]

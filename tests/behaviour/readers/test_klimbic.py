@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from behaviour.readers.inspection import list_sessions, open_contents
+from behaviour.readers.inspection import inspect_file
 
 PROTOCOL = """
 format = "klimbic"
@@ -115,13 +115,13 @@ def test_the_numbered_layout(read):
     ],
 )
 def test_every_real_block(data, name, totals):
-    contents = open_contents(data / "klimbic-jbt" / name)
-    sessions = list_sessions(contents)
+    contents = inspect_file(data / "klimbic-jbt" / name)
+    sessions = contents.sessions()
     expected = pd.read_csv(data / "klimbic-jbt" / "expected_sessions.csv").query("file == @name")
     assert sessions["note"].isna().all()
     correct = pellets = 0
     for record, block in zip(sessions.index, expected.to_dict("records"), strict=True):
-        header, columns = contents.headers[record], contents.columns(record)
+        header, columns = contents.raw.headers[record], contents.raw.columns(record)
         started = pd.to_datetime(f"{block['date']} {block['time']}", dayfirst=True)
         assert sessions.loc[record, ["animal", "started", "records"]].tolist() == [
             block["subject"],

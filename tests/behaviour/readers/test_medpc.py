@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from behaviour.protocols.load import parse_protocol
-from behaviour.readers.inspection import list_sessions, open_contents
+from behaviour.readers.inspection import inspect_file
 from behaviour.tasks.reversal.measures import measures
 
 BY_EVENT = """
@@ -129,10 +129,10 @@ def test_one_value_for_each_choice(read, medpc):
 
 def real_events(path, layout):
     """Each session's (time in s, code) rows, and the file's contents."""
-    contents = open_contents(path)
+    contents = inspect_file(path)
     keys = parse_protocol(protocol(layout, BY_TRIAL))
-    cells = contents.cells(keys, np.arange(len(contents.animals)))
-    assert not contents.problems and not cells.problems
+    cells = contents.raw.rows(keys, np.arange(len(contents.raw.animals)))
+    assert not contents.raw.problems and not cells.findings.problems
     rows = {"record": cells.record, "time": cells.numbers("time") * cells.tick_s}
     return pd.DataFrame(rows | {"code": cells.numbers("code")}), contents
 
@@ -140,13 +140,13 @@ def real_events(path, layout):
 def test_real_code_plus_time(data):
     path = data / "medpc-multi-subject" / "medpc_data_example"
     events, contents = real_events(path, 'encoding = "code+time"\narray = "B"\nlength = "Z"')
-    sessions, counts = list_sessions(contents), pd.crosstab(events["record"], events["code"])
+    sessions, counts = contents.sessions(), pd.crosstab(events["record"], events["code"])
     assert sessions["animal"].tolist() == ["C6_01", "C6_02", "C6_03", "C6_04"]
     assert set(sessions["started"].dt.strftime("%F")) == {"2023-06-11"}
-    assert [len(contents.columns(record)["B"].index) for record in range(4)] == [9976] * 4
+    assert [len(contents.raw.columns(record)["B"].index) for record in range(4)] == [9976] * 4
     assert counts.sum(axis=1).tolist() == [385, 707, 759, 655]
-    assert counts[1].tolist() == [68, 131, 96, 14] == [int(h["F"]) for h in contents.headers]
-    assert counts[2].tolist() == [1, 8, 11, 1] == [int(h["G"]) for h in contents.headers]
+    assert counts[1].tolist() == [68, 131, 96, 14] == [int(h["F"]) for h in contents.raw.headers]
+    assert counts[2].tolist() == [1, 8, 11, 1] == [int(h["G"]) for h in contents.raw.headers]
     assert counts[3].tolist() == counts[4].tolist() == [58, 184, 226, 220]
     assert (counts[[5, 6, 7, 8, 11, 12, 13, 14]] == 25).all(axis=None)
 
@@ -154,7 +154,7 @@ def test_real_code_plus_time(data):
 def test_real_time_dot_code(data):
     layout = 'encoding = "time.code"\narray = "A"\nlength = "Y"\ntick_s = 0.002'
     events, contents = real_events(data / "medpc-time-event" / "ExampleFile2", layout)
-    assert (len(contents.columns(0)["A"].index), len(events)) == (9901, 1800)
+    assert (len(contents.raw.columns(0)["A"].index), len(events)) == (9901, 1800)
     counts = {1: 1127, 11: 113, 21: 117, 12: 208, 22: 211, 50: 6, 51: 6, 52: 12}
     assert events["code"].value_counts().to_dict() == counts
 
@@ -168,9 +168,9 @@ def test_real_paired_arrays(data):
 
 
 def test_real_files_with_one_value_a_row(data):
-    latencies = open_contents(data / "medpc-one-column" / "R1_LAT_COUNT_5").columns(0)["H"]
+    latencies = inspect_file(data / "medpc-one-column" / "R1_LAT_COUNT_5").raw.columns(0)["H"]
     assert (len(latencies.index), latencies.texts()[:3]) == (154, ["0.99", "0.1", "7.2"])
-    arrays = open_contents(data / "medpc-one-column" / "SC_COUNT_RESP_1").columns(0)
+    arrays = inspect_file(data / "medpc-one-column" / "SC_COUNT_RESP_1").raw.columns(0)
     sizes = {name: len(array.index) for name, array in arrays.items()}
     assert sizes == {"B": 5, "C": 5, "F": 3, "P": 2262, "R": 2100}
 
@@ -202,7 +202,7 @@ def test_real_arrays_for_each_block(data, read, rat, correct, incorrect, events)
     assert (sessions["reason"][0], len(trials)) == ("", 100)
     assert trials.groupby("block")["correct"].sum().tolist() == correct
     assert (1 - trials["correct"]).groupby(trials["block"]).sum().tolist() == incorrect
-    assert len(open_contents(path).columns(0)["E"].index) == events
+    assert len(inspect_file(path).raw.columns(0)["E"].index) == events
     if authors := {"LSDB09": (28, 0.286), "LSDB04": (86, 0.105)}.get(rat):
         second = (
             measures(trials.assign(session_id=rat))
@@ -214,3 +214,73 @@ def test_real_arrays_for_each_block(data, read, rat, correct, incorrect, events)
             rat
         ]
         assert trials.query("block == 2")["correct"].tolist() == json.loads(listed)
+
+
+TWO_LEVERS = """encoding = "parallel"
+arrays = { better = "B", paid = "C", lever = "D", opened = "E", pressed = "F" }
+first_index = 1
+length = %s
+[trials]
+choice = { column = "lever", left = 0, right = 1 }
+correct_side = { column = "better", left = 1, right = 2 }
+reward = "paid"
+"""
+TIMED = 'response_time = { start = "opened", end = "pressed" }\n'
+
+
+def five_trials(medpc, pressed=(3, 13, 24, 32, 0), **changes):
+    """The fifth was started, and has a press only if `pressed` gives it a time."""
+    arrays = {"B": [1] * 5, "C": [1, 1, 0, 1, 0], "D": [0, 0, 1, 0, 0], "E": [1, 11, 21, 31, 41]}
+    arrays |= {"F": list(pressed)} | changes
+    return medpc(N=5, P=3, U=1, **{name: [0, *values, 0, 0] for name, values in arrays.items()})
+
+
+@pytest.mark.parametrize("length", ['"N"', '["P", "U"]'], ids=["started", "completed"])
+@pytest.mark.parametrize("timed", [TIMED, ""], ids=["timed", "untimed"])
+@pytest.mark.parametrize("left", [0, 1])
+def test_a_trial_that_the_clock_cut_off_is_no_choice(read, medpc, length, timed, left):
+    keys = (TWO_LEVERS % length).replace(
+        "left = 0, right = 1", f"left = {left}, right = {left + 1}"
+    )
+    text = five_trials(medpc, D=[left, left, left + 1, left, 0])
+    found = read(text, protocol(keys + timed, '[totals]\nrewards = "P"\ntrials = "N"'))
+    assert found.trials["choice"].tolist() == ["left", "left", "right", "left"]
+    assert found.notes[0].endswith("cut off, which are left out: 1.")
+
+
+@pytest.mark.parametrize("timed", [TIMED, ""], ids=["timed", "untimed"])
+def test_a_last_unrewarded_left_press_is_kept(read, medpc, timed):
+    found = read(five_trials(medpc, (3, 13, 24, 32, 44)), protocol(TWO_LEVERS % '"N"' + timed, ""))
+    assert (len(found.trials), found.notes) == (5, ())
+
+
+def test_a_length_that_leaves_out_a_press_is_refused(read, medpc):
+    keys = protocol(TWO_LEVERS % '["P", "U"]' + TIMED, "")
+    sessions = read(five_trials(medpc, (3, 13, 24, 32, 44)), keys).sessions
+    assert "`length` gives 4 values" in sessions["reason"][0]
+
+
+def test_a_trial_with_no_press_in_mid_session_is_not_a_left_choice(read, medpc):
+    text = five_trials(medpc, (3, 0, 24, 32, 44), C=[1, 0, 0, 1, 0])
+    keys = protocol(TWO_LEVERS % '"N"' + TIMED, "")
+    advice = 'omitted = { column = "pressed", yes = 0 }'
+    assert "trial 2 has no time" in (reason := read(text, keys).sessions["reason"][0])
+    assert advice in reason
+    assert read(text, keys + advice).trials["choice"].isna().tolist() == [0, 1, 0, 0, 0]
+
+
+def test_arrays_that_no_protocol_names_are_listed(read, medpc):
+    text = five_trials(medpc, V=[7], W=[0])
+    assert read(text, protocol(TWO_LEVERS % '"N"', "")).unused_columns == ("array V",)
+
+
+def test_a_files_name_does_not_merge_its_animals(read, medpc):
+    text = medpc("R1", A=[1], B=[1]) + medpc("R2", A=[1], B=[1])
+    keys = protocol(PARALLEL, BY_TRIAL + '\n[session]\nanimal_in_file_name = ".+"')
+    assert read(text, keys).sessions["reason"].str.contains("all one ID").all()
+
+
+def test_a_protocol_that_reads_nothing_does_not_turn_the_dates_round(read, medpc):
+    keys = protocol(PARALLEL, BY_TRIAL)
+    other = 'programs = "Other"\ndate_order = "day-first"\n' + keys
+    assert read(medpc(A=[1], B=[1]), other, keys).sessions["started"][0].month == 3

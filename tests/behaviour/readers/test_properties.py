@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from behaviour.errors import InputError
 from behaviour.protocols.load import load_protocol, parse_protocol, shipped_names
-from behaviour.protocols.starter import starter_protocol
-from behaviour.readers import inspection
 from behaviour.readers.file import read_file
+from behaviour.readers.inspection import inspect_file
 from behaviour.readers.klimbic_writer import write_klimbic
 from behaviour.readers.sessions import read_files
 from behaviour.tasks.reversal.measures import measures
@@ -168,7 +167,6 @@ def test_damaged_input_reads_or_raises_our_own_error(save, samples, which, damag
         assert set(trials["session_id"]) == set(sessions.query("status == 'ok'")["session_id"])
         assert set(measures(trials)["session_id"]) >= set(flags(trials)["session_id"])
     with contextlib.suppress(InputError):
-        contents = inspection.open_contents(path)
-        assert len(inspection.list_sessions(contents)) == len(contents.animals)
-        details = inspection.list_details(contents, inspection.typical_session(contents))
-        assert starter_protocol(contents.format, "", True, details)
+        found = inspect_file(path)
+        assert len(found.sessions()) == len(found.raw.animals)
+        assert found.starter()

@@ -9,7 +9,7 @@ from behaviour.errors import InputError
 from behaviour.protocols.load import parse_protocol, task_settings
 from behaviour.readers.file import read_file
 from behaviour.readers.sessions import read_files
-from behaviour.tasks.record import get_task
+from behaviour.tasks.registry import get_task
 
 HUMAN = """****************
 03/04/2021 07:09:39 PM
@@ -188,6 +188,8 @@ def test_a_protocol_never_takes_another_tasks_table(tmp_path):
 def test_reversals_follow_the_stimulus_however_the_file_codes_it(tmp_path_factory, draws):
     name, side = {True: "fan", False: "marble"}, {True: "left", False: "right"}
     draws = [(True, True, True), (False, False, True), *draws]
+    draws = [draw for draw in draws for _ in range(3)]  # a better stimulus lasts for some trials
+    draws = [(left != (n % 3 == 1), *rest) for n, (left, *rest) in enumerate(draws)]
     truth = pd.DataFrame(
         {
             "animal": "R1",

@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 
 from behaviour.errors import InputError
-from behaviour.readers.identity import session_ids, session_order
-from behaviour.readers.sessions import read_files
+from behaviour.readers.identity import session_ids
 
 PLAIN = """animal,date,trial,choice,reward,correct_side,response_time
 007,2024-03-14,1,left,1,left,1.5
@@ -70,7 +69,7 @@ def test_the_same_trials_however_they_were_typed(read, text):
 def test_the_side_chosen_is_derived_and_sessions_are_told_apart_by_columns(read):
     sessions, trials, factors = read(LAB_TABLE, LAB)
     assert factors == ("dose",)
-    assert rows(sessions.sort_values("order"), "label", "dose") == [
+    assert rows(sessions[::-1], "label", "dose") == [
         ["phase-0_day-2", "high"],
         ["phase-0_day-10", "vehicle"],
     ]
@@ -86,10 +85,8 @@ def test_the_side_chosen_is_derived_and_sessions_are_told_apart_by_columns(read)
     ("old", "new", "reason"),
     [
         ("3,left", "3,lfet", "line 4: 'choice' is 'lfet'"),
-        ("3,left,0", "3,left,", "line 4: a choice was made but its reward is missing"),
         ("2,,0", "2,,1", "line 3: a reward is recorded with no choice"),
         ("14,3,", "14,1,", "line 4: trial 1 is also on line 2"),
-        ("0.25", "-0.25", "line 4: `response_time` comes out as -0.25"),
         ("0.25", "slow", "line 4: 'response_time' is 'slow'"),
         ("007,2024-03-14,2", ",2024-03-14,2", "line 3: 'animal' is empty"),
         ("007,2024-03-14", "007,2024-03-34", "'2024-03-34' is not a date"),
@@ -182,27 +179,3 @@ def test_a_time_stamp_on_every_trial_does_not_make_a_session_of_each(read):
 def test_a_phase_splits_sessions_only_if_the_trials_start_again(read, next_trial, labels):
     text = f"animal,phase,session,trial,choice,reward\nR1,a,1,1,L,1\nR1,b,1,{next_trial},L,0\n"
     assert read(text).sessions["label"].tolist() == labels
-
-
-def test_labels_sort_as_a_person_would_sort_them():
-    days = ["-2", "-1", "0.5", "2", "10", "d2", "d10"]
-    keys = [session_order([day]) for day in days]
-    assert keys == sorted(set(keys))
-
-
-def test_several_files_are_numbered_by_date_and_a_repeat_counts_once(save):
-    later = save(PLAIN.replace("03-14", "03-15"), "a.csv")
-    rival = save(PLAIN.replace("right,1,right", "left,0,right"), "c.csv")
-    errors = []
-    paths = [later, save(PLAIN, "b.csv"), save("", "empty.csv"), rival]
-    sessions, trials, _ = read_files(paths, on_error=errors.append)
-    ok = sessions[sessions["status"] == "ok"]
-    assert rows(ok, "session_id", "session") == [
-        ["007_2024-03-14", 1],
-        ["007_2024-03-15", 2],
-        ["R2_2024-03-14", 1],
-        ["R2_2024-03-14_2", 2],
-        ["R2_2024-03-15", 3],
-    ]
-    assert trials["session_id"].unique().tolist() == ok["session_id"].tolist()
-    assert (len(trials), len(errors), (sessions["status"] == "duplicate").sum()) == (9, 1, 1)

@@ -1,6 +1,7 @@
 """ABET II raw data: one session's events, from CSV, a database dump or XML."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from xml.etree.ElementTree import Element
 
@@ -8,13 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviour.protocols.schema import Name, Protocol
-from behaviour.readers.abet_header import session_fields
-from behaviour.readers.cells import Cells, Column, Contents, GridCells
-from behaviour.readers.events import EventCells, Stream
-from behaviour.readers.grid import Grid, Indices, Mask, grid_of_rows
-from behaviour.readers.table import Table, check_widths
-from behaviour.readers.values import name_key
+from behaviour.names import find_name, name_key
+from behaviour.protocols.schema import BLANK, Name, Protocol
+from behaviour.protocols.starter import KEYS_BY_EVENT
+from behaviour.readers.events import EventRows, EventStream
+from behaviour.readers.file_format import FileFormat, InputFile, RawFile, collector_paused
+from behaviour.readers.rows import RawRows, SheetRows, TextColumn
+from behaviour.readers.sheet import Indices, Mask, Sheet, sheet_of_rows
+from behaviour.readers.table import SheetTable, check_widths
+
+# The names that ABET II's exports give a session's own fields.
+ANIMAL = ("Animal ID", "Subject ID", "Animal", "Subject")
+PROGRAM = ("Schedule name", "Schedule")
+# Only the first is written the same way on every computer.
+STARTED = ("Schedule_Start_Time", "Schedule run date", "Date/Time")
 
 _ARGUMENTS = 5
 COLUMNS = (
@@ -37,25 +45,35 @@ _HEADER_ROWS = 200
 _UNFINISHED = "the events stop with no Schedule Shutdown Event, so the session was cut short."
 
 
-def find_events(grid: Grid) -> tuple[Table, dict[str, str]] | None:
+def session_fields(header: Mapping[str, str]) -> tuple[str, str, str]:
+    """The animal, the start as written, and the schedule; "" for any that is not there."""
+
+    def first(names: tuple[str, ...]) -> str:
+        keys = (find_name(header, name) for name in names)
+        return next((header[key] for key in keys if key and header[key]), "")
+
+    return first(ANIMAL), first(STARTED), first(PROGRAM)
+
+
+def _find_events(sheet: Sheet) -> tuple[SheetTable, dict[str, str]] | None:
     """The events and the header fields above them, or None if this is another kind of file."""
-    filled = np.flatnonzero(grid.filled)
+    filled = np.flatnonzero(sheet.filled)
     header: dict[str, str] = {}
     for at, row in enumerate(filled[:_HEADER_ROWS]):
-        cells = grid.row(row)
+        cells = sheet.row(row)
         names = [_SPELLINGS.get(name_key(cell), cell) for cell in cells[:50]]
         if {"Evnt_Time", "Evnt_Name", "Item_Name"} <= set(names):
-            return Table(grid, names, filled[at + 1 :]), header
+            return SheetTable(sheet, names, filled[at + 1 :]), header
         if len(cells) >= len(COLUMNS) and re.fullmatch(r"\w+ (Definition|Event)", cells[2]):
-            return Table(grid, list(COLUMNS), filled[at:]), header  # the header was removed
-        if grid.filled[row] > 3:
+            return SheetTable(sheet, list(COLUMNS), filled[at:]), header  # the header was removed
+        if sheet.filled[row] > 3:
             break
         if len(cells) > 1 and cells[1] and cells[:2] != ["Name", "Value"]:
             header[cells[0]] = cells[1]
     return None
 
 
-def events_of_xml(root: Element) -> tuple[Table, dict[str, str]]:
+def _events_of_xml(root: Element) -> tuple[SheetTable, dict[str, str]]:
     header = {e.tag: (e.text or "").strip() for e in root.iterfind("SessionData/*") if not len(e)}
     for variable in root.iterfind("SessionData/SessionVariables/*"):
         header[variable.findtext("Name", "").strip()] = variable.findtext("Value", "").strip()
@@ -65,20 +83,20 @@ def events_of_xml(root: Element) -> tuple[Table, dict[str, str]]:
     for entry in root.iterfind("DataEntries/DataEntry"):
         pairs = [arg.findtext(tag, "") for arg in entry.iter("Arg") for tag in ("Name", "Value")]
         rows.append([*(entry.findtext(tag, "") for tag in tags), "", *pairs[: 2 * _ARGUMENTS]])
-    grid = replace(grid_of_rows(rows), lines=np.zeros(len(rows), np.int64))
-    return Table(grid, list(COLUMNS), np.arange(len(rows))), header
+    sheet = replace(sheet_of_rows(rows), lines=np.zeros(len(rows), np.int64))
+    return SheetTable(sheet, list(COLUMNS), np.arange(len(rows))), header
 
 
 @dataclass
 class _Events:
-    table: Table
+    table: SheetTable
     header: dict[str, str]
 
-    def rows(self) -> Cells:
-        grid, rows = self.table.grid, self.table.rows
+    def rows(self) -> RawRows:
+        sheet, rows = self.table.sheet, self.table.rows
         names = [tuple(self.table.names)]
-        cells = GridCells(
-            np.zeros_like(rows), grid.lines[rows], [self.header], grid, rows, names, decimal=","
+        cells = SheetRows(
+            np.zeros_like(rows), sheet.lines[rows], [self.header], sheet, rows, names, decimal=","
         )
         if "DAuto" not in self.table.names:
             return cells
@@ -87,32 +105,31 @@ class _Events:
     def is_finished(self) -> bool:
         return bool(self.rows().column("Evnt_Name").matches(["*Shutdown*"]).any())
 
-    def cells(self, protocol: Protocol, _: Indices) -> Cells:
-        assert protocol.events is not None  # the schema requires it of this format
+    def trials(self, protocol: Protocol, _: Indices) -> RawRows:
+        assert protocol.events is not None  # `needs` says so
         events = self.rows()
         if not (protocol.events.allow_unfinished or self.is_finished()):
-            events.problems[0] = (
-                f"{_UNFINISHED} Export it again, or set allow_unfinished in [events]."
-            )
+            advice = "Export it again, or set allow_unfinished in [events]."
+            events.findings.fail(0, "cut_short", f"{_UNFINISHED} {advice}")
         kinds, items = events.column("Evnt_Name"), events.column("Item_Name")
 
         def happened(name: Name) -> Mask:
             return items.matches([name]) | kinds.matches([name])
 
-        def detail(name: str, rows: Indices) -> Column:
+        def detail(name: str, rows: Indices) -> TextColumn:
             values = pa.array([""] * len(rows), pa.large_string())
             for n in range(_ARGUMENTS, 0, -1):
                 if {f"Arg{n}_Name", f"Arg{n}_Value"} <= set(self.table.names):
                     named = events.column(f"Arg{n}_Name").take(rows).matches([name])
                     own = events.column(f"Arg{n}_Value").take(rows)
                     values = pc.if_else(named, own.levels.take(own.index), values)
-            return Column.of(values)
+            return TextColumn.of(values)
 
         settings = kinds.matches(["Variable Event"])
-        stream = Stream(events, events.numbers("Evnt_Time"), happened, detail, settings)
-        return EventCells(stream, protocol.events)
+        stream = EventStream(events, events.numbers("Evnt_Time"), happened, detail, settings)
+        return EventRows(stream, protocol.events)
 
-    def columns(self, _: int) -> dict[str, Column]:
+    def columns(self, _: int) -> dict[str, TextColumn]:
         """Each event by name, with the times at which it happened or the values it was set to."""
         events = self.rows()
         kinds, items = (np.array(events.column(n).texts()) for n in ("Evnt_Name", "Item_Name"))
@@ -128,18 +145,37 @@ class _Events:
         return found
 
 
-def read_abet_events(table: Table, header: dict[str, str], name: str) -> Contents:
-    check_widths(table, name)
+def _read(file: InputFile) -> RawFile | None:
+    if file.xml is not None and file.xml.tag == "AbetSession":
+        with collector_paused():
+            table, header = _events_of_xml(file.xml)
+    elif found := _find_events(file.sheet):
+        table, header = found
+    else:
+        return None
+    check_widths(table)
     events = _Events(table, header)
     animal, started, program = session_fields(header)
-    return Contents(
-        format="abet-events",
+    return RawFile(
         animals=[animal],
         started=[started],
         programs=[(program,)],
         sizes=[len(table.rows)],
         headers=[header],
-        cells=events.cells,
+        rows=events.trials,
         columns=events.columns,
-        notes={} if events.is_finished() else {0: _UNFINISHED},
+        warnings={} if events.is_finished() else {0: _UNFINISHED},
     )
+
+
+ABET_EVENTS = FileFormat(
+    name="abet-events",
+    read=_read,
+    part="event",
+    needs=("events",),
+    starter=f"""[events]
+start = "{BLANK}" # the event that opens a trial
+# end = "{BLANK}" # the event that closes it
+""",
+    starter_keys=KEYS_BY_EVENT,
+)

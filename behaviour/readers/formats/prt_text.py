@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 
+from behaviour.names import name_key
 from behaviour.protocols.schema import Protocol
-from behaviour.readers.cells import Cells, Column, Contents, GridCells
-from behaviour.readers.grid import Grid, Indices, grid_of_rows
-from behaviour.readers.values import name_key
+from behaviour.readers.file_format import FileFormat, InputFile, RawFile
+from behaviour.readers.rows import Findings, RawRows, SheetRows, TextColumn
+from behaviour.readers.sheet import Indices, Sheet, sheet_of_rows
 
 COLUMNS = (
     *("trial", "stimulus", "response time", "key", "trial again", "correct", "rewarded"),
@@ -22,16 +23,12 @@ _MARKS = [re.compile(rf"[\r\n]\W*{key} *:", re.I) for key in ("short key", "long
 _PADDING = ' \t,;"'
 
 
-def is_prt_text(text: str) -> bool:
-    return all(mark.search(text[:5000]) for mark in _MARKS)
-
-
 class _Sessions:
     """Files may have been joined end to end, so each `Subject:` line opens a session."""
 
     def __init__(self, text: str) -> None:
         self.headers: list[dict[str, str]] = []
-        self.problems: dict[int, str] = {}
+        self.findings = Findings()
         rows: list[list[str]] = []
         lines, records, date = [], [], ""
         for number, written in enumerate(text.splitlines(), 1):
@@ -49,7 +46,7 @@ class _Sessions:
                 rows.append(self._trial(line, number))
                 lines.append(number)
                 records.append(len(self.headers) - 1)
-        self.grid: Grid = grid_of_rows(rows)
+        self.sheet: Sheet = sheet_of_rows(rows)
         self.lines, self.record = np.array(lines, np.int64), np.array(records, np.int64)
 
     def field(self, record: int, key: str) -> str:
@@ -60,38 +57,41 @@ class _Sessions:
         cells = line.split() if len(line.split()) > 2 else re.split("[,;]", line)
         if len(cells) != _WIDTH or cells[0] != cells[4]:
             fault = f"expected a trial of {_WIDTH} cells, numbered twice, but found {line[:60]!r}"
-            self.problems.setdefault(record, f"line {number}: {fault}. Copy the file again.")
+            self.findings.fail(record, "damaged", f"{fault}. Copy the file again.", number)
             return [""] * len(COLUMNS)
         keys = {self.field(record, f"{name}key").casefold(): name for name in ("short", "long")}
         key = cells[3].casefold()
         if key not in (*keys, "na"):
             fault = f"the key {cells[3]!r} is neither the header's Short Key nor its Long Key"
-            self.problems.setdefault(record, f"line {number}: {fault}. Correct one of them.")
+            self.findings.fail(record, "bad_value", f"{fault}. Correct one of them.", number)
         return [*cells, keys.get(key, "")]
 
-    def cells(self, _: Protocol | None, records: Indices) -> Cells:
+    def trials(self, _: Protocol, records: Indices) -> RawRows:
         rows = np.flatnonzero(np.isin(self.record, records))
         names = [COLUMNS] * len(self.headers)
-        return GridCells(self.record[rows], self.lines[rows], self.headers, self.grid, rows, names)
+        return SheetRows(self.record[rows], self.lines[rows], self.headers, self.sheet, rows, names)
 
-    def columns(self, record: int) -> dict[str, Column]:
+    def columns(self, record: int) -> dict[str, TextColumn]:
         rows = np.flatnonzero(self.record == record)
-        return {name: Column.of(self.grid.column(at, rows)) for at, name in enumerate(COLUMNS)}
+        return {name: TextColumn.of(self.sheet.column(at, rows)) for at, name in enumerate(COLUMNS)}
 
 
-def read_prt_text(text: str) -> Contents:
-    found = _Sessions(text)
+def _read(file: InputFile) -> RawFile | None:
+    if not all(mark.search(file.text[:5000]) for mark in _MARKS):
+        return None
+    found = _Sessions(file.text)
     records = range(len(found.headers))
-    return Contents(
-        format="prt-text",
+    return RawFile(
         animals=[found.field(record, "subject") for record in records],
         started=[found.field(record, "date") for record in records],
         programs=[("PRT",) for _ in records],
         sizes=np.bincount(found.record, minlength=len(records)).tolist(),
         headers=found.headers,
-        cells=found.cells,
+        rows=found.trials,
         columns=found.columns,
-        problems=found.problems,
+        problems=found.findings.problems,
         date_order="month-first",
-        protocol="prt-human",
     )
+
+
+PRT_TEXT = FileFormat(name="prt-text", read=_read, shipped_protocol="prt-human")

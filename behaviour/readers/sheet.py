@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,18 +15,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from behaviour.errors import InputError
+from behaviour.errors import file_error
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+MAX_COLUMNS = 20_000
+MAX_CELLS = 80_000_000
 
 EMPTY = pa.scalar("", pa.large_string())
+_TITLE_ROWS = 50
 _ROW_TYPE = pa.large_list(pa.large_string())
 _NUMBERS_AND_SPACES = re.compile(r"[-+\d. ]+")
 
 
 @dataclass(frozen=True)
-class Grid:
+class Sheet:
     """All cells end to end, so that any column of any rows is one look-up.
 
     Row i is `cells[starts[i]:starts[i + 1]]` and begins on line `lines[i]` of the file.
@@ -55,6 +61,10 @@ class Grid:
         """Spreadsheets separate with semicolons exactly where the comma is the decimal mark."""
         return "," if self.delimiter == ";" else None
 
+    def top_rows(self) -> Indices:
+        """The first rows that hold anything: the header is one of them."""
+        return np.flatnonzero(self.filled)[:_TITLE_ROWS]
+
     def row(self, index: int) -> list[str]:
         return self.cells[self.starts[index] : self.starts[index + 1]].to_pylist()
 
@@ -65,41 +75,53 @@ class Grid:
         return self.cells.take(pa.array(self.starts[rows] + position, mask=absent)).fill_null(EMPTY)
 
 
-def grid_of_rows(
+def sheet_of_rows(
     rows: Iterable[list[str]], *, delimiter: str = "", ends_mid_line: bool = False
-) -> Grid:
+) -> Sheet:
     rows = iter(rows)
     # In batches, so that the cells never all exist as Python objects at once.
     batches = [pa.array(batch, _ROW_TYPE) for batch in iter(lambda: list(islice(rows, 256)), [])]
     lists = pa.chunked_array(batches, _ROW_TYPE).combine_chunks()
     cells, starts = lists.values, lists.offsets.to_numpy()
     lines = np.arange(1, len(starts))
-    return Grid(pc.utf8_trim_whitespace(cells), starts, lines, delimiter, ends_mid_line)
+    return Sheet(pc.utf8_trim_whitespace(cells), starts, lines, delimiter, ends_mid_line)
 
 
-def grid_of_text(text: str, name: str) -> Grid:
+def sheet_of_text(text: str) -> Sheet:
+    """Split delimited text into cells. The separator is found from the first lines."""
     delimiter = _delimiter(text)
+    if len(text) > MAX_CELLS and text.count(delimiter) > MAX_CELLS:
+        raise file_error(
+            "too_large",
+            f"it has over {MAX_CELLS:,} cells, the limit for one file. Delete any empty columns, "
+            "or split it into several files.",
+        )
     file = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # 1/4 of a StringIO
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-    last_lines = [0]
+    last_lines = array("q", [0])
 
     def rows() -> Iterator[list[str]]:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                detail = f"it has over {MAX_COLUMNS:,} columns. Save it with a row per trial."
+                raise file_error("too_large", detail, reader.line_num)
             last_lines.append(reader.line_num)
             yield row
 
     try:
-        grid = grid_of_rows(rows(), delimiter=delimiter, ends_mid_line=text[-1] not in "\r\n")
+        sheet = sheet_of_rows(rows(), delimiter=delimiter, ends_mid_line=text[-1] not in "\r\n")
         if reader.line_num > last_lines[-2] + 1 and text.count('"') % 2:
             last_lines.pop()
             raise csv.Error("it runs on to the end of the file")
     except csv.Error as error:
-        raise InputError(
-            f"{name}, line {last_lines[-1] + 1}: this is not a row of a table ({error}). "
-            "Look for a quotation mark that is never closed."
+        raise file_error(
+            "damaged",
+            f"this is not a row of a table ({error}). Look for a quotation mark that is never "
+            "closed.",
+            last_lines[-1] + 1,
         ) from error
-    grid.lines[:] = np.array(last_lines[:-1]) + 1  # a quoted cell can span lines
-    return grid
+    sheet.lines[:] = np.array(last_lines[:-1]) + 1  # a quoted cell can span lines
+    return sheet
 
 
 def _delimiter(text: str) -> str:

@@ -1,0 +1,352 @@
+"""Which rows of a trial table make a session, and the order of its trials.
+
+A column that no protocol names can still change what a table means: it may tell sessions apart,
+number or time the trials, or mark forced ones. Such a column is added to the protocol, or else it
+fails the sessions that it concerns.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from behaviour.names import ANIMAL_HEADINGS, name_key, position_of
+from behaviour.protocols.plain import PLAIN, is_built_in, plain_columns
+from behaviour.protocols.schema import Name, Protocol, SessionKeys, TrialKeys, YesNoCoding
+from behaviour.readers.coding import NO, YES
+from behaviour.readers.dates import day_of
+from behaviour.readers.formats.table_clocks import (
+    CLOCK_HEADINGS,
+    clock_order,
+    likeliest_first,
+    read_clock,
+)
+from behaviour.readers.identity import canonical
+from behaviour.readers.rows import Findings, TextColumn, first_rows
+from behaviour.readers.sheet import Floats, Indices, Mask
+from behaviour.readers.table import SheetTable
+
+Keys = TypeVar("Keys", bound=BaseModel)
+
+# Patterns for headings, once `name_key` has taken out their case, spaces and punctuation.
+_NUMBER = "(id|no|nr|n|num|number|index|idx|ind|count|counter)"
+_KIND = "(test|testing|training|task|exp|experiment|recording|study)"
+_SESSION = (
+    f"(n|nr|num|i|{_KIND})?(session|sess|ses|day|visit|week){{1,2}}"
+    rf"({_NUMBER}|name|label|(of|in)\w+)?"
+)
+_DATE = (
+    rf"({_KIND}|run|session|start|schedulerun)?date(time)?|date(of)?({_KIND}|session|tested|run)"
+)
+_ANIMAL = "|".join(name_key(heading) for heading in ANIMAL_HEADINGS if heading != "id")
+# These often name the parts of a session, so they split it only if its trial numbers start again.
+_PART = f"(run|block|phase|stage){_NUMBER}?"
+# These cannot change in mid-session, though a trial's own condition may go by the same name.
+_CONSTANT = (
+    f"(run|cohort|group|squad|batch|box|sex|dose|drug|treatment|injection|file|timepoint|time)"
+    f"({_NUMBER}|name)?"
+)
+_TRIAL = f"[ni]?trial{_NUMBER}?"
+_FORCED = "(is|was)?(forced|forcedchoice|forcechoice|forcetrial)(trial)?s?(left|right|l|r|side)?"
+_FREE = "(is|was)?free(choice)?(trial)?s?"
+_TRIAL_TYPE = "(trial|choice)?(type|kind|mode|condition|forcedfree|freeforced)"
+# The other headings of a plain table's flags, with the case that a 1 in them means.
+_FLAGS = (
+    ("correction", "(is)?correction(trial)?", "yes"),
+    ("omitted", "(is)?(omitted|omission)", "yes"),
+    ("included", "(is)?included?", "yes"),
+    ("included", "(is)?excluded?", "no"),
+)
+_MIN_RUN_ROWS = 5
+_IGNORE = "If it should make no difference, list it under `ignore` in a protocol."
+
+
+def value_numbers(column: TextColumn) -> Indices:
+    """A number for each row, the same wherever the cell is the same but for case and spacing."""
+    spellings = np.array([canonical(text) for text in column.levels.to_pylist()], object)
+    return pd.factorize(spellings)[0][column.index]
+
+
+def _split_by(record: Indices, values: np.ndarray) -> Indices:
+    """The groups that `values` make within each of `record`, numbered as they first appear."""
+    numbers, distinct = pd.factorize(values, use_na_sentinel=False)
+    return pd.factorize(record * len(distinct) + numbers)[0]
+
+
+@dataclass
+class TableColumns:
+    """A table's columns, with its rows in the order of the file."""
+
+    table: SheetTable
+    findings: Findings = field(default_factory=Findings)
+    _found: dict[Name, TextColumn] = field(default_factory=dict)
+
+    def __getitem__(self, name: Name) -> TextColumn:
+        if name not in self._found:
+            position = position_of(name, self.table.names)
+            self._found[name] = TextColumn.of(self.table.sheet.column(position, self.table.rows))
+        return self._found[name]
+
+    def spare(self, protocol: Protocol, pattern: str) -> list[str]:
+        """The columns with such a heading that hold something, and that the protocol leaves."""
+        names = self.table.names
+        found = [name for name in names if re.fullmatch(pattern, name_key(name))]
+        if not found:
+            return []
+        taken = {position_of(name, names) for name in (*protocol.used_columns(), *protocol.ignore)}
+        return [n for n in found if names.index(n) not in taken and not self[n].missing.all()]
+
+    def is_per_trial(self, name: Name | None) -> bool:
+        """Whether a column changes on most rows, as a time stamp or a count of trials does."""
+        return name is not None and len(self[name].levels) > max(len(self.table.rows) / 2, 5)
+
+    def session_numbers(self, session: SessionKeys) -> Indices:
+        """Each row's session, from 0. A row with an empty key goes with the row above it."""
+        rows = np.arange(len(self.table.rows))
+        record = np.zeros_like(rows)
+        for name in session.columns():
+            column = self[name]
+            if name == session.date and self.is_per_trial(name):
+                days = [day_of(stamp) for stamp in column.levels.to_pylist()]
+                column = TextColumn.of(days).take(column.index)
+            blank = self._blank(name)
+            above = np.maximum.accumulate(np.where(blank, np.argmin(blank), rows))
+            record = _split_by(record, value_numbers(column)[above])
+        return record
+
+    def _blank(self, name: Name) -> Mask:
+        """The empty cells of a column that has others."""
+        column = self[name]
+        empty = column.levels.index("").as_py() if len(column.levels) > 1 else -1
+        return np.asarray(column.index == empty)
+
+    def refuse_blank_keys(self, session: SessionKeys, record: Indices) -> None:
+        for name in session.columns():
+            self.fail(record, self._blank(name), f"{name!r} is empty. Fill it in on every row.")
+
+    def fail(self, record: Indices, rows: Mask, detail: str, code: str = "bad_value") -> None:
+        """Fail each session that has one of these rows, for the first of them."""
+        at = np.flatnonzero(rows)
+        for row in at[np.unique(record[at], return_index=True)[1]]:
+            line = self.table.sheet.lines[self.table.rows[row]]
+            self.findings.fail(record[row], code, detail, line)
+
+    def changes(self, name: Name, record: Indices) -> Mask:
+        """The rows on which a column differs from its first value in the session."""
+        column = self[name]
+        values = pd.Series(np.where(column.missing, np.nan, value_numbers(column)))
+        return ~column.missing & (values != values.groupby(record).transform("first")).to_numpy()
+
+    def trial_numbers(self, keys: TrialKeys) -> list[Floats]:
+        return [self[name].numbers(",") for name in keys.trial]
+
+    def repeats_trials(self, keys: TrialKeys, record: Indices) -> bool:
+        """Whether some session's trial numbers start again. A correction trial only repeats one."""
+        numbers = self.trial_numbers(keys)
+        if not numbers or keys.correction:
+            return False
+        for number in numbers:
+            record = _split_by(record, number)
+        return bool(pd.Index(record[~np.isnan(numbers[-1])]).has_duplicates)
+
+
+def arrange(
+    columns: TableColumns, protocols: Sequence[Protocol]
+) -> tuple[list[Protocol], Indices, Indices]:
+    """The protocols with all that the table adds to them, each row's session, and the rows' order.
+
+    The first protocol says which rows make a session.
+    """
+    first, *others = (_with_trial_columns(columns, protocol) for protocol in protocols)
+    given = first.session
+    first = _without_false_keys(columns, first)
+    first, record = _with_session_columns(columns, first)
+    first, record = _with_restarts(columns, first, record)
+    first, record, order = _in_order(columns, first, record)
+    _refuse_joined_sessions(columns, first, record)
+    others = [
+        _with_trials(p, sort_by=p.trials.sort_by or first.trials.sort_by).model_copy(
+            update={"session": first.session if p.session == given else p.session}
+        )
+        for p in others
+    ]
+    return [first, *others], record, order
+
+
+def _changed(section: Keys, **changes: Any) -> Keys:
+    return section.model_copy(update=changes)
+
+
+def _with_trials(protocol: Protocol, **keys: Any) -> Protocol:
+    return _changed(protocol, trials=_changed(protocol.trials, **keys))
+
+
+def _with_session(protocol: Protocol, **keys: Any) -> Protocol:
+    return _changed(protocol, session=_changed(protocol.session, **keys))
+
+
+def _with_key(protocol: Protocol, name: str) -> Protocol:
+    if protocol.session.date is None and re.fullmatch(_DATE, name_key(name)):
+        return _with_session(protocol, date=name)
+    return _with_session(protocol, keys=(*protocol.session.keys, name))
+
+
+def _with_trial_columns(columns: TableColumns, protocol: Protocol) -> Protocol:
+    """Add the table's trial numbers and its marks of forced trials, and a plain one's flags."""
+    keys = protocol.trials
+    numbered = [
+        name
+        for name in columns.spare(protocol, _TRIAL)
+        if len(columns[name].levels) > 1
+        and (columns[name].missing | ~np.isnan(columns[name].numbers(","))).all()
+    ]
+    if numbered and not (keys.trial or keys.sort_by):
+        protocol = _with_trials(protocol, trial=(numbered[0],))
+    if not (keys.forced or "forced" in keys.own.flag) and (forced := _forced(columns, protocol)):
+        protocol = _with_trials(protocol, forced=forced)
+    for key, pattern, case in _FLAGS if is_built_in(protocol) else ():
+        for name in columns.spare(protocol, pattern):
+            is_flag = columns[name].matches((*YES, *NO, "")).all()
+            if is_flag and not getattr(protocol.trials, key):
+                coding = YesNoCoding.model_validate({"column": name, case: YES})
+                protocol = _with_trials(protocol, **{key: coding})
+    return protocol
+
+
+def _forced(columns: TableColumns, protocol: Protocol) -> YesNoCoding | None:
+    if names := columns.spare(protocol, _FORCED):
+        return YesNoCoding(column=names[0]) if len(names) == 1 else YesNoCoding(yes=tuple(names))
+    for name in columns.spare(protocol, _FREE):
+        return YesNoCoding(column=name, yes=(*NO, "forced"), no=(*YES, "free"))
+    for name in columns.spare(protocol, _TRIAL_TYPE):
+        if columns[name].matches(["force*"]).any():
+            return YesNoCoding(column=name, yes=("force*",))
+    return None
+
+
+def _without_false_keys(columns: TableColumns, protocol: Protocol) -> Protocol:
+    """A start time may be each trial's own, and a plain table's `phase` may name parts of one."""
+    if columns.is_per_trial(protocol.session.time):
+        protocol = _with_session(protocol, time=None)
+    phase = plain_columns(columns.table.names).get("phase") if protocol.name == PLAIN else None
+    if phase is None:
+        return protocol
+    without = _with_session(protocol, keys=tuple(k for k in protocol.session.keys if k != phase))
+    session, numbers = without.session, columns.trial_numbers(protocol.trials)
+    if not (session.date or (session.keys and numbers)):
+        return protocol
+    record, phases = columns.session_numbers(session), value_numbers(columns[phase])
+    order = np.lexsort((phases, *numbers, record))
+    changes = (np.diff(phases[order]) != 0) & (np.diff(record[order]) == 0)
+    if numbers:
+        step = np.diff(numbers[-1][order])
+        changes = changes & (step == 1) & ~(changes & (step == 0)).any()
+    return without if changes.any() else protocol
+
+
+def _with_session_columns(columns: TableColumns, protocol: Protocol) -> tuple[Protocol, Indices]:
+    """Add the columns that tell sessions apart, unless a lab's protocol has said which do."""
+    session = protocol.session
+    has_keys = any((session.keys, session.date, session.timepoint))
+    names = []
+    if is_built_in(protocol) or not has_keys:
+        names = columns.spare(protocol, _DATE) + columns.spare(protocol, _SESSION)
+    optional = columns.spare(protocol, "|".join(map(name_key, session.optional_keys)) or "-")
+    record = columns.session_numbers(session)
+    for name in dict.fromkeys([*names, *optional]):
+        wider = _with_key(protocol, name)
+        if wider.session.date != name and columns.is_per_trial(name):
+            continue
+        split = columns.session_numbers(wider.session)
+        # With a file for each session nothing is split, but the column still orders them.
+        names_them = is_built_in(protocol) and not has_keys and name in names
+        if split.max() > record.max() or (names_them and not columns[name].missing.any()):
+            protocol, record, has_keys = wider, split, True
+    return protocol, record
+
+
+def _with_restarts(
+    columns: TableColumns, protocol: Protocol, record: Indices
+) -> tuple[Protocol, Indices]:
+    """Where trial numbers start again, use the column that says what they start again for."""
+    keys = protocol.trials
+    parts = columns.spare(protocol, _PART) if is_built_in(protocol) else []
+    # A plain table's `block` could equally be a session, but a lab's protocol says that it is not.
+    has_blocks = keys.block is not None and not is_built_in(protocol) and len(keys.trial) == 1
+    if not ((parts or has_blocks) and columns.repeats_trials(keys, record)):
+        return protocol, record
+    if has_blocks:
+        return _with_trials(protocol, trial=(keys.block, *keys.trial)), record
+    for name in parts:
+        wider = _with_key(protocol, name)
+        split = columns.session_numbers(wider.session)
+        if not columns.repeats_trials(keys, split):
+            return wider, split
+    return protocol, record
+
+
+def _in_order(
+    columns: TableColumns, protocol: Protocol, record: Indices
+) -> tuple[Protocol, Indices, Indices]:
+    """Sort the rows by session, and by time if they carry one. Trial numbers sort them later."""
+    keys, session = protocol.trials, protocol.session
+    is_stamped = columns.is_per_trial(session.date)
+    if keys.trial and not (keys.correction or keys.sort_by) and (session.date or session.keys):
+        numbers = columns.trial_numbers(keys) if is_stamped else []
+        return protocol, record, np.lexsort((*numbers[::-1], record))
+    stated = keys.sort_by or (session.date if is_stamped else None)
+    for name in [stated] if stated else likeliest_first(columns.spare(protocol, CLOCK_HEADINGS)):
+        clock = read_clock(columns[name], name, protocol.date_order, is_stated=bool(stated))
+        if clock is None and stated and not is_stamped:
+            detail = f"{name!r} does not hold times, so it cannot be `sort_by`. Correct the cells."
+            columns.fail(record, first_rows(record), detail)
+        if clock is None:
+            continue
+        if not (stated or session.date or session.keys) and clock.spans_days(record):
+            protocol = _with_session(protocol, date=name)
+            record = columns.session_numbers(protocol.session)
+        order, unclear = clock_order(clock, record)
+        if order is None and not unclear.any():
+            continue
+        if not keys.trial:
+            columns.fail(
+                record,
+                unclear,
+                f"{name!r} is empty or runs backwards here, so the order of the trials is unclear. "
+                "If a new session starts, add a `session` column. If the rows were sorted, add a "
+                f"`trial` column, or name the time as `sort_by` in a protocol. {_IGNORE}",
+            )
+        if order is not None:
+            return _with_trials(protocol, sort_by=name), record, order
+        break
+    return protocol, record, np.argsort(record, kind="stable")
+
+
+def _refuse_joined_sessions(columns: TableColumns, protocol: Protocol, record: Indices) -> None:
+    """Fail the sessions within which an unused column says that another begins."""
+    names = columns.spare(protocol, f"{_SESSION}|{_DATE}|{_ANIMAL}")
+    if not protocol.trials.trial:
+        names += [
+            n for n in columns.spare(protocol, _CONSTANT) if _comes_in_runs(columns[n], record)
+        ]
+    for name in names:
+        if not columns.is_per_trial(name):
+            columns.fail(
+                record,
+                columns.changes(name, record),
+                f"{name!r} changes within what would be one session. If it tells sessions apart, "
+                "add a `session` column, or add it to `keys` in a protocol's [session] (or name it "
+                f"as `animal`). {_IGNORE}",
+                "protocol_misfit",
+            )
+
+
+def _comes_in_runs(column: TextColumn, record: Indices) -> bool:
+    """Whether each value has one long run of rows in its session, and never comes back."""
+    groups = _split_by(record, value_numbers(column))[np.argsort(record, kind="stable")]
+    count = groups.max() + 1
+    return bool(first_rows(groups).sum() == count and len(groups) >= _MIN_RUN_ROWS * count)
