@@ -148,11 +148,9 @@ def beside_peers(data, repeats):
     for name in (CASES[1][1], "medpc-rat-rule-reversal/2023-07-13_11h11m_Subject LSDB04.txt"):
         path = data / name
         contents = inspect_file(path)
-        arrays = [
-            c for n in range(len(contents.animals)) for c in contents.columns(n).values()
-        ]
+        arrays = [c for n in range(len(contents.animals)) for c in contents.columns(n).values()]
         total = sum(array.numbers(".").sum() for array in arrays)
-        ours = cpu_seconds(lambda p=path: open_contents(p), repeats)
+        ours = cpu_seconds(lambda p=path: inspect_file(p), repeats)
         for peer, read in peers(path, contents):
             theirs = cpu_seconds(read, repeats)
             row = {"file": path.name[-18:], "peer": peer, "same values": np.isclose(read(), total)}

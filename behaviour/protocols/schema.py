@@ -29,7 +29,7 @@ TotalKind = Literal[
 ]
 
 SESSION_COLUMNS = (
-    "record", "animal", "started", "label", "order", "timepoint",
+    "record", "animal", "started", "label", "timepoint",
     "program", "format", "protocol", "task", "status", "reason_code", "reason", "blind_reason",
 )  # fmt: skip
 # The other columns of the tables that a session's factors are joined to.
@@ -220,6 +220,11 @@ class SessionKeys(ProtocolSection):
     optional_keys: Texts = ()
     timepoint: Name | None = None
     program: Name | None = None
+
+    @property
+    def names_sessions(self) -> bool:
+        """Whether it names anything that tells one animal's sessions apart."""
+        return any((self.keys, self.date, self.timepoint))
 
     def columns(self) -> list[Name]:
         single = (self.animal, self.date, self.time, self.timepoint, self.program)

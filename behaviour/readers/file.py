@@ -1,7 +1,7 @@
 """One session file in, its tables of sessions and trials out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from behaviour.readers.coding import UNKNOWN, decode_labels
 from behaviour.readers.dates import DateOrder, join_date_time, parse_dates
 from behaviour.readers.file_format import RawFile
 from behaviour.readers.formats import check_protocol, open_file
-from behaviour.readers.identity import file_stem, session_label, session_order
+from behaviour.readers.identity import file_stem, session_label
 from behaviour.readers.reversal_trials import decode_reversal
 from behaviour.readers.rows import Findings, RawRows, TextColumn, matches_pattern
 from behaviour.readers.sheet import Indices
@@ -31,8 +31,6 @@ from behaviour.readers.task_trials import decode_task
 from behaviour.readers.trials import check_totals, joined_trials
 from behaviour.reasons import REASON_COLUMNS, Reason
 from behaviour.tasks.registry import get_task
-
-NO_CHOICES = "the session holds no choices. If it was not stopped at once, check the protocol."
 
 SessionRow = dict[str, Any]
 
@@ -53,6 +51,9 @@ class SessionFile:
         The columns, arrays or series of the decoded sessions that no protocol names.
     notes
         A sentence on each other kind of thing that was left out, or taken as missing.
+    named_by_file
+        Whether session IDs keep the file's name: it has one session for each animal, and their
+        dates or labels come only from columns that no protocol names.
     """
 
     sessions: pd.DataFrame
@@ -60,13 +61,11 @@ class SessionFile:
     factors: tuple[str, ...]
     unused_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    named_by_file: bool = False
 
     def __iter__(self) -> Iterator[Any]:
         """It unpacks as `sessions, trials, factors`."""
         return iter((self.sessions, self.trials, self.factors))
-
-    def _replace(self, **changes: Any) -> "SessionFile":
-        return replace(self, **changes)
 
 
 def read_file(
@@ -162,6 +161,7 @@ def _decode_file(
         tuple(factors),
         tuple(dict.fromkeys(unused)),
         (*raw_file.notes, *findings.sentences()),
+        raw_file.named_by_file,
     )
 
 
@@ -186,7 +186,6 @@ def _unclaimed(raw_file: RawFile, record: int, format_name: str) -> SessionRow:
         "animal": raw_file.animals[record],
         "started": raw_file.started[record],
         "label": "",
-        "order": "",
         "program": names[0] if names else "",
         "format": format_name,
         "status": "other_program",
@@ -225,7 +224,8 @@ def _decode_trials(raw: RawRows, records: Indices, protocol: Protocol) -> pd.Dat
     decode = decode_reversal if get_task(protocol.task).has_reversals else decode_task
     trials = decode(raw, protocol)
     for record in np.setdiff1d(records, trials.record[trials.choice != UNKNOWN]):
-        raw.findings.fail(record, "no_choices", NO_CHOICES)
+        detail = "the session holds no choices. If it was not stopped at once, check the protocol."
+        raw.findings.fail(record, "no_choices", detail)
     check_totals(raw, records, trials, protocol)
     return trials.frame()
 
@@ -248,8 +248,6 @@ def _session_rows(
     key_values = [values(key) for key in keys]
     per_session = [[each[at] for each in key_values] for at in range(len(records))]
     columns["label"] = [session_label(list(map(str, keys)), own) for own in per_session]
-    skipped = int(session.timepoint is not None and session.timepoint not in session.keys)
-    columns["order"] = [session_order(own[skipped:]) for own in per_session]
     columns["timepoint"] = [text or None for text in values(session.timepoint)]
     for name, factor in protocol.factors.items():
         columns[name] = _levels(raw, records, name, factor)

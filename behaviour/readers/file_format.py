@@ -94,6 +94,7 @@ class RawFile:
     misfit: InputError | None = None
     # Whether `animals` and `started` already follow the protocol's [session].
     follows_protocol: bool = False
+    named_by_file: bool = False  # see `SessionFile`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,16 +30,6 @@ def session_label(keys: Sequence[str], values: Sequence[str]) -> str:
     return "_".join(f"{name_key(key)}-{_safe(canonical(value))}" for key, value in pairs if value)
 
 
-def session_order(values: Sequence[str]) -> str:
-    """Text that sorts as a person would sort the values: day -2, day -1, day 2, day 10."""
-
-    def padded(number: re.Match[str]) -> str:
-        return f"{1e12 + float(number[0].replace(',', '.')):017.3f}"
-
-    numbers = r"(?:^-)?\d{1,11}(?:[.,]\d+$)?"
-    return " ".join(re.sub(numbers, padded, value.casefold()) for value in values)
-
-
 def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
     """IDs such as R07_2024-03-01T1015 or CA10_phase-0_day-1; failing both, the file's name.
 

@@ -250,22 +250,32 @@ def _side_jumps(record: Indices, block: Indices, correct: Cases, counted: Mask) 
     """The rows of sessions in which the correct side changes too often to be reversing.
 
     Correction trials hold a side until it is chosen, and a file may not mark them. So where every
-    run ends on a correct choice, its length in trials is its number of correct choices.
+    run on one side ends on a correct choice, a run has as many trials as correct choices.
     """
     starts = first_rows(record) | (np.diff(block, prepend=0) != 0)
-    run, of_run = np.cumsum(starts) - 1, record[starts]
-    size = len(of_run)
-    ended = ~last_rows(of_run)
-    scored = np.flatnonzero(correct != UNKNOWN)
-    last_scored = scored[last_rows(run[scored])]
-    ends_wrong = np.zeros(size, bool)
-    ends_wrong[run[last_scored]] = correct[last_scored] == 0
-    could_be_corrected = session_count(ended & ends_wrong, of_run) == 0
-    hits = np.bincount(run[counted & (correct == 1)], minlength=size)
-    choices = np.bincount(run[counted], minlength=size)
-    trials = np.where(could_be_corrected, hits, choices)
-    brief = session_count(ended & (trials <= BRIEF_RUN_TRIALS), of_run)
-    return ((brief > 1) & (brief >= MIN_BRIEF_RUN_SHARE * session_count(ended, of_run)))[run]
+    run, session = np.cumsum(starts) - 1, record[starts]
+    ended = ~last_rows(session)
+
+    def per_run(rows: Mask) -> Indices:
+        return np.bincount(run[rows], minlength=len(session))
+
+    def among_the_last(count: int) -> Mask:
+        """The last scored choices of each run."""
+        scored = correct != UNKNOWN
+        return scored & (per_run(scored)[run] - count_before(scored, run) <= count)
+
+    hits, errors = per_run(counted & (correct == 1)), correct == 0
+    is_corrected = session_count(ended & (per_run(errors & among_the_last(1)) > 0), session) == 0
+    # Three correct choices in a row are the least that earns a reversal in any task.
+    is_unearned = (hits == BRIEF_RUN_TRIALS + 1) & (per_run(errors & among_the_last(3)) > 0)
+    is_brief = np.where(
+        is_corrected, (hits <= BRIEF_RUN_TRIALS) | is_unearned, per_run(counted) <= BRIEF_RUN_TRIALS
+    )
+    brief = session_count(ended & is_brief, session)[run]
+    # An animal that errs on nearly every correction gets through too few trials to show more.
+    is_stuck = session_count(errors, record) >= 10 + 2 * session_count(correct == 1, record)
+    often = brief >= MIN_BRIEF_RUN_SHARE * session_count(ended, session)[run]
+    return often & (brief >= np.where(is_stuck, 1, 2))
 
 
 def _meets_rule(

@@ -53,27 +53,19 @@ def inspect(
     program
         The program that --details and --starter describe. By default, the commonest.
     """
-    from behaviour.protocols.load import protocol_path
-    from behaviour.protocols.starter import starter_protocol
-    from behaviour.readers import inspection
+    from behaviour.readers.inspection import inspect_file
     from flows.study.tables.csv import print_csv
 
-    contents = inspection.open_contents(file)
-    if not (details or starter):
-        sessions = inspection.list_sessions(contents, date_order)
+    found = inspect_file(file)
+    if starter:
+        sys.stdout.write(found.starter(program, task))
+    elif details:
+        print_csv(found.details(program))
+    else:
+        sessions = found.sessions(date_order)
         print_csv(sessions)
         _report([f"{file.name}: {note}" for note in sessions["note"].dropna().unique()])
-        return int(bool(contents.problems))
-    record = inspection.typical_session(contents, program)
-    holds = inspection.list_details(contents, record)
-    if starter and contents.protocol:
-        sys.stdout.write(protocol_path(contents.protocol).read_text(encoding="utf-8"))
-    elif starter:
-        name = program or next(filter(None, contents.programs[record]), "")
-        named = bool(contents.animals[record])
-        sys.stdout.write(starter_protocol(contents.format, name, named, holds, task))
-    else:
-        print_csv(holds)
+        return int(found.is_damaged)
     return 0
 
 

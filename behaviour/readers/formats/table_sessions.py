@@ -251,7 +251,7 @@ def _without_false_keys(columns: TableColumns, protocol: Protocol) -> Protocol:
 def _with_session_columns(columns: TableColumns, protocol: Protocol) -> tuple[Protocol, Indices]:
     """Add the columns that tell sessions apart, unless a lab's protocol has said which do."""
     session = protocol.session
-    has_keys = any((session.keys, session.date, session.timepoint))
+    has_keys = session.names_sessions
     names = []
     if is_built_in(protocol) or not has_keys:
         names = columns.spare(protocol, _DATE) + columns.spare(protocol, _SESSION)

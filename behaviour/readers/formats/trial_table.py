@@ -44,9 +44,12 @@ def _read(file: InputFile) -> RawFile | None:
         )
     columns = TableColumns(table)
     if protocols := table_protocols(table, file.protocols):
+        given = protocols[0].session
         protocols, record, order = arrange(columns, protocols)
         raw_file = _split(columns, protocols[0].session, record, order)
         raw_file.protocols = protocols
+        if protocols[0].session.names_sessions and not given.names_sessions:
+            raw_file.named_by_file = bool(record.max() == columns.session_numbers(given).max())
         return raw_file
     if len(table.names) < 2:
         raise file_error(

@@ -5,7 +5,7 @@ import gzip
 
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from behaviour.errors import InputError
@@ -142,7 +142,7 @@ def samples(save, medpc, abet_events):
     return [text.encode() for text in texts], protocols
 
 
-@settings(max_examples=300)
+@settings(max_examples=300, phases=[Phase.generate])  # shrinking a failure takes minutes
 @given(
     st.integers(0, 7),
     st.lists(

@@ -59,6 +59,12 @@ def test_a_column_that_adds_nothing_leaves_the_labels_as_they_were(read):
     assert (found.sessions["label"][0], found.unused_columns) == ("day-1", ("session_num",))
 
 
+def test_a_file_of_single_sessions_is_ordered_by_the_column_and_keeps_its_ids(read):
+    found = read(csv(trials(session_num=4)))
+    assert (found.sessions["label"][0], found.named_by_file) == ("sessionnum-4", True)
+    assert not read(csv(trials(session_num=DAY))).named_by_file
+
+
 def test_a_protocols_own_keys_are_not_added_to_in_silence(read):
     text, keys = csv(trials(stage="a", session_num=DAY)), OWN % 'keys = "stage"'
     assert "line 32: 'session_num' changes" in read(text, keys).sessions["reason"][0]
@@ -134,7 +140,10 @@ def test_sorting_rows_changes_nothing_where_they_carry_a_number_or_time(read, co
     assert expected["trial"].tolist() == TRIAL.tolist()
     for changed in (frame[::-1], frame.sample(frac=1, random_state=1)):
         pd.testing.assert_frame_equal(by_session(changed), expected)
-    pd.testing.assert_frame_equal(by_session(frame.sort_values("choice")), expected)
+    if "onset" in columns:  # so uneven a clock, in two rising parts, could be two sessions
+        assert read(csv(frame.sort_values("choice"))).sessions["reason"].str.contains("onset").all()
+    else:
+        pd.testing.assert_frame_equal(by_session(frame.sort_values("choice")), expected)
 
 
 def test_a_latency_called_time_never_sorts_the_trials(read):
