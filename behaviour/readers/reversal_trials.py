@@ -228,12 +228,24 @@ def _blocks(
     if keys.reversal:
         return block, decode_cases(raw, keys.reversal, "reversal")
     met = (np.diff(block, append=0) > 0) & ~last_rows(record)
+    met |= _changed_after_the_last(raw, keys, running)
     if rule:
         earned = _meets_rule(rule, record, correct == 1, counted)
         _check_rule(raw, rule, earned, block, counted & by_rule)
         met = np.where(by_rule, earned, met | (earned & last_rows(record)))
     is_due = (block > 0) & (sided | (rule is None)) & (not protocol.reversals_between_sessions)
     return block, np.where(is_due, met, UNKNOWN).astype(np.int8)
+
+
+def _changed_after_the_last(raw: RawRows, keys: TrialKeys, side: Cases) -> Mask:
+    """The last trials that earned a reversal, as the trial that was then cut off shows."""
+    after = raw.findings.cut_off_rows
+    if after is None or keys.has_stimuli or not len(after.record):
+        return np.zeros(len(side), bool)
+    next_side = np.full(len(raw.headers), UNKNOWN, np.int8)
+    unchecked = np.zeros(len(after.record), bool)
+    next_side[after.record] = decode_cases(after, keys.correct_side, "correct_side", unchecked)
+    return last_rows(raw.record) & (agree(side, next_side[raw.record]) == 0)
 
 
 def _running_side(side: Cases, record: Indices) -> Cases:

@@ -103,6 +103,8 @@ class Findings:
     problems: dict[int, Reason] = field(default_factory=dict)
     notes: dict[str, Counter[int]] = field(default_factory=dict)
     cut_off: set[int] = field(default_factory=set)  # the sessions that ended during a trial
+    # The rows of those trials, where they can say which side had become the better one.
+    cut_off_rows: "RawRows | None" = None
 
     def fail(
         self, record: int, code: str, detail: str, line: int = 0, column: Name | None = None

@@ -104,6 +104,7 @@ def trial_rows(raw: RawRows, protocol: Protocol) -> RawRows:
         ended |= decode_labels(raw, named, "choice") != ""
         cut_off = ~ended & last_rows(raw.record)
         raw.findings.note_cut_off(raw.record[cut_off])
+        raw.findings.cut_off_rows = raw.keep(cut_off)
         raw = raw.keep(~cut_off)
     return _by_number(raw, keys) if keys.trial else raw
 

@@ -130,9 +130,10 @@ def _without_unfinished_trials(raw: _ArrayRows, protocol: Protocol) -> RawRows:
         for row in np.flatnonzero(unanswered):
             trials = np.count_nonzero(record == record[row])
             unanswered[row] = _only_the_start_is_timed(raw.arrays[record[row]], raw.layout, trials)
-    # A session ends only once: if the trial after its `length` was cut off, this one was not.
-    cut_off = unanswered & is_last & ~np.isin(record, list(raw.findings.cut_off))
+    cut_off = is_last & (unanswered | np.isin(record, list(raw.findings.cut_off)))
     raw.findings.note_cut_off(record[cut_off])
+    if keys.correct_side:
+        raw.findings.cut_off_rows = raw.keep(cut_off & ~raw.all_zero(keys.correct_side.columns()))
     return raw.keep(~cut_off)
 
 
@@ -196,10 +197,10 @@ def _lengths(layout: MedPCKeys, header: Mapping[str, str], arrays: Arrays) -> li
     return lengths
 
 
-def _cut(values: Floats, length: float, name: str | None, spare: int = 0) -> Floats:
-    """The part in use. After it and `spare` more values, there must be only padding."""
+def _cut(values: Floats, length: float, name: str | None) -> Floats:
+    """The part in use. What follows it must be padding, or the length is not this array's."""
     used = int(np.flatnonzero(values).max(initial=-1)) + 1
-    if not used - spare <= length <= len(values) or length < 0:
+    if not used <= length <= len(values):
         raise _misfit(
             f"`length` gives {length:g} values, but array {name} has {len(values)}, of which the "
             f"last that is not zero is number {used}. The file may be cut short."
@@ -225,10 +226,11 @@ def _rows(
     width = len(layout.fields) if layout.encoding == "records" else 1
     if lengths:
         length = int(sum(values.sum() for values in lengths)) + layout.length_offset
-        spare = width if _next_is_unfinished(protocol, columns, length, width) else 0
-        columns = [_cut(v, length, name, spare) for v, name in zip(columns, names, strict=True)]
-        if spare:
-            findings.note_cut_off([record])
+        if _next_is_unfinished(protocol, columns, length, width):
+            findings.cut_off.add(int(record))
+            columns = [np.pad(values, (0, width)) for values in columns]
+            length += width
+        columns = [_cut(values, length, name) for values, name in zip(columns, names, strict=True)]
     shortest = min(map(len, columns)) // width * width
     if any(values[shortest:].any() for values in columns):
         sizes = ", ".join(f"{n} has {len(v)}" for n, v in zip(names, columns, strict=True))
@@ -241,7 +243,9 @@ def _rows(
 
 def _next_is_unfinished(protocol: Protocol, columns: list[Floats], length: int, width: int) -> bool:
     """Whether the row after `length` is a trial that was begun, and has no response or outcome."""
-    if not (protocol.medpc and _has_trial_rows(protocol)):
+    if not (protocol.medpc and _has_trial_rows(protocol) and 0 <= length <= min(map(len, columns))):
+        return False
+    if any(values[length + width :].any() for values in columns):
         return False
     row = [np.append(v[length : length + width], np.zeros(width))[:width] for v in columns]
     fields = protocol.medpc.columns()

@@ -284,3 +284,9 @@ def test_a_protocol_that_reads_nothing_does_not_turn_the_dates_round(read, medpc
     keys = protocol(PARALLEL, BY_TRIAL)
     other = 'programs = "Other"\ndate_order = "day-first"\n' + keys
     assert read(medpc(A=[1], B=[1]), other, keys).sessions["started"][0].month == 3
+
+
+@pytest.mark.parametrize("length", ['"N"', '["P", "U"]'], ids=["started", "completed"])
+def test_the_unfinished_trial_shows_a_reversal_that_the_last_choice_earned(read, medpc, length):
+    found = read(five_trials(medpc, B=[1, 1, 1, 1, 2]), protocol(TWO_LEVERS % length + TIMED, ""))
+    assert found.trials["reversal"].tolist() == [0, 0, 0, 1]
