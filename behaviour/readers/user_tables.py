@@ -7,6 +7,7 @@ import difflib
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -23,7 +24,7 @@ from behaviour.readers.user_columns import (
     without_marks,
 )
 
-TableSource = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame
 
 # The headings of the animal's ID. Where a table has several, the earliest here is taken.
 ANIMAL_HEADINGS = (

@@ -108,7 +108,7 @@ def _animal_columns(formula: Formula) -> list[str]:
     if not formula.random:
         return ["animal"]
     groups = [term.group for term in formula.random if animal_headings(term.group)]
-    return list(min(groups, key=len, default=()))
+    return min(map(list, groups), key=len, default=[])
 
 
 def _is_time(cells: pd.Series) -> bool:

@@ -36,6 +36,7 @@ def test_a_dose_has_one_spelling_and_the_usual_missing_marks(tmp_path):
     [
         ("weight", range(300, 312), False),
         ("Weight (g)", [300, 300, 305, "-"] * 3, False),
+        ("treatment day", [1, 2, 3, 4] * 3, False),
         ("glucose", [5 + n / 10 for n in range(12)], False),
         ("notes", ["", "slow to start", "", "fine"] * 3, False),
         ("Dose (mg/kg)", [0, 0.1, 0.3, 1] * 3, True),

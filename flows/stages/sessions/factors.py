@@ -20,7 +20,7 @@ from flows.study.settings.study import Settings
 
 _KEYS = ("session_id", "animal", "date")
 # Words of a heading that say what a column is, where study.toml does not.
-_DOSE_WORDS = {"dose", "doses", "dosage", "drug", "treatment", "concentration", "conc", "mgkg"}
+_DOSE_WORDS = {"dose", "doses", "dosage", "concentration", "conc", "mgkg"}
 _MEASUREMENT_WORDS = {
     *("weight", "weights", "bodyweight", "bw", "wt", "mass", "g", "grams", "age", "temperature"),
     *("temp", "humidity", "intake", "consumed", "volume", "score", "day", "days"),
@@ -102,8 +102,13 @@ def session_conditions(sessions: pd.DataFrame, settings: Settings) -> list[str]:
 
 
 def _declared_factors(settings: Settings) -> list[str]:
-    conditions = [each.conditions or () for each in (settings.fitting, *settings.tasks.values())]
-    named = [*settings.design.factors, *settings.design.levels, *sum(conditions, ())]
+    named = [
+        *settings.design.factors,
+        *settings.design.levels,
+        *(settings.fitting.conditions or ()),
+    ]
+    for task in settings.tasks.values():
+        named += task.conditions or ()
     return list(dict.fromkeys(named))
 
 

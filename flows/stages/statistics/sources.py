@@ -21,7 +21,7 @@ from behaviour.readers.user_columns import (
 )
 from behaviour.readers.user_tables import join_agreeing, read_user_table, with_known_animals
 from behaviour.statistics.formula import INTERCEPT, Formula
-from behaviour.statistics.long_table import LINK, MEASURES, PARAMETERS, LongTable
+from behaviour.statistics.long_table import MEASURES, PARAMETERS, LongTable
 from behaviour.statistics.model_input import ANIMAL_TRAITS, typed, with_tidy_labels
 from behaviour.statistics.selection import (
     LONG_COLUMNS,
@@ -42,6 +42,7 @@ from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.settings.statistics import Outcomes
 from flows.study.tables.catalogue import TABLES
 from flows.study.tables.schema import ANALYSED
+from rodent_mri.measures.registry import table_measures
 
 NO_PREDICTORS = Formula(None, (INTERCEPT,))
 # The long tables that every behavioural task has.
@@ -52,36 +53,12 @@ _KEYS = ("timepoint", "task", *ROW_IDS, *LONG_COLUMNS)
 _ANIMALS, _TIMEPOINTS, _SESSIONS = "the animals table", "the time points", "the sessions' factors"
 
 
-def _connection(rows: pd.DataFrame) -> pd.Series:
-    a, b = (
-        (rows[f"side_{end}"] + " ").replace("both ", "") + rows[f"region_{end}"] for end in "ab"
-    )
-    return a + LINK + b
-
-
 def long_tables() -> dict[str, LongTable]:
     """Every result table that has a row for each measured value, by name."""
     return TASK_TABLES | {
-        "volumes": LongTable(
-            "region",
-            "volume_mm3",
-            ("side",),
-            {("side",): {"side": "both"}},
-            {
-                "volume_mm3": ("Volume", "mm³"),
-                "fraction_of_brain": ("Volume", "share of the brain"),
-            },
-        ),
-        "connectivity": LongTable(
-            _connection,
-            "z",
-            ("kind", "task"),
-            {
-                ("kind",): {"kind": "correlation"},
-                ("side_a", "side_b"): {"side_a": "both", "side_b": "both"},
-            },
-            {"z": ("Connectivity", "Fisher z"), "r": ("Connectivity", "r")},
-        ),
+        each.name: LongTable(each.outcome, each.value, each.qualifiers, each.usual, each.units)
+        for each in table_measures()
+        if each.value
     }
 
 

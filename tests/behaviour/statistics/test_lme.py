@@ -47,8 +47,9 @@ def test_every_id_heading_gets_the_random_part(tmp_path, heading):
 def test_a_table_that_does_not_plainly_name_its_animals_is_never_passed_over():
     with pytest.warns(ModelWarning, match="each row counts as a different animal"):
         behaviour.lme(RATS.rename(columns={"animal": "Ratte"}), "y ~ group")
-    with pytest.warns(ModelWarning, match="ID is missing, in 60 of the rows"):
+    with pytest.warns(ModelWarning) as notes:
         behaviour.lme(RATS.assign(animal=RATS["animal"].where(RATS["day"] == 1)), "y ~ group")
+    assert "ID is missing, in 60 of the rows" in str(notes[0].message)
     rats = RATS.rename(columns={"animal": "rat"})
     assert df_and_p(rats.assign(id=range(72))) == BETWEEN
     with pytest.raises(InputError, match="either 'subject' or 'rat'"):

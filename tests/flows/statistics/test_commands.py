@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import behaviour
 from flows.cli.app import main
+from tests.flows.studies import session_table
 
 RATS = pd.DataFrame(
     {
@@ -85,3 +87,24 @@ def test_power_names_the_smallest_size_that_is_enough(call):
     table, messages = call("power", RATS, "weight (g) ~ outcome", *options)
     assert table.power[0] < 0.5 and table.power[1] > 0.9
     assert "80% power is 40 animals." in messages
+
+
+def test_four_lines_of_python_give_the_commands_f_test(call, tmp_path, capsys):
+    days = [(f"R{rat}", f"2026-03-2{day}") for rat in range(8) for day in range(2)]
+    trials = pd.concat(session_table(*each, seed=seed) for seed, each in enumerate(days))
+    trials.to_csv(tmp_path / "trials.csv", index=False)
+    animals = pd.DataFrame({"rat": [f"R{rat}" for rat in range(8)], "group": [*"ab"] * 4})
+    animals.to_csv(tmp_path / "animals.csv", index=False)
+
+    found = behaviour.read_sessions(tmp_path / "trials.csv")
+    fitted = behaviour.fit(found.trials, model="ql3")
+    test = behaviour.lme(fitted.parameters, "alpha ~ group", join=animals).anova
+
+    assert main(["fit", str(tmp_path / "trials.csv"), "--model", "ql3"]) == 0
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    options = ("--where", "parameter=alpha", "--join", tmp_path / "animals.csv")
+    expected, _ = call("lme", printed, "logit(estimate) ~ group", *options)
+    columns = ["den.df", "statistic", "p.value"]
+    assert list(test.loc[0, columns]) == pytest.approx(list(expected.loc[0, columns]))
+    measured = behaviour.lme(behaviour.measures(found.trials), "win_stay ~ group", join=animals)
+    assert measured.models["nobs"][0] == 16
