@@ -2,19 +2,20 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from numpy.typing import NDArray
+from scipy import special
 
-from behaviour.fitting.selection import select_models
 from behaviour.models.model import Model
-from behaviour.models.nesting import extra_parameters
+from behaviour.models.parameters import CARRY_OVER, KAPPA, SIDE_BIAS
 
 # A likelihood of choices is never set against one of choices and times.
 SETS = ["task", "method", "unit", "explains"]
 _EQUAL = 1e-6
+_NODES = 2000  # of the integral behind the exceedance probabilities
 
 
 def comparable_sets(fits: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
@@ -102,6 +103,74 @@ def _likelihood_ratio(gain: np.ndarray, df: np.ndarray) -> dict[str, float]:
     return {
         "statistic": statistic.sum(),
         "df": df.sum(),
-        "p.value": chdtrc(df.sum(), statistic.sum()),
-        "share_significant": (chdtrc(df, statistic) < 0.05).mean(),
+        "p.value": special.chdtrc(df.sum(), statistic.sum()),
+        "share_significant": (special.chdtrc(df, statistic) < 0.05).mean(),
     }
+
+
+class Selection(NamedTuple):
+    frequency: NDArray[np.float64]  # the expected share of animals that follow each model
+    exceedance: NDArray[np.float64]  # the probability that a model is the commonest
+    protected_exceedance: NDArray[np.float64]
+    omnibus_risk: float  # the probability that all models are equally common
+
+
+def select_models(log_evidence: NDArray[np.float64]) -> Selection:
+    """Random-effects selection, in which animals may follow different models.
+
+    It is that of Stephan et al. (2009), with the protection against chance of Rigoux et al. (2014).
+    `log_evidence` is (animals, models). The prior on the frequencies is flat.
+    """
+    n_models = log_evidence.shape[1]
+    counts = np.ones(n_models)
+    for _ in range(10_000):
+        expected_log = special.digamma(counts) - special.digamma(counts.sum())
+        belongs = special.softmax(log_evidence + expected_log, axis=1)
+        before, counts = counts, 1 + belongs.sum(axis=0)
+        if np.abs(counts - before).max() < 1e-8:
+            break
+    # The free energy, in which the terms in E[log frequency] cancel at the fixed point.
+    varied = (belongs * log_evidence).sum() + special.entr(belongs).sum()
+    varied += special.gammaln(counts).sum() - special.gammaln(counts.sum())
+    varied += special.gammaln(n_models)
+    equal = (special.logsumexp(log_evidence, axis=1) - np.log(n_models)).sum()
+    risk = float(special.expit(equal - varied))
+    exceedance = exceedance_probabilities(counts)
+    protected = (1 - risk) * exceedance + risk / n_models
+    return Selection(counts / counts.sum(), exceedance, protected, risk)
+
+
+def exceedance_probabilities(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """P(each share of a Dirichlet is the largest), integrated over its independent gammas."""
+    quantiles = (np.arange(_NODES) + 0.5) / _NODES
+    largest = np.empty(len(counts))
+    for k, count in enumerate(counts):
+        others = np.delete(counts, k)[:, None]
+        below = special.gammainc(others, special.gammaincinv(count, quantiles))
+        largest[k] = below.prod(axis=0).mean()
+    return largest / largest.sum()
+
+
+def extra_parameters(smaller: Model, larger: Model) -> int | None:
+    """The degrees of freedom of a likelihood-ratio test, or None where that test does not apply.
+
+    It applies if fixing or tying continuous parameters of `larger` gives `smaller`. It does not
+    where a rate is fixed at 0, as in the baseline, since other parameters then lose their meaning.
+    """
+    if any(getattr(smaller, a) != getattr(larger, a) for a in ("rule", "weights", "response")):
+        return None
+    no_terms = {KAPPA.name: 0.0, SIDE_BIAS.name: 0.0}
+    inner, outer = no_terms | smaller.sources, no_terms | larger.sources
+    becomes: dict[str, str | float] = {}
+    for name, source in outer.items():
+        if isinstance(source, str):
+            if becomes.setdefault(source, inner[name]) != inner[name]:
+                return None
+        elif source != inner[name]:
+            return None
+    for name, value in becomes.items():
+        parameter = larger.parameter(name)
+        stops_learning = parameter.scale == "logit" and value == 0 and name != CARRY_OVER.name
+        if not isinstance(value, str) and (parameter.discrete or stops_learning):
+            return None
+    return len(larger.names) - len(smaller.names) or None

@@ -87,7 +87,26 @@ def highest_mode(model: Model, choices: Choices, prior: Prior, spread: int = OBS
 
 
 def fit_map(model: Model, choices: Choices) -> Fit:
-    """The maximum a posteriori, with Laplace's standard errors. It uses no other animal's data."""
+    """Fit one set of choices by maximum a posteriori, with Laplace's standard errors.
+
+    It uses no other animal's data. `behaviour.fit` does this for each animal of a table.
+
+    Parameters
+    ----------
+    model
+        As `get_model` returns it. Its parameters carry their priors.
+    choices
+        One animal's session or sessions, from `from_trials`.
+
+    Returns
+    -------
+    Fit
+        With `estimates` in natural units, and the `log_likelihood` there.
+
+    Examples
+    --------
+    >>> fit_map(get_model("ql4"), from_trials(trials)).estimates  # doctest: +SKIP
+    """
     model = model_for(model, choices)
     modes = [highest_mode(each, choices, weak_prior(each)) for each in continuous_variants(model)]
     return fit_from_modes(model, "map", count_choices(choices), modes)
@@ -146,7 +165,7 @@ def spread_at(model: Model, choices: Choices, values: Floats) -> Floats:
 
 
 def maximum_log_likelihood(fit: Fit, choices: Choices) -> float:
-    """What models are compared on: the best cell for `grid`, else the continuous maximum."""
+    """What models are compared on: the best point for `grid`, else the continuous maximum."""
     if fit.method == "grid":
         return fit.log_likelihood
     best = fit.log_likelihood

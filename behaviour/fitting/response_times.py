@@ -46,8 +46,8 @@ def draw_times(
             now, rows = rows[: len(masses)], rows[len(masses) :]
             which, within, strays = random.random((3, len(now)))
             below = masses.cumsum(axis=1)
-            cell = (below < which[:, None] * below[:, -1:]).sum(axis=1)
-            decided = delay + boundary**2 * np.exp(_LOG_TIMES[cell] + _STEP * (within - 0.5))
+            index = (below < which[:, None] * below[:, -1:]).sum(axis=1)
+            decided = delay + boundary**2 * np.exp(_LOG_TIMES[index] + _STEP * (within - 0.5))
             is_stray = strays * ((1 - share) * below[:, -1] + share / 2) < share / 2
             times[now] = np.where(is_stray, which / (1 - which), decided)
     return times

@@ -1,20 +1,26 @@
 """Where to start climbing, so that the highest peak is not missed.
 
 The likelihood has one peak in the weights, so any others lie along the learning parameters.
-Those are scanned on a coarse lattice, with the best weights for each cell, and a climb starts
-from each high cell that stands above its neighbours, and from points along high ridges.
+Those are scanned on a coarse lattice, with the best weights for each point, and a climb starts
+import math
+import math
+from collections.abc import Sequence
+import numpy as np
+from behaviour.fitting.kernels.learner import Floats, Integers
+from behaviour.models.model import Model
+from each high point that stands above its neighbours, and from points along high ridges.
 
 A diffusion model has peaks along the non-decision time too, since each fast response is either a
 decision or a contaminant. Its climbs start from several such times.
 """
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from behaviour.fitting.cells import earlier_neighbours, multipliers, product
 from behaviour.fitting.kernels.learner import Floats, Integers, Learner
 from behaviour.fitting.kernels.peaks import peaks
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE, Prior, find_mode, log_likelihoods
@@ -40,7 +46,7 @@ _WIDE_LEVELS = (
 )
 _CARRY_LEVELS = (-0.5, 1.5)  # it changes few trials, so little or much is enough to tell
 _WEIGHT_RANGE_SD, _WIDE_WEIGHT_RANGE_SD = 4.0, 8.0
-# How far below the highest cell, in log posterior, another may be and still be a start.
+# How far below the highest point, in log posterior, another may be and still be a start.
 _PEAK_WITHIN, _RIDGE_WITHIN = 4.0, 2.0
 # For diffusion: levels of the rates and the weights, in the same SDs,
 # and the shares of responses that are too fast to be decisions.
@@ -52,7 +58,7 @@ _ROUGHLY = 1e-3
 
 class StartLattice(NamedTuple):
     x: Floats
-    cells: Floats
+    learning: Floats
     shape: Integers
     neighbour: Integers
     box: Floats
@@ -67,7 +73,7 @@ def _lattice(model: Model, wide: bool) -> StartLattice:
         + each.prior[1] * np.array(_CARRY_LEVELS if each.name == CARRY_OVER.name else levels)
         for each in learning
     ]
-    cells = product(
+    natural = grid_points(
         [from_scale(x, each.scale).tolist() for x, each in zip(axes, learning, strict=True)]
     )
     ends = np.array([-1, 1]) * (_WIDE_WEIGHT_RANGE_SD if wide else _WEIGHT_RANGE_SD)
@@ -75,7 +81,7 @@ def _lattice(model: Model, wide: bool) -> StartLattice:
     box = np.sort(multipliers(model, np.array(limits).reshape(-1, 2).T), axis=0)
     shape = [len(axis) for axis in axes]
     return StartLattice(
-        product(axes), cells, np.array(shape, np.int64), earlier_neighbours(shape), box
+        grid_points(axes), natural, np.array(shape, np.int64), earlier_neighbours(shape), box
     )
 
 
@@ -84,9 +90,9 @@ def find_starts(model: Model, learner: Learner, prior: Prior, *, wide: bool = Fa
     if model.response:
         return _diffusion_starts(model, learner, prior)
     lattice = _lattice(model, wide)
-    # Cells differ by more in a longer record, so rougher heights are enough to rank them.
+    # Points differ by more in a longer record, so rougher heights are enough to rank them.
     tight = max(2.0, len(learner.trials) / 100)
-    reached, _, weights = survey(learner, lattice.cells, lattice.neighbour, lattice.box, tight)
+    reached, _, weights = survey(learner, lattice.learning, lattice.neighbour, lattice.box, tight)
     has_ridges = not wide and model.n_learning > 1
     ridge = _RIDGE_WITHIN if has_ridges else 0.0
     starts = peaks(learner, prior, lattice.x, lattice.shape, reached, weights, _PEAK_WITHIN, ridge)
@@ -105,17 +111,17 @@ def _diffusion_starts(model: Model, learner: Learner, prior: Prior) -> Floats:
     fastest = np.unique(times[np.concatenate([places, after_gaps])])
     delays = [0.3 * fastest[0], *(0.9 * fastest)]
     guesses = [_guess_response(model, each, times[len(times) // 2]) for each in delays]
-    cells = _drift_cells(model)
+    drifts = _drift_points(model)
 
-    def with_cells(response: Sequence[float]) -> Floats:
-        return np.hstack([cells, np.tile(response, (len(cells), 1))])
+    def with_drifts(response: Sequence[float]) -> Floats:
+        return np.hstack([drifts, np.tile(response, (len(drifts), 1))])
 
-    best = cells[log_likelihoods(learner, with_cells(guesses[len(guesses) // 2])).argmax()]
+    best = drifts[log_likelihoods(learner, with_drifts(guesses[len(guesses) // 2])).argmax()]
     starts = _unbounded(model, np.array([[*best, *guess] for guess in guesses]))
     x, *_, natural = find_mode(learner, prior, starts, _ROUGHLY, NO_COVARIANCE)
     if not model.n_learning:
         return x[None]
-    points = with_cells(natural[cells.shape[1] :])
+    points = with_drifts(natural[drifts.shape[1] :])
     points = points[np.argsort(-log_likelihoods(learner, points), kind="stable")]
     _, firsts = np.unique(points[:, 0], return_index=True)
     return np.vstack([x, _unbounded(model, points[firsts])])
@@ -134,7 +140,7 @@ def _guess_response(model: Model, delay: float, median: float) -> list[float]:
 
 
 @lru_cache(maxsize=256)
-def _drift_cells(model: Model) -> Floats:
+def _drift_points(model: Model) -> Floats:
     """Natural values of the parameters that make up the drift."""
     axes = []
     for each in model.parameters:
@@ -142,4 +148,33 @@ def _drift_cells(model: Model) -> Floats:
             is_rate = each in model.learning and each.name != CARRY_OVER.name
             levels = _RATE_LEVELS if is_rate else _DRIFT_LEVELS if each in model.weights else (0.0,)
             axes.append(from_scale(each.prior[0] + each.prior[1] * np.array(levels), each.scale))
-    return product([axis.tolist() for axis in axes])
+    return grid_points([axis.tolist() for axis in axes])
+
+
+def grid_points(axes: Sequence[Sequence[float]]) -> Floats:
+    """Every combination as a row, the last axis changing fastest."""
+    if not axes:
+        return np.empty((1, 0))
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1, dtype=float).reshape(-1, len(axes))
+
+
+def earlier_neighbours(shape: Sequence[int]) -> Integers:
+    """For each point but the first, an adjacent one that comes before it."""
+    point = np.arange(math.prod(shape))
+    neighbour = np.zeros_like(point)
+    for axis, length in enumerate(shape):
+        stride = math.prod(shape[axis + 1 :])
+        neighbour = np.where(point // stride % length > 0, point - stride, neighbour)
+    return neighbour
+
+
+def multipliers(model: Model, natural: Floats) -> Floats:
+    """Rows of free weights and terms as rows of all of them, with temperatures inverted."""
+    columns = []
+    for each in (*model.weights, *model.terms):
+        if each.name in model.fixed:
+            column = np.full(len(natural), float(model.fixed[each.name]))
+        else:
+            column = natural[:, model.names.index(each.name) - model.n_learning]
+        columns.append(1 / column if each.divides else column)
+    return np.stack(columns, axis=1)

@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
 RICH, LEAN = 0, 1
 
-ALPHA_FREE = rate("alpha_free", "Learning rate after a free choice")
-ALPHA_FORCED = rate("alpha_forced", "Learning rate after a forced choice")
+ALPHA_FREE = rate("alpha_free", "Learning rate after a free choice", label="Learning rate, free")
+ALPHA_FORCED = rate(
+    "alpha_forced", "Learning rate after a forced choice", label="Learning rate, forced"
+)
 SENSITIVITIES = tuple(
     replace(
         INVERSE_TEMPERATURE,
         name=f"sensitivity_{kind}",
-        description=f"Worth of a reward after a {kind} choice, in log-odds",
+        description=f"Worth of a reward after a {kind} choice",
+        label=f"Reward sensitivity, {kind}",
+        unit="log-odds",
     )
     for kind in ("free", "forced")
 )

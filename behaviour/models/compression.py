@@ -41,8 +41,8 @@ def look(p: Record, state: State, trial: Record) -> None:
 
 def learn(p: Record, state: State, trial: Record) -> None:
     """The value moves toward the outcome, and the marginal toward the policy just followed."""
-    cell = VALUE + 2 * trial.stimulus + trial.choice
-    state[cell] += p.alpha * (trial.reward - state[cell])
+    place = VALUE + 2 * trial.stimulus + trial.choice
+    state[place] += p.alpha * (trial.reward - state[place])
     if trial.watched:  # a forced response follows no policy, so it builds no habit
         return
     odds = math.exp(min(state[RICH], _MOST_LOG_ODDS))
@@ -51,9 +51,10 @@ def learn(p: Record, state: State, trial: Record) -> None:
     state[MARGINAL + LEAN] = kept * state[MARGINAL + LEAN] + gained + _RAREST
 
 
-def _scaling(name: str, of: str, sd: float) -> Parameter:
-    description = f"Change in log₁₀ {of} for each unit of the score"
-    return Parameter(name, "identity", (0.0, sd), steps(-2 * sd, 2 * sd, sd), description)
+def _scaling(name: str, of: Parameter, sd: float) -> Parameter:
+    description = f"Change in log₁₀ {of.name} for each unit of the score"
+    grid = steps(-2 * sd, 2 * sd, sd)
+    return Parameter(name, "identity", (0.0, sd), grid, description, label=f"{of.label} scaling")
 
 
 ALPHA_PERSEVERATION = Parameter(
@@ -62,6 +63,7 @@ ALPHA_PERSEVERATION = Parameter(
     (-4.5, 1.5),
     (0.0001, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5),
     "Rate at which the habit P(response) follows the policy",
+    label="Perseveration rate",
 )
 _PLAIN = (
     replace(SLOW_ALPHA, prior=(-2.0, 1.5)),
@@ -69,8 +71,8 @@ _PLAIN = (
     replace(INVERSE_TEMPERATURE, prior=(math.log(5), 1.0)),
 )
 _SCALINGS = (
-    _scaling("scaling_perseveration", ALPHA_PERSEVERATION.name, 1.0),
-    _scaling("scaling_inverse_temperature", INVERSE_TEMPERATURE.name, 0.25),
+    _scaling("scaling_perseveration", ALPHA_PERSEVERATION, 1.0),
+    _scaling("scaling_inverse_temperature", INVERSE_TEMPERATURE, 0.25),
 )
 _READS = (*(each.name for each in (*_PLAIN, *_SCALINGS)), "scaled")
 RESOURCE_BOUNDED = Rule(learn, _READS, start, RATE + 1, SCORE, look, needs=("stimulus",))

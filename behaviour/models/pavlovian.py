@@ -30,7 +30,12 @@ MAX_STIMULI = 512  # in one fit
 _FIRST = 2
 
 INITIAL_VALUE = Parameter(
-    "initial_value", "logit", (0.0, 1.5), steps(0.05, 0.95, 0.05), "Value of an unseen stimulus"
+    "initial_value",
+    "logit",
+    (0.0, 1.5),
+    steps(0.05, 0.95, 0.05),
+    "Value of an unseen stimulus",
+    label="Initial value",
 )
 RETENTION = Parameter(
     "retention",
@@ -38,13 +43,24 @@ RETENTION = Parameter(
     (1.5, 1.5),
     (*steps(0.02, 0.98, 0.02), 0.999),
     "Memory: share of a stimulus's rewards still counted after it is seen once more",
+    label="Retention",
 )
 REWARD_WORTH = Parameter(
-    "reward_worth", "log", (0.0, 0.5), steps(0.25, 3, 0.05), "Worth of a watched reward"
+    "reward_worth",
+    "log",
+    (0.0, 0.5),
+    steps(0.25, 3, 0.05),
+    "Worth of a watched reward",
+    label="Reward worth",
 )
-PRIOR_REWARDS = replace(PRIOR_A, name="prior_rewards", description="Beta prior: rewards imagined")
+PRIOR_REWARDS = replace(
+    PRIOR_A, name="prior_rewards", description="Beta prior: rewards imagined", label="Prior rewards"
+)
 PRIOR_NONREWARDS = replace(
-    PRIOR_B, name="prior_nonrewards", description="Beta prior: non-rewards imagined"
+    PRIOR_B,
+    name="prior_nonrewards",
+    description="Beta prior: non-rewards imagined",
+    label="Prior non-rewards",
 )
 # Differences in probability are small, so the weight on them is larger than in other tasks.
 _WEIGHT = replace(INVERSE_TEMPERATURE, prior=(math.log(5), 1.0))

@@ -41,8 +41,8 @@ UNTRIED = EARNED + 4
 
 
 def start(p: Record, state: State) -> None:
-    for cell in range(4):
-        state[UNTRIED + cell] = 1.0
+    for place in range(4):
+        state[UNTRIED + place] = 1.0
 
 
 def look(p: Record, state: State, trial: Record) -> None:
@@ -61,9 +61,9 @@ def look(p: Record, state: State, trial: Record) -> None:
 
 def learn(p: Record, state: State, trial: Record) -> None:
     """The value of the response made, for the stimulus shown, moves toward the outcome."""
-    cell = (2 * trial.stimulus if p.by_stimulus else 0) + trial.choice
-    state[EARNED + cell] += p.alpha * (trial.reward - state[EARNED + cell])
-    state[UNTRIED + cell] *= 1 - p.alpha
+    place = (2 * trial.stimulus if p.by_stimulus else 0) + trial.choice
+    state[EARNED + place] += p.alpha * (trial.reward - state[EARNED + place])
+    state[UNTRIED + place] *= 1 - p.alpha
 
 
 SIGNAL_DETECTION = Rule(
@@ -78,6 +78,7 @@ CERTAINTY = Parameter(
     (0.0, 1.5),
     steps(0.05, 1, 0.1),
     "Certainty about the stimulus, 2ζ − 1: at 0 the values of both stimuli count equally",
+    label="Certainty",
 )
 SENSITIVITY = replace(
     REWARD_SENSITIVITY, scale="log", prior=(math.log(3), 1.0), grid=steps(0.25, 12, 0.25)
@@ -88,6 +89,8 @@ INSTRUCTION_SENSITIVITY = Parameter(
     (1.5, 1.5),
     steps(-1, 5, 0.25),
     "Log-odds added to the correct response",
+    label="Instruction sensitivity",
+    unit="log-odds",
 )
 INITIAL_BIAS = Parameter(
     "initial_bias",
@@ -95,6 +98,8 @@ INITIAL_BIAS = Parameter(
     (0.0, 1.0),
     steps(-2, 2, 0.25),
     "Log-odds for the rich response before any learning",
+    label="Initial bias",
+    unit="log-odds",
 )
 _WEIGHTS = (SENSITIVITY, INSTRUCTION_SENSITIVITY, INITIAL_BIAS)
 

@@ -1,4 +1,4 @@
-"""One model on many animals: the entry point of hierarchical fitting."""
+"""One learning model for many animals, with a hierarchy over their parameters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -76,9 +76,29 @@ def prepare(
     structure: Structure | None = None,
     rows: pd.DataFrame | None = None,
 ) -> HierarchicalModel:
-    """Check all that can be checked without sampling.
+    """Set up a hierarchical model, and check all that can be checked without sampling.
 
-    `rows` has a row for each unit, and is needed if the formula uses more than their `columns`.
+    `behaviour.fit(..., method="mcmc")` does this, and the sampling, from a table of trials.
+
+    Parameters
+    ----------
+    model
+        The learning model.
+    units
+        What has parameters of its own, from `make_units`.
+    structure
+        The formula and the priors. By default all units share one mean.
+    rows
+        A row for each unit, if the formula uses more than their `columns`.
+
+    Returns
+    -------
+    HierarchicalModel
+        Its `sample()` draws from the posterior.
+
+    Examples
+    --------
+    >>> posterior = prepare(get_model("ql4"), units, Structure("sex")).sample()  # doctest: +SKIP
     """
     structure = structure or Structure()
     rows = unit_rows(units) if rows is None else rows

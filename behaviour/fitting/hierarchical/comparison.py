@@ -9,7 +9,7 @@ from behaviour.fitting.hierarchical.bridge import bridge_sample
 from behaviour.fitting.hierarchical.leave_out import MAX_PARETO_K, leave_one_out
 from behaviour.fitting.hierarchical.posterior import Posterior
 from behaviour.fitting.hierarchical.request import LeftOut
-from behaviour.fitting.hierarchical.summaries import marked
+from behaviour.fitting.hierarchical.summaries import with_convergence
 
 
 def assess(
@@ -33,7 +33,7 @@ def assess(
         "loo_reliable": converged and not doubtful.any(),
     }
     tables = {"posterior_comparison": pd.DataFrame([row]), "posterior_loo": folds}
-    return {name: marked(table, analysis, posterior) for name, table in tables.items()}
+    return {name: with_convergence(table, analysis, posterior) for name, table in tables.items()}
 
 
 def compare(assessed: pd.DataFrame, folds: pd.DataFrame) -> pd.DataFrame:

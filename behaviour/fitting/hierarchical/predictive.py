@@ -9,7 +9,7 @@ import pandas as pd
 from behaviour.fitting.hierarchical.analysis import HierarchicalModel
 from behaviour.fitting.hierarchical.libraries import INTERVAL
 from behaviour.fitting.hierarchical.posterior import Posterior
-from behaviour.fitting.hierarchical.summaries import OVERALL, marked
+from behaviour.fitting.hierarchical.summaries import OVERALL, with_convergence
 from behaviour.fitting.replay import FittedAnimal
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import Factor
@@ -47,7 +47,9 @@ def predictive_check(
             "p.above": above / played.count(axis=1),
         }
     )
-    return marked(checks.dropna().reset_index().astype({"level": "str"}), analysis, posterior)
+    return with_convergence(
+        checks.dropna().reset_index().astype({"level": "str"}), analysis, posterior
+    )
 
 
 def _replay(

@@ -5,17 +5,19 @@ x[unit] = columns[unit] · coefficients + Σ over levels of weight[unit] · spre
 where every effect is standard normal, and the last level has a group for each unit.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError
-from behaviour.fitting.hierarchical.priors import effect_prior, mean_prior
 from behaviour.fitting.hierarchical.request import PriorSet
 from behaviour.models.model import Model
+from behaviour.models.parameters import KAPPA, STIMULUS_STICKINESS, Parameter
 from behaviour.statistics.design import Design, build_design
 from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, parse_formula
 from behaviour.statistics.layout import (
@@ -28,6 +30,9 @@ from behaviour.statistics.variables import Codes, count, require_columns
 
 MIN_ANIMALS = 3
 MAX_UNITS = 5000
+# The parameters that Table 2.1 of Zühlsdorff (2022) gives a prior.
+_TABLE_RATES = ("alpha", "alpha_reward", "alpha_nonreward", "experience_decay", "payoff_decay")
+_TABLE_STICKINESS = (KAPPA.name, STIMULUS_STICKINESS.name)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def build_hierarchy(
     complete = rows.dropna(subset=parsed.columns)
     _check_size(complete)
     design = build_design(complete, _with_animals(parsed, complete))
-    notes = [*map(_without_tests, design.notes), *confounding_notes(complete, parsed)]
+    notes = [*design.notes, *confounding_notes(complete, parsed)]
     if len(complete) < len(rows):
         lacking = ", ".join(name for name in parsed.columns if rows[name].isna().any())
         notes.append(f"{len(rows) - len(complete)} of {len(rows)} units have no {lacking}, and "
@@ -97,11 +102,6 @@ def build_hierarchy(
     return Hierarchy(
         design, _levels(design), columns, free, np.array(densities), scales, tuple(notes)
     )
-
-
-def _without_tests(note: str) -> str:
-    """What the mixed models say of their F tests holds here for the coefficients."""
-    return note.partition(" Each F test")[0].replace("F test", "coefficient")
 
 
 def _refuse_discrete(model: Model) -> None:
@@ -174,3 +174,52 @@ def _levels(design: Design) -> tuple[Level, ...]:
     name = "animal" if design.rows["animal"].is_unique else "unit"
     own = Level(name, np.arange(n_units), np.ones(n_units))
     return (*sorted(levels, key=lambda level: level.size), own)
+
+
+class LogPrior(NamedTuple):
+    """One form for a normal, the logit of a beta, and the log of a gamma or of its reciprocal:
+
+    constant − precision (x − mean)² / 2 + slope x − bend log(1 + exp(x)) − rate exp(sign x)
+    """
+
+    constant: float
+    mean: float = 0.0
+    precision: float = 0.0
+    slope: float = 0.0
+    bend: float = 0.0
+    rate: float = 0.0
+    sign: float = 0.0
+
+
+def normal(mean: float, sd: float) -> LogPrior:
+    return LogPrior(-math.log(sd * math.sqrt(2 * math.pi)), mean, sd**-2.0)
+
+
+def logit_of_beta(a: float, b: float) -> LogPrior:
+    return LogPrior(math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b), slope=a, bend=a + b)
+
+
+def log_of_gamma(shape: float, rate: float, sign: float = 1.0) -> LogPrior:
+    """With a `sign` of −1, the reciprocal has the gamma distribution."""
+    constant = shape * math.log(rate) - math.lgamma(shape)
+    return LogPrior(constant, slope=sign * shape, rate=rate, sign=sign)
+
+
+def mean_prior(parameter: Parameter, priors: PriorSet) -> LogPrior:
+    """Table 2.1 of Zühlsdorff (2022) if asked for, and otherwise the parameter's own prior.
+
+    The table's gamma is for a weight that multiplies, so a temperature gets its reciprocal.
+    """
+    if priors == "thesis":
+        if parameter.scale == "logit" and parameter.name in _TABLE_RATES:
+            return logit_of_beta(1.2, 1.2)
+        if parameter.scale == "log" and parameter.name in ("beta", "inverse_temperature"):
+            return log_of_gamma(4.82, 0.88, -1.0 if parameter.divides else 1.0)
+        if parameter.scale == "identity" and parameter.name in _TABLE_STICKINESS:
+            return normal(0.0, 1.0)
+    return normal(*parameter.prior)
+
+
+def effect_prior(parameter: Parameter) -> LogPrior:
+    """For a standardised predictor. Two equal groups then differ by the parameter's prior SD."""
+    return normal(0.0, parameter.prior[1] / 2)

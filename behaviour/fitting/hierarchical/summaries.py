@@ -41,7 +41,25 @@ def read_contrasts(design: Design, texts: Sequence[str] = ()) -> tuple[Compariso
 def posterior_tables(
     analysis: HierarchicalModel, posterior: Posterior, contrasts: Sequence[str] = ()
 ) -> dict[str, pd.DataFrame]:
-    """Every row names its model, and says whether the fit `converged`."""
+    """Summarise a posterior. Every row names its model, and says whether the fit `converged`.
+
+    Parameters
+    ----------
+    analysis, posterior
+        What `prepare` returned, and what its `sample()` did.
+    contrasts
+        What to compare, such as "stress | sex". By default, every simple effect.
+
+    Returns
+    -------
+    dict
+        The tables `posterior_fits`, `posterior_means`, `posterior_contrasts`,
+        `posterior_coefficients` and `posterior_spreads`.
+
+    Examples
+    --------
+    >>> posterior_tables(analysis, analysis.sample())["posterior_means"]  # doctest: +SKIP
+    """
     design = analysis.hierarchy.design
     coefficients = analysis.hierarchy.to_design @ posterior.draws.coefficients
     tables = {
@@ -57,10 +75,13 @@ def posterior_tables(
             _describe(posterior.draws.spreads),
         ).drop(columns="reason"),
     }
-    return {name: marked(table, analysis, posterior) for name, table in tables.items()}
+    return {name: with_convergence(table, analysis, posterior) for name, table in tables.items()}
 
 
-def marked(table: pd.DataFrame, analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:
+def with_convergence(
+    table: pd.DataFrame, analysis: HierarchicalModel, posterior: Posterior
+) -> pd.DataFrame:
+    """The table with the columns `model` and `converged`."""
     table = table.assign(converged=not posterior.diagnostics.failures)
     table.insert(0, "model", analysis.model.name)
     return table
@@ -108,7 +129,7 @@ def traces(analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:
     table["mean"] = (hierarchy.columns.mean(axis=0) @ draws.coefficients[:, kept]).ravel()
     table["spread"] = draws.spreads[:, kept, -1].ravel()
     table["scale"] = table["parameter"].map({p.name: p.scale for p in analysis.model.parameters})
-    return marked(table, analysis, posterior)
+    return with_convergence(table, analysis, posterior)
 
 
 def _fit_row(analysis: HierarchicalModel, posterior: Posterior) -> pd.DataFrame:

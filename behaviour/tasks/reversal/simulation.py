@@ -148,10 +148,12 @@ def simulate_like(
 
 def _observed_pay(session: NDArray, wrong: NDArray, reward: NDArray) -> NDArray[np.float64]:
     """A side that was never tried is taken to pay when the other does not."""
-    cell, size = 2 * session + wrong, 2 * (session.max() + 1)
-    cell, reward = cell[~np.isnan(reward)], reward[~np.isnan(reward)]
+    index, size = 2 * session + wrong, 2 * (session.max() + 1)
+    index, reward = index[~np.isnan(reward)], reward[~np.isnan(reward)]
     with np.errstate(invalid="ignore"):
-        pays = (np.bincount(cell, reward, size) / np.bincount(cell, minlength=size)).reshape(-1, 2)
+        pays = (np.bincount(index, reward, size) / np.bincount(index, minlength=size)).reshape(
+            -1, 2
+        )
     return np.where(np.isnan(pays), 1 - pays[:, ::-1], pays)
 
 

@@ -56,8 +56,8 @@ class Responses:
     def table(self, group: Integers, size: int, weights: Mask | None = None) -> Floats:
         """Scored trials, or the sum of their `weights`, as (groups, stimulus, response)."""
         rows = self.scored
-        cell = (4 * group + 2 * self.stimulus + self.choice)[rows]
-        sums = np.bincount(cell, None if weights is None else weights[rows], 4 * size)
+        index = (4 * group + 2 * self.stimulus + self.choice)[rows]
+        sums = np.bincount(index, None if weights is None else weights[rows], 4 * size)
         return sums.reshape(size, 2, 2).astype(float)
 
 

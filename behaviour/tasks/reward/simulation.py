@@ -92,9 +92,33 @@ def simulate_sessions(
     schedule: Schedule = KANGAS_SCHEDULE,
     scores: Sequence[float] | None = None,
 ) -> pd.DataFrame:
-    """One animal's consecutive sessions, as a trials table with a `session` column from 1.
+    """Simulate one animal on the probabilistic reward task.
 
-    `scores` gives each session the score or treatment that `compression-scaled` reads.
+    Parameters
+    ----------
+    model
+        A model of this task, or its name.
+    parameters
+        A value for each of its parameters, in natural units.
+    n_sessions
+        How many consecutive sessions.
+    seed
+        Of the random numbers, or a generator.
+    schedule
+        The reward probabilities, and the trials in a session.
+    scores
+        For each session, the score or treatment that `compression-scaled` reads.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per trial, with `session` from 1.
+
+    Examples
+    --------
+    >>> rat = {"instruction_sensitivity": 1.5, "initial_bias": 0}
+    >>> len(simulate_sessions("prt-no-learning", rat, n_sessions=2, seed=1))
+    200
     """
     if not 1 <= n_sessions <= MAX_TRIALS / schedule.n_trials:
         raise InputError(

@@ -101,8 +101,8 @@ def _played_counts(
     for done in range(0, settings.surrogates, at_once):
         repeats = min(at_once, settings.surrogates - done)
         choice = play_stimuli(model, parameters, planned, pays, random, repeats)["choice"]
-        cell = 4 * (size * np.arange(repeats)[:, None] + place) + 2 * planned["stimulus"] + choice
-        counts.append(np.bincount(cell.ravel(), minlength=4 * size * repeats))
+        index = 4 * (size * np.arange(repeats)[:, None] + place) + 2 * planned["stimulus"] + choice
+        counts.append(np.bincount(index.ravel(), minlength=4 * size * repeats))
     return np.concatenate(counts).reshape(-1, size, 2, 2).astype(float)
 
 

@@ -78,7 +78,21 @@ def plot_prediction_errors(simulation: Simulation) -> "Figure":
 
 
 def plot_value_curves(simulation: Simulation) -> "Figure":
-    """Value over the critical period's trials: single learners and group means (Fig. 6)."""
+    """Value over the critical period's trials: single learners and group means (Fig. 6).
+
+    Parameters
+    ----------
+    simulation
+        What `simulate` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> plot_value_curves(simulate()).savefig("values.png")  # doctest: +SKIP
+    """
     figure, (axis,) = panels(1, size=(5.5, 3.2))
     _traces(axis, simulation, "mean_value", "Value, mean over trials")
     axis.axvline(simulation.settings.mean_reward_step, color=GREY, linestyle=":")

@@ -40,7 +40,24 @@ class Simulation:
 def simulate(
     settings: Settings | None = None, progress: Callable[[], None] | None = None
 ) -> Simulation:
-    """Run every group at every richness. `progress` is called after each learner."""
+    """Raise every group of learners at every richness, and test them afterwards.
+
+    Parameters
+    ----------
+    settings
+        The learners and their rewards. Times are in steps. The defaults are the paper's.
+    progress
+        Called after each learner.
+
+    Returns
+    -------
+    Simulation
+        With the tables `learners`, `curves`, `responses` and `weights`.
+
+    Examples
+    --------
+    >>> simulate(Settings(richness=(0.75,))).learners  # doctest: +SKIP
+    """
     settings = settings or Settings()
     settings.check()
     basis = microstimuli(settings)

@@ -38,8 +38,8 @@ def chose_stimulus(trials: pd.DataFrame) -> pd.Series:
 def psychometric_curve(trials: pd.DataFrame) -> pd.DataFrame:
     """A row per `session_id` and `advantage`, with its `choices` and `proportion_stimulus`."""
     made = trials[["session_id"]].assign(advantage=advantage(trials), chose=chose_stimulus(trials))
-    cells = made.dropna().groupby(["session_id", "advantage"])["chose"]
-    return cells.agg(choices="size", proportion_stimulus="mean").reset_index()
+    groups = made.dropna().groupby(["session_id", "advantage"])["chose"]
+    return groups.agg(choices="size", proportion_stimulus="mean").reset_index()
 
 
 def sigmoid(x: NDArray[np.float64], offset: float, slope: float) -> NDArray[np.float64]:

@@ -111,9 +111,31 @@ def simulate_sessions(
     seed: Seed = 0,
     schedule: PavlovianSchedule | ChoiceValueSchedule | None = None,
 ) -> pd.DataFrame:
-    """One animal's trials, with `session` from 1. The model decides which task is played.
+    """Simulate one animal on a value task. The model decides which.
 
-    Unless `parameters` has a `carry_over`, each session starts afresh.
+    Parameters
+    ----------
+    model
+        A model of this task, or its name.
+    parameters
+        A value for each of its parameters, in natural units. Unless they include
+        `carry_over`, each session starts afresh.
+    n_sessions
+        How many consecutive sessions.
+    seed
+        Of the random numbers, or a generator.
+    schedule
+        The session's design. By default it is that of Rupprechter (2020).
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per trial, with `session` from 1.
+
+    Examples
+    --------
+    >>> len(simulate_sessions("leaky", {"retention": 0.9, "inverse_temperature": 5}))
+    300
     """
     model, random = get_model(model), np.random.default_rng(seed)
     if CARRY_OVER.name not in parameters:

@@ -87,6 +87,3 @@ def measure_table(measure: TableMeasure) -> Table:
 
 def tables() -> tuple[Table, ...]:
     return (SCANS, *map(measure_table, table_measures()), SPACES, MAPS)
-
-
-TABLES = tables()

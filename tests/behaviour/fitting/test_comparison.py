@@ -3,8 +3,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from behaviour.fitting.comparison import compare_models, compare_pairs
-from behaviour.fitting.selection import exceedance_probabilities, select_models
+from behaviour.fitting.comparison import (
+    compare_models,
+    compare_pairs,
+    exceedance_probabilities,
+    select_models,
+)
 from behaviour.models.catalogue import get_model
 
 

@@ -89,7 +89,7 @@ def test_a_memory_is_the_best_of_the_ten():
 
 
 @pytest.mark.parametrize("name", SIDE_MODELS)
-def test_the_maximum_likelihood_is_at_least_the_best_cell(name):
+def test_the_maximum_likelihood_is_at_least_the_best_point(name):
     for choices in rats(4, seed=2):
         maximum = maximum_log_likelihood(fit_map(get_model(name), choices), choices)
         assert maximum >= fit_grid(get_model(name), choices).log_likelihood - 0.01

@@ -8,10 +8,10 @@ import pytest
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import from_arrays, from_trials
+from behaviour.fitting.comparison import extra_parameters
 from behaviour.fitting.map import log_likelihood
 from behaviour.fitting.methods import fit_all, fit_one
-from behaviour.models.catalogue import get_model
-from behaviour.models.nesting import extra_parameters
+from behaviour.models.catalogue import MODELS, get_model
 from behaviour.models.parameters import from_scale, to_scale
 from behaviour.tasks.reversal.simulation import simulate_sessions
 
@@ -118,3 +118,8 @@ def test_a_slip_in_a_rule_is_explained(own_file, slip, message):
     own_file.write_text(own_file.read_text().replace("1 - p.leak", slip))
     with pytest.raises(InputError, match=message):
         fit_one(get_model(f"{own_file}:LEAKY"), "grid", from_arrays([0, 1, 0], [1, 1, 0]))
+
+
+def test_every_parameter_has_a_label_and_a_meaning():
+    for model in MODELS.values():
+        assert all(each.label and each.description for each in model.parameters), model.name

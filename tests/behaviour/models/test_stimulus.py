@@ -8,12 +8,12 @@ import pytest
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import by_session, from_arrays, from_trials, refusal
+from behaviour.fitting.comparison import extra_parameters
 from behaviour.fitting.grid import fit_grid
 from behaviour.fitting.map import fit_map, log_likelihood, to_unbounded
 from behaviour.fitting.prediction import trial_values
 from behaviour.models import stimulus
 from behaviour.models.catalogue import get_model
-from behaviour.models.nesting import extra_parameters
 from behaviour.plots.fits import plot_session
 from behaviour.tasks.reversal.measures import reversal_curve, session_measures
 from behaviour.tasks.reversal.rule import ReversalRule, find_rule
@@ -108,7 +108,7 @@ def test_simulated_parameters_come_back(name):
     assert (fit.sd < 0.5).all()
 
 
-def test_the_grid_finds_the_best_cell():
+def test_the_grid_finds_the_best_point():
     grids = {"alpha": (0.1, 0.4, 0.8), "inverse_temperature": (1, 3, 9), "kappa_stimulus": (0, 1)}
     model = get_model("rl1-stim").configured(grids=grids)
     trials = simulate_sessions(model, point(model), n_sessions=1, seed=1).assign(session_id=1)

@@ -8,7 +8,7 @@ from scipy.stats import ttest_ind
 
 from behaviour.fitting.choices import model_for
 from behaviour.fitting.em import fit_em
-from behaviour.fitting.grid import best_cell, fit_grid
+from behaviour.fitting.grid import best_point, fit_grid
 from behaviour.fitting.kernels.learner import bind
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE, find_mode
 from behaviour.fitting.map import TOLERANCE, fit_map, highest_mode, informed, weak_prior
@@ -141,7 +141,7 @@ def recovery(n_per_group, seed=0, methods=None):
 
 
 def kappas(sessions):
-    grid = np.mean([best_cell(QL4, each)[0][QL4.names.index("kappa")] for each in sessions])
+    grid = np.mean([best_point(QL4, each)[0][QL4.names.index("kappa")] for each in sessions])
     return grid, fit_map(MAIN, np.concatenate(sessions)).estimates["kappa"]
 
 
