@@ -6,12 +6,13 @@ A dose can hide in a file's name, a session's ID, a heading or a cell, so a blin
 only `SAFE_FIELDS`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 # The columns in which a table of sessions or files holds a reason.
 REASON_COLUMNS = ("reason_code", "reason", "blind_reason")
 SAFE_FIELDS = frozenset({"line", "column", "limit", "count", "findings", "who", "system_error"})
+MOST_COLUMNS_NAMED = 40
 
 _ASK = "Tell the scientist, whose report has the details."
 _ORDER = (
@@ -136,9 +137,6 @@ WORDINGS = {
     "flagged": _same("{findings}", "flagged"),
     # Verdicts on what is handed in.
     "accepted": Wording("{detail}", ""),
-    "unused_columns": Wording(
-        "Columns not used, as no protocol names them: {names}.", "Some columns were not used."
-    ),
     "already_here": Wording("It is {path}.", "It is already in the study."),
     "no_such_file": Wording("There is no file {path}.", "There is no such file."),
     "not_followed": _same(
@@ -230,8 +228,14 @@ def reason_of(error: Exception) -> Reason:
     return Reason("unreadable", detail=str(error))
 
 
-def unused_columns_reason(headings: Iterable[str], file: str | None = None) -> Reason:
-    return Reason("unused_columns", names=", ".join(map(repr, headings)), file=file)
+def file_notes(unused_columns: Sequence[str], notes: Sequence[str]) -> list[str]:
+    """The scientist's sentences on all that was not used from a file that was read."""
+    if not unused_columns:
+        return list(notes)
+    names = ", ".join(map(repr, unused_columns[:MOST_COLUMNS_NAMED]))
+    if len(unused_columns) > MOST_COLUMNS_NAMED:
+        names += f" and {len(unused_columns) - MOST_COLUMNS_NAMED} more"
+    return [f"Columns not used, as no protocol names them: {names}.", *notes]
 
 
 def first_messages(messages: Sequence[str], most: int = 20) -> list[str]:

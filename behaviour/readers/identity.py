@@ -1,4 +1,4 @@
-"""Names and order for sessions, from what the files say and not from when they arrived."""
+"""The labels and IDs that a file gives its sessions. Studies store them, so they never change."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 import pandas as pd
 
-from behaviour.readers.values import name_key
+from behaviour.names import name_key
 from behaviour.tasks.record import DEFAULT_TASK
 
 
@@ -30,11 +30,11 @@ def session_label(keys: Sequence[str], values: Sequence[str]) -> str:
     return "_".join(f"{name_key(key)}-{_safe(canonical(value))}" for key, value in pairs if value)
 
 
-def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
+def session_ids(sessions: pd.DataFrame, file_name: str, *, by_file: bool = False) -> pd.Series:
     """IDs such as R07_2024-03-01T1015 or CA10_phase-0_day-1; failing both, the file's name.
 
-    Other tasks than reversal learning are named too: R07_reward_day-1. Two sessions that claim
-    the same slot get the same ID.
+    Other tasks than reversal learning are named too: R07_reward_day-1. `by_file` uses the file's
+    name in any case. Two sessions can get one ID here; `behaviour.sessions.copies` settles that.
     """
     stem = _safe(file_stem(file_name))
     columns = (sessions[name].tolist() for name in ("animal", "task", "started", "label"))
@@ -44,7 +44,7 @@ def session_ids(sessions: pd.DataFrame, file_name: str) -> pd.Series:
         parts = [
             _safe(animal) if pd.notna(animal) else "",
             task if pd.notna(task) and task != DEFAULT_TASK else "",
-            *([stamp, label] if stamp or label else [stem]),
+            *([stamp, label] if (stamp or label) and not by_file else [stem]),
         ]
         ids.append("_".join(dict.fromkeys(filter(None, parts))))
     return pd.Series(ids, index=sessions.index, dtype="str", name="session_id")

@@ -17,11 +17,12 @@ from behaviour.protocols.schema import Protocol
 from behaviour.readers.dates import DateOrder
 from behaviour.readers.file import SessionFile
 from behaviour.readers.folders import visible_files
+from behaviour.readers.formats import check_protocol
 from behaviour.readers.identity import file_stem
 from behaviour.readers.parallel import for_each_file
 from behaviour.readers.stacking import FileTables, factor_names, read_file_tables, stack_files
-from behaviour.reasons import Reason, first_messages, unused_columns_reason
-from behaviour.sessions.conflicts import occasions_by_id, same_trials_flags, set_aside_conflicts
+from behaviour.reasons import Reason, file_notes, first_messages
+from behaviour.sessions.conflicts import occasions_by_start, same_trials_flags, set_aside_conflicts
 from behaviour.sessions.copies import is_counted
 from behaviour.sessions.factors import (
     FACTOR,
@@ -130,6 +131,8 @@ def read_sessions(
         each if isinstance(each, Protocol) else load_protocol(os.fspath(each))
         for each in _as_list(protocol)
     )
+    for each in protocols:
+        check_protocol(each)
     files, problems = _files_in(_as_list(paths))
     errors: list[InputError] = []
     names, read = _read_each(files, protocols, date_order, errors.append)
@@ -148,7 +151,7 @@ def read_sessions(
         for (name, _), file in zip(names, read, strict=True)
         if file.unused_columns
     }
-    notes = [*_notes_on_sessions(settled, factors), *_notes_on_columns(unused)]
+    notes = [*_notes_on_sessions(settled, factors), *_notes_on_files(names, read)]
     notes += _check_protocols_fit(sessions, protocols, [*problems, *notes])
 
     ok = sessions.assign(record=settled["record"].to_numpy())[is_ok(sessions)]
@@ -189,8 +192,13 @@ def read_files(
         warnings.warn("\n".join(first_messages(conflicts)), stacklevel=2)
     trials = with_session_columns(trials, settled[is_ok(settled)])
     unused = dict.fromkeys(column for file in read for column in file.unused_columns)
+    notes = tuple(_notes_on_files(names, read))
     return SessionFile(
-        sessions, trials.drop(columns=list(SESSION_KEYS[1:])), (*factors.values(),), (*unused,)
+        sessions,
+        trials.drop(columns=list(SESSION_KEYS[1:])),
+        (*factors.values(),),
+        (*unused,),
+        notes,
     )
 
 
@@ -260,7 +268,7 @@ def _settle(
     copies = set_aside(sessions, ~is_counted(sessions), "duplicate")[~is_counted(sessions)]
     number = copies.groupby("session_id").cumcount() + 1
     copies["session_id"] += "~copy" + number.astype("str")
-    counted = set_aside_conflicts(occasions_by_id(sessions[is_counted(sessions)]), trials)
+    counted = set_aside_conflicts(occasions_by_start(sessions[is_counted(sessions)]), trials)
     counted = with_order(set_aside_changed_traits(counted))
     ok = counted[is_ok(counted)]
     counted["session"] = (ok.groupby(SERIES, dropna=False).cumcount() + 1).astype("Int64")
@@ -309,12 +317,13 @@ def _notes_on_sessions(settled: pd.DataFrame, factors: dict[str, str]) -> list[s
     return notes
 
 
-def _notes_on_columns(unused: dict[str, tuple[str, ...]]) -> list[str]:
-    """One sentence for all the files that have the same unused columns."""
-    files: dict[tuple[str, ...], list[str]] = {}
-    for name, columns in unused.items():
-        files.setdefault(columns, []).append(name)
-    return [str(unused_columns_reason(each, _some_of(names))) for each, names in files.items()]
+def _notes_on_files(names: Sequence[tuple[str, str]], read: Sequence[FileTables]) -> list[str]:
+    """What the readers left out. Files that have the same note share one sentence."""
+    files: dict[str, list[str]] = {}
+    for (name, _), file in zip(names, read, strict=True):
+        for note in file_notes(file.unused_columns, file.notes):
+            files.setdefault(note, []).append(name)
+    return first_messages([f"{_some_of(own)}: {note}" for note, own in files.items()])
 
 
 def _check_protocols_fit(

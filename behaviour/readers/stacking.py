@@ -28,6 +28,7 @@ class FileTables:
     sessions: pa.Table
     trials: pa.Table
     unused_columns: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def read_file_tables(
@@ -36,12 +37,14 @@ def read_file_tables(
     """Read a file, and give each session its `written_id` and a summary of its trials."""
     found = read_file(path, protocols, date_order=date_order)
     summary = summarise_trials(found.sessions, found.trials, found.factors)
-    summary["written_id"] = session_ids(found.sessions, path.name).tolist()
+    summary["written_id"] = list(
+        session_ids(found.sessions, path.name, by_file=found.named_by_file)
+    )
     names = [FACTOR + name if name in found.factors else name for name in found.sessions]
     sessions = _to_arrow(found.sessions).rename_columns(names)
     for name, values in summary.items():
         sessions = sessions.append_column(name, pa.array(values))
-    return FileTables(sessions, _to_arrow(found.trials), found.unused_columns)
+    return FileTables(sessions, _to_arrow(found.trials), found.unused_columns, found.notes)
 
 
 def stack_files(

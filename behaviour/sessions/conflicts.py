@@ -32,19 +32,18 @@ def occasions_by_day(sessions: pd.DataFrame, per_day: int = 1) -> pd.DataFrame:
     )
 
 
-def occasions_by_id(sessions: pd.DataFrame) -> pd.DataFrame:
-    """Add occasions where no study says how many sessions a day has: each ID is one.
+def occasions_by_start(sessions: pd.DataFrame) -> pd.DataFrame:
+    """Add occasions where no study says how many sessions a day has: the start and the label.
 
-    Files that merely share a name do not claim one occasion. Nor do the sessions that one file
-    lists for a day without their times.
+    A session with neither claims nothing. Nor do those that one file lists for a day without
+    their times.
     """
-    written, started = sessions["written_id"].str.casefold(), sessions["started"]
-    is_named = started.notna() | (sessions["label"] != "")
-    has_time = started > started.dt.normalize()
-    in_several_files = sessions["file_number"].groupby(written).transform("nunique") > 1
-    is_claimed = has_time | (is_named & in_several_files)
-    occasion = sessions["written_id"].groupby(written).transform("first")
-    return sessions.assign(occasion=occasion.where(is_claimed, sessions["session_id"]), allowed=1)
+    started = sessions["started"]
+    start = started.dt.strftime("%Y-%m-%d %H:%M").fillna("").str.removesuffix(" 00:00")
+    sessions = sessions.assign(occasion=(start + " " + sessions["label"]).str.strip(), allowed=1)
+    files = sessions["file_number"].groupby(occasion_numbers(sessions)).transform("nunique")
+    is_claimed = (started > started.dt.normalize()) | ((sessions["occasion"] != "") & (files > 1))
+    return sessions.assign(occasion=sessions["occasion"].where(is_claimed, sessions["session_id"]))
 
 
 def occasion_numbers(sessions: pd.DataFrame) -> pd.Series:

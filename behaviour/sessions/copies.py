@@ -86,6 +86,8 @@ def identify_sessions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFr
     suffixed = written + "~" + firsts["content_digest"].str[:SUFFIX_LENGTH]
     timed = suffixed + "-" + firsts["latency_s"].map("{:.4f}".format).astype("str")
     suffixed = suffixed.mask(suffixed.duplicated(keep=False), timed)
+    place = suffixed.groupby(suffixed).cumcount()
+    suffixed = suffixed.mask(place > 0, suffixed + "-" + (place + 1).astype("str"))
     shared_id = first_alike.map(written.mask(written.duplicated(keep=False), suffixed))
 
     counted = _counted_records(ranked, trials, first_alike)
@@ -185,7 +187,7 @@ def _counted_records(ranked: pd.DataFrame, trials: pd.DataFrame, alike: pd.Serie
     repeated = ranked[alike.duplicated(keep=False).reindex(ranked.index)]
     _, values = trial_values(repeated, trials)
     groups: dict[tuple[int, str], list[int]] = {}
-    tasks = repeated["task"].fillna("")
+    tasks = repeated["task"].where(repeated["trials"] > 0, "")
     for record, group, task in zip(repeated["record"], alike[repeated.index], tasks, strict=True):
         groups.setdefault((group, task), []).append(record)
     counted: dict[int, int] = {}

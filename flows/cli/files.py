@@ -11,7 +11,6 @@ from behaviour.reasons import first_messages
 from flows.console import console
 
 if TYPE_CHECKING:
-    from behaviour.readers.file import SessionFile
     from behaviour.readers.sessions import FoundSessions
 
 DateOrderOption = Annotated[
@@ -127,19 +126,6 @@ def read_and_report(
     for note in found.notes:
         console.print(note, style="yellow")
     return found
-
-
-def read_sessions(
-    files: Sequence[Path],
-    protocols: Sequence[str] | None,
-    date_order: Literal["day-first", "month-first"] | None = None,
-) -> tuple["SessionFile", bool]:
-    """The old shape of `read_and_report`, until the fitting commands have switched."""
-    from behaviour.readers.file import SessionFile
-
-    found = read_and_report(files, protocols, date_order)
-    trials = found.trials.drop(columns=["animal", "task", "timepoint", "session", *found.factors])
-    return SessionFile(found.sessions, trials, found.factors), not found.problems
 
 
 def _report(messages: Sequence[str], style: str = "yellow") -> None:

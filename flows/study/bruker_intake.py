@@ -78,9 +78,6 @@ class ScanLabels:
         return next(iter(tasks), in_name or for_every_series)
 
 
-Whose = ScanLabels
-
-
 @dataclass(frozen=True)
 class _Series:
     """A reconstruction that can be converted, and the place that it has in the study."""

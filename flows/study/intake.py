@@ -16,10 +16,11 @@ from behaviour.protocols.load import load_protocol, protocol_path
 from behaviour.protocols.schema import Protocol
 from behaviour.readers.file import SessionFile, read_file
 from behaviour.readers.folders import visible_files
+from behaviour.readers.formats import check_protocol
 from behaviour.readers.parallel import for_each_file
-from behaviour.reasons import Reason, reason_of, unused_columns_reason
+from behaviour.reasons import Reason, file_notes, reason_of
 from flows.errors import USER_ERRORS, StudyError
-from flows.study.bruker_intake import Whose, add_bruker, is_bruker
+from flows.study.bruker_intake import ScanLabels, add_bruker, is_bruker
 from flows.study.files import copy_file, sha256_of
 from flows.study.folder import Study
 from flows.study.scan_intake import add_bids, is_bids
@@ -39,12 +40,16 @@ ABANDONED_SECONDS = 3600.0
 
 
 def study_protocols(study: Study) -> tuple[Protocol, ...]:
-    return tuple(load_protocol(path) for path in sorted(study.protocols.glob("*.toml")))
+    """The protocols in the study's folder, in order of name."""
+    protocols = tuple(load_protocol(path) for path in sorted(study.protocols.glob("*.toml")))
+    for protocol in protocols:
+        check_protocol(protocol)
+    return protocols
 
 
 def add_protocol(study: Study, name_or_path: str) -> Verdict:
     """Copy a protocol into the study, where a later release cannot change it."""
-    load_protocol(name_or_path)
+    check_protocol(load_protocol(name_or_path))
     source = protocol_path(name_or_path)
     target = study.protocols / f"{source.stem}.toml"
     name = f"protocol {target.stem}"
@@ -59,13 +64,15 @@ def add_protocol(study: Study, name_or_path: str) -> Verdict:
     )
 
 
-def add_paths(study: Study, paths: Iterable[Path], whose: Whose | None = None) -> Iterator[Verdict]:
+def add_paths(
+    study: Study, paths: Iterable[Path], labels: ScanLabels | None = None
+) -> Iterator[Verdict]:
     """Take in session files, and folders of them or of scans. A refusal stops no other file."""
     files: list[Path] = []
     for path in paths:
-        if path.is_dir() and not is_bids(path) and is_bruker(path):
-            yield from add_bruker(study, path, whose or Whose())
-        elif whose:
+        if is_bruker(path):
+            yield from add_bruker(study, path, labels or ScanLabels())
+        elif labels:
             yield Verdict.refused(str(path), Reason("not_bruker"))
         elif path.is_dir() and is_bids(path):
             yield from add_bids(study, path)
@@ -219,6 +226,4 @@ def _summarise(found: SessionFile) -> str:
     unread = sessions[sessions["status"] != "ok"]
     for _, reasons in unread["reason"].groupby(unread["reason_code"], sort=False):
         summary += f" {len(reasons)} not decoded: {reasons.iloc[0]}"
-    if found.unused_columns:
-        summary += f" {unused_columns_reason(found.unused_columns)}"
-    return summary
+    return " ".join([summary, *file_notes(found.unused_columns, found.notes)])

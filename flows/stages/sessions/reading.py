@@ -18,6 +18,7 @@ from behaviour.sessions.copies import is_counted
 from flows.engine.stage import Run
 from flows.engine.step import Step, StepResult
 from flows.study.intake import study_protocols
+from flows.study.tables.catalogue import TABLES
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def read_raw_files(run: Run) -> RawSessions:
 
 def read_session_file(
     path: Path, protocols: Sequence[Protocol], date_order: DateOrder | None, out: Path
-) -> tuple[str, ...] | Reason:
-    """Write the file's tables and return its unused columns, or return why it cannot be read."""
+) -> tuple[tuple[str, ...], tuple[str, ...]] | Reason:
+    """Write the file's tables and return its unused columns and notes, or why it cannot be read."""
     try:
         file = read_file_tables(path, protocols, date_order)
     except InputError as error:
@@ -66,7 +67,7 @@ def read_session_file(
     # Every run opens these again, and a small Arrow file opens far faster than a Parquet one.
     feather.write_feather(file.sessions, out / "sessions.arrow", compression="uncompressed")
     feather.write_feather(file.trials, out / "trials.arrow", compression="uncompressed")
-    return file.unused_columns
+    return file.unused_columns, file.notes
 
 
 def _outcome(result: StepResult) -> FileTables | Reason:
@@ -79,18 +80,21 @@ def _outcome(result: StepResult) -> FileTables | Reason:
         pa.ipc.open_file(result.files[name].read_bytes(), options=how).read_all()
         for name in ("sessions.arrow", "trials.arrow")
     )
-    return FileTables(sessions, trials, result.value)
+    return FileTables(sessions, trials, *result.value)
 
 
 def _files_table(of_file: dict[str, FileTables | Reason], copies: pd.Series) -> pd.DataFrame:
-    rows = [
-        (name, "failed", str(each), each.code, 0, 0, None)
-        if isinstance(each, Reason)
-        else (
-            *(name, "ok", None, None, len(each.sessions), copies.get(name, 0)),
-            "; ".join(each.unused_columns) or None,
-        )
-        for name, each in of_file.items()
-    ]
-    columns = ["file", "status", "reason", "reason_code", "sessions", "copies", "unused_columns"]
-    return pd.DataFrame(rows, columns=columns)
+    rows = []
+    for name, each in of_file.items():
+        row = {"file": name, "sessions": 0, "copies": copies.get(name, 0)}
+        if isinstance(each, Reason):
+            row |= {"status": "failed", "reason": str(each), "reason_code": each.code}
+        else:
+            row |= {
+                "status": "ok",
+                "sessions": len(each.sessions),
+                "unused_columns": "; ".join(each.unused_columns) or None,
+                "notes": " ".join(each.notes) or None,
+            }
+        rows.append(row)
+    return pd.DataFrame(rows, columns=[column.name for column in TABLES["files"].columns])

@@ -37,8 +37,16 @@ def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Inclusi
     if len(missing := result.tables["missing_sessions"]):
         caption = f"Sessions that most animals run alongside have, and these lack ({len(missing)})"
         blocks.append(listing(missing, caption, folded=True))
-    if len(unused := _unused_columns(result.tables["files"])):
-        blocks.append(listing(unused, "Columns that no protocol names, and that were not used"))
+    captions = {
+        "unused_columns": "Columns that no protocol names, and that were not used",
+        "notes": "What else the files held that was left out, or taken as missing",
+    }
+    for column, caption in captions.items():
+        alike = result.tables["files"].groupby(column, sort=False)["file"]
+        if alike.ngroups:
+            blocks.append(
+                listing(alike.agg(files="size", first_file="first").reset_index(), caption)
+            )
     result.sections.append(Section(title="Sessions", blocks=blocks))
     least = run.study.settings.sessions.min_choices
     sentences = [summary, f"Sessions with fewer than {least} choices were excluded."]
@@ -67,12 +75,6 @@ def _cautions(run: Run, sessions: pd.DataFrame, analysed: pd.DataFrame) -> list[
         )
         texts.append(Text(text=text))
     return texts
-
-
-def _unused_columns(files: pd.DataFrame) -> pd.DataFrame:
-    """A row for all the files that have the same unused columns."""
-    alike = files.groupby("unused_columns", sort=False)["file"]
-    return alike.agg(files="size", first_file="first").reset_index()
 
 
 def _counts(sessions: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from behaviour.fitting.tables import stack
+from behaviour.protocols.load import task_settings
 from behaviour.readers.stacking import factor_names
 from behaviour.readers.user_columns import disagree
 from behaviour.readers.user_tables import explain_unknown, match_animals
@@ -18,16 +19,16 @@ from behaviour.sessions.order import with_order
 from behaviour.sessions.status import is_ok, set_aside
 from behaviour.sessions.trials import SESSION_KEYS, with_session_columns
 from behaviour.tasks.record import Task
-from behaviour.tasks.registry import by_task
+from behaviour.tasks.registry import by_task, get_task
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
 from flows.errors import StudyError
 from flows.stages.sessions.factors import read_factor_table
-from flows.stages.sessions.inclusion import study_rules
 from flows.stages.sessions.reading import RawSessions, read_raw_files
 from flows.stages.sessions.report import describe_sessions
+from flows.study.folder import Study
 from flows.study.intake import study_protocols
-from flows.study.settings.by_task import idle_settings
+from flows.study.settings.by_task import idle_settings, task_options
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.tables.catalogue import TABLES
 from flows.study.tables.schema import ANALYSED
@@ -87,7 +88,7 @@ def settle_sessions(run: Run, raw: RawSessions) -> SettledSessions:
     sessions = with_order(sessions, [timepoint.name for timepoint in settings.timepoints])
     sessions, names = _with_factor_table(run, schedule.with_numbers(sessions))
 
-    rules = study_rules(run.study, sessions)
+    rules = _rules_by_task(run.study, sessions)
     trials = with_session_columns(raw.trials, sessions[is_ok(sessions)])
     trials = inclusion.without_marked_trials(trials)
     flags = _for_each_task(run, "flags", lambda task: task.quality_flags, trials, rules)
@@ -133,6 +134,22 @@ def _with_factor_table(run: Run, sessions: pd.DataFrame) -> tuple[pd.DataFrame, 
     ours = [column.name for column in TABLES["sessions"].columns]
     factors.check_factor_names(names, {*ours, *run.tables["timepoints"], *animals})
     return sessions.join(from_table.add_prefix(FACTOR)), names
+
+
+def _rules_by_task(study: Study, sessions: pd.DataFrame) -> dict[str, InclusionRules]:
+    """The rules of each task that these sessions have."""
+    protocols, rules = study_protocols(study), {}
+    for name, used in sessions["protocol"].groupby(sessions["task"]):
+        task, options = get_task(str(name)), task_options(study.settings, str(name))
+        rules[task.name] = InclusionRules(
+            task,
+            task_settings(task, used.unique(), protocols, options.stated),
+            options.section,
+            options.exclude_flags,
+            options.first_sessions,
+            options.up_to_reversal,
+        )
+    return rules
 
 
 def _measure(run: Run, settled: SettledSessions) -> dict[str, pd.DataFrame]:

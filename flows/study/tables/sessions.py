@@ -39,6 +39,7 @@ TABLES = (
             Column("sessions", "integer", "The sessions that it holds."),
             Column("copies", "integer", "Those of them that are counted from another file."),
             Column("unused_columns", "string", "Its columns that nothing read, joined by `; `."),
+            Column("notes", "string", "What else in it was left out, or taken as missing."),
         ),
     ),
     Table(

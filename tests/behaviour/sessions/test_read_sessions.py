@@ -128,6 +128,13 @@ def test_files_of_one_name_go_by_their_folders(tmp_path):
     assert list(sessions["session"]) == [1, 2] and sessions["order_known"].all()
 
 
+def test_a_file_of_one_session_keeps_its_name_as_id_and_goes_by_its_number(read):
+    found = read(
+        last=timed(None, 1).assign(session_num=2), start=timed(None, 2).assign(session_num=1)
+    )
+    assert list(found.sessions["session_id"]) == ["R1_start", "R1_last"] and not found.notes
+
+
 def test_named_sessions_keep_the_order_of_the_fullest_export(read):
     names = ["training", "retention", "reversal"]
     tables = [session_table("R1", seed=n, session=name) for n, name in enumerate(names)]
@@ -193,7 +200,7 @@ def test_one_dose_has_one_spelling_across_files(read):
 def test_nothing_that_was_left_out_passes_in_silence(tmp_path):
     timed().assign(weight=300, included=[0] * 5 + [1] * 55).to_csv(tmp_path / "a.csv", index=False)
     (tmp_path / "b.csv").touch()
-    with pytest.warns(UserWarning, match=r"(?s)b\.csv is empty.*'weight'.*Left out 5 trials"):
+    with pytest.warns(UserWarning, match=r"(?s)b\.csv: it is empty.*'weight'.*Left out 5 trials"):
         found = behaviour.read_sessions(tmp_path)
     assert len(found.trials) == 55 and found.unused_columns == {"a.csv": ("weight",)}
     with pytest.raises(InputError, match="is empty"):

@@ -45,6 +45,7 @@ def test_printed_trials_can_be_read_again(run, tmp_path):
     out = run("trials", "plain.csv")[1]
     (tmp_path / "again.csv").write_text(out)
     again = table(run("trials", "again.csv")[1])
+    assert list(again.pop("source_trial")) == list(again["trial"])
     pd.testing.assert_frame_equal(again.iloc[:, 1:], table(out).iloc[:, 1:])
 
 
@@ -65,7 +66,7 @@ def test_a_bad_file_stops_no_other_but_sets_the_status(run, tmp_path):
     (tmp_path / "empty.csv").touch()
     status, out, err = run("trials", "empty.csv", "plain.csv", "absent.csv")
     assert (status, len(table(out))) == (1, 4)
-    assert "empty.csv is empty" in err and "absent.csv cannot be opened" in err
+    assert "empty.csv: it is empty" in err and "absent.csv: it cannot be opened" in err
 
 
 def test_a_protocol_that_was_asked_for_is_never_quietly_passed_over(run):

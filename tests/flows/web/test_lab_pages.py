@@ -146,7 +146,7 @@ def test_nothing_that_a_technician_can_reach_names_a_group_or_a_dose(serve, tmp_
     pages += [client.get("/studies/s/").text, upload(client, ("again.csv", first[1])).text]
     seen = html.unescape("".join(pages))
     assert re.findall("lesion|sham|cocaine|saline", seen) == []
-    for said in ("another session", "by scientist.", "not agree", "'group' changes", "mending"):
+    for said in ("another session", "by scientist.", "not agree", "Line 167, 'group'", "mending"):
         assert said in seen
 
 
