@@ -151,9 +151,11 @@ def _is_archive(path: Path) -> bool:
 
 
 def _unpacked(path: Path, folder: Path) -> list[Path]:
+    """The path below `folder` of each file in an archive. Only those that are needed exist."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [m for m in archive.infolist() if Path(m.filename).name in NEEDED_FILES]
+            every = [m for m in archive.infolist() if not m.is_dir()]
+            members = [m for m in every if Path(m.filename).name in NEEDED_FILES]
             size_gb = sum(member.file_size for member in members) / 1e9
             room_gb = min(MAX_UNPACKED_GB, shutil.disk_usage(folder.parent).free / 1e9)
             if size_gb > room_gb:
@@ -163,7 +165,10 @@ def _unpacked(path: Path, folder: Path) -> list[Path]:
                 )
             if not members:
                 raise StudyError("It holds no ParaVision scan.")
-            return [Path(archive.extract(member, folder / path.stem)) for member in members]
+            root = folder / path.stem
+            unpacked = [Path(archive.extract(member, root)) for member in members]
+            packed = [root / member.filename.lstrip("/") for member in every]
+            return unpacked + [f for f in packed if f.name[0] != "." and f.name not in NEEDED_FILES]
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise StudyError(f"It cannot be unpacked ({error}). Export it again.") from error
 
@@ -238,11 +243,11 @@ def _placed(
     subject = re.sub(r"[^A-Za-z0-9]", "", animal)
     if animal_of_subject(subject, animals) != animal:
         raise StudyError(f"{animal!r} and another animal would both be sub-{subject}. Rename one.")
-    number = path.parents[2].name
-    if not number.isdecimal():
-        raise StudyError(f"Its folder is called {number!r}. Give it back its scan number.")
+    folder = path.parents[2].name
+    if (number := int(folder) if folder.isdecimal() else header.number) is None:
+        raise StudyError(f"Its folder is called {folder!r}. Give it back its scan number.")
     session = _timepoint(study, labels.timepoint, animal, header.visit_began.date(), animals)
-    return _Series(name, path, int(number), header, subject, session)
+    return _Series(name, path, number, header, subject, session)
 
 
 def _timepoint(
@@ -303,11 +308,16 @@ def _add_series(
 def _check_one_visit(
     study: Study, series: _Series, of_session: list[_Series], kept: list[Scan]
 ) -> None:
-    days = [other.day for other in of_session] + [d for s in kept if (d := acquisition_day(s))]
-    furthest = max(days, key=lambda day: abs(day - series.day))
-    # Only a time point can say that scans of different days belong together.
-    limit = study.settings.imaging.max_visit_days if series.session else 0
-    if abs((furthest - series.day).days) <= limit:
+    others = [(other.header.suffix, other.day) for other in of_session]
+    others += [(scan.suffix, day) for scan in kept if (day := acquisition_day(scan))]
+
+    def limit_days(suffix: str) -> int:
+        """Only a time point can say that scans of one kind on different days are repeats."""
+        may_differ = series.session or suffix != series.header.suffix
+        return study.settings.imaging.max_visit_days if may_differ else 0
+
+    far = [day for suffix, day in others if abs((day - series.day).days) > limit_days(suffix)]
+    if not far:
         return
     if series.session:
         advice = "Give each visit a time point of its own, or raise `imaging.max_visit_days`."
@@ -318,7 +328,7 @@ def _check_one_visit(
         )
     raise StudyError(
         f"It was acquired on {series.day}, and another scan of {'_'.join(series.place)} on "
-        f"{furthest}. Two visits are not runs of one session. {advice}"
+        f"{far[0]}. Two visits are not runs of one session. {advice}"
     )
 
 

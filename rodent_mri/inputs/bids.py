@@ -82,6 +82,11 @@ class Scan:
         return "_".join([*(f"{k}-{v}" for k, v in self.entities.items() if k in keys), self.suffix])
 
     @property
+    def protocol(self) -> tuple[str | None, ...]:
+        """The labels that say how it was acquired and reconstructed. Repeats share them."""
+        return tuple(self.entities.get(key) for key in ("acq", "rec", "ce"))
+
+    @property
     def stem(self) -> str:
         return "_".join(f"{key}-{label}" for key, label in self.entities.items())
 

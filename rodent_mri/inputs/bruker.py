@@ -49,6 +49,7 @@ class SeriesHeader:
     subject: str  # as it was typed at the console
     visit_began: datetime
     name: str  # the scan's own name at the console, and its protocol's
+    number: int | None = None  # ParaVision 5 gives it only as the name of the scan's folder
 
     @property
     def named_task(self) -> str | None:
@@ -99,7 +100,8 @@ def read_series_header(path: Path) -> SeriesHeader:
     if acquired and acquired - began > timedelta(days=1):
         began = acquired
     names = (_text(header, key) for key in ("ACQ_scan_name", "VisuAcquisitionProtocol"))
-    return SeriesHeader(suffix, subject, began, " ".join(filter(None, names)))
+    number = int(_number(header, "VisuExperimentNumber", 0)) or None
+    return SeriesHeader(suffix, subject, began, " ".join(filter(None, names)), number)
 
 
 def read_scan(path: Path) -> BrukerScan:

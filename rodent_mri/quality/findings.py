@@ -16,7 +16,7 @@ STATUSES: tuple[Status, ...] = ("ok", "flagged", "unused", "excluded", "failed")
 CODES: dict[Status, tuple[str, ...]] = {
     "ok": ("echo_times_in_ms", "task_run", "repeated_anatomical", "other_acquisition", "accepted"),
     "flagged": (
-        *("echo_numbers_have_gaps", "slice_times_implausible", "forms_mirrored"),
+        *("echo_numbers_have_gaps", "slice_times_implausible", "forms_mirrored", "unlike_repeats"),
         *("alignment_doubtful", "warp_folded", "turned", "partial_view", "little_signal"),
         *("no_anatomical", "anatomical_from_other_session", "anatomical_flagged"),
         *("unlike_anatomical", "no_phase_direction", "confounds_missing", "too_few_echoes_for_ica"),

@@ -49,6 +49,10 @@ SENTENCES: dict[str, tuple[str, str]] = {
     ),
     "repeated_anatomical": ("{used} aligns better and is used.", ""),
     "other_acquisition": ("{used} is used, as more sessions were acquired in that way.", ""),
+    "unlike_repeats": (
+        "It is pooled with {others}, though their acq, rec or ce differs.",
+        "If they are not repeats, exclude those that are not wanted.",
+    ),
     "other_visit": (
         "It was acquired {days} days after {first}, so they are not of one session.",
         "Give each visit its own ses- label, or raise `imaging.max_visit_days`.",

@@ -12,7 +12,7 @@ from flows.engine.step import Step
 from flows.stages.imaging import steps
 from flows.stages.imaging.scans import StudyScan
 from flows.stages.imaging.templates import by_template
-from flows.study.tables.imaging import MAPS, measure_table
+from flows.study.tables.imaging import maps_table, measure_table
 from rodent_mri.anatomy.register import RegisteredAnatomical
 from rodent_mri.anatomy.template import Template
 from rodent_mri.functional.preprocess import SavedRun
@@ -62,7 +62,7 @@ def take_measures(
         if len(rows := _gathered(measure, scans)):
             result.tables[measure.name] = rows
     result.tables["spaces"] = pd.DataFrame([_space_row(run, t) for t, _ in by_template(scans)])
-    result.tables["maps"] = _maps_table(run, scans)
+    result.tables["maps"] = _list_maps(run, scans)
     return networks
 
 
@@ -126,7 +126,7 @@ def _gathered(measure: TableMeasure, scans: Sequence[StudyScan]) -> pd.DataFrame
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def _maps_table(run: Run, scans: Sequence[StudyScan]) -> pd.DataFrame:
+def _list_maps(run: Run, scans: Sequence[StudyScan]) -> pd.DataFrame:
     rows = [
         each.keys
         | {"kind": kind, "of": of, "space": each.quality["space"]}
@@ -134,7 +134,7 @@ def _maps_table(run: Run, scans: Sequence[StudyScan]) -> pd.DataFrame:
         for each in scans
         for (kind, of), path in each.maps.items()
     ]
-    return pd.DataFrame(rows, columns=[column.name for column in MAPS.columns])
+    return pd.DataFrame(rows, columns=[column.name for column in maps_table().columns])
 
 
 def _space_row(run: Run, template: Template) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The study's scans: whose each is, which are used, and what has been found out about each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -137,6 +137,7 @@ def select_scans(scans: Sequence[StudyScan], settings: ImagingSettings) -> None:
             each.is_task_run = True
             each.findings.append(Finding("task_run", task=each.scan.task))
     _exclude_later_visits(usable(scans), settings.max_visit_days)
+    _flag_unlike_repeats([s for s in usable(scans) if s.scan.is_functional and not s.is_task_run])
 
 
 def refuse_real_scans(scans: Iterable[StudyScan]) -> None:
@@ -148,7 +149,7 @@ def refuse_real_scans(scans: Iterable[StudyScan]) -> None:
 
 def one_per_timepoint(anatomicals: Sequence[StudyScan]) -> list[StudyScan]:
     """Of an animal's repeats, the one acquired as most sessions' were, and then best aligned."""
-    ways = {s: (s.scan.entities.get("acq"), s.scan.entities.get("rec")) for s in anatomicals}
+    ways = {s: s.scan.protocol for s in anatomicals}
     sessions = Counter(way for *_, way in {(s.animal, s.timepoint, ways[s]) for s in anatomicals})
 
     def rank(each: StudyScan) -> tuple[int, float]:
@@ -185,7 +186,7 @@ def scans_table(scans: Iterable[StudyScan]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[column.name for column in SCANS.columns])
 
 
-def _outcome(each: StudyScan) -> Mapping[str, Any]:
+def _outcome(each: StudyScan) -> dict[str, Any]:
     kind = "anatomical" if each.scan.is_anatomical else "other"
     return {
         "kind": "functional" if each.scan.is_functional else kind,
@@ -228,3 +229,13 @@ def _exclude_later_visits(scans: Sequence[StudyScan], max_days: int) -> None:
     for each in scans:
         if finding := later_visits(days[each.animal, each.timepoint], max_days).get(each.name):
             each.findings.append(finding)
+
+
+def _flag_unlike_repeats(runs: Sequence[StudyScan]) -> None:
+    pooled = defaultdict(list)
+    for each in runs:
+        pooled[each.animal, each.timepoint, each.scan.task].append(each)
+    for repeats in pooled.values():
+        for each in repeats:
+            if others := [s.name for s in repeats if s.scan.protocol != each.scan.protocol]:
+                each.findings.append(Finding("unlike_repeats", others=others))

@@ -2,7 +2,7 @@
 
 from flows.study.tables.schema import ANIMAL, TIMEPOINT, Column, Table
 from rodent_mri.measures.measure import TableMeasure
-from rodent_mri.measures.registry import table_measures
+from rodent_mri.measures.registry import map_measures, table_measures
 
 SCAN = Column("scan", "string", "The scan's ID: its BIDS name, without the echo.")
 RUN = Column("run", "integer", "The BIDS run number; 1 if the name has none.")
@@ -59,20 +59,23 @@ SPACES = Table(
     ),
 )
 
-MAPS = Table(
-    "maps",
-    "A row per map of an analysed scan. A voxel of 0 has no value.",
-    key=("scan", "kind", "of"),
-    columns=(
-        *(SCAN, ANIMAL, TIMEPOINT, TASK),
-        Column("kind", "string", "The measure: `seed`, `dual_regression`, `network`, `jacobian`."),
-        Column("of", "string", "The seed region, or the network's number."),
-        Column("space", "string", "The template that it is in."),
-        Column("file", "string", "Its path in the study folder."),
-        Column("sha256", "string", "The file's checksum."),
-    ),
-    refers_to=("animals", "scans", "spaces"),
-)
+
+def maps_table() -> Table:
+    kinds = "; ".join(f"`{name}`, {m.meaning} ({m.unit})" for name, m in map_measures().items())
+    return Table(
+        "maps",
+        "A row per map of an analysed scan. A voxel of 0 has no value.",
+        key=("scan", "kind", "of"),
+        columns=(
+            *(SCAN, ANIMAL, TIMEPOINT, TASK),
+            Column("kind", "string", f"What it shows: {kinds}."),
+            Column("of", "string", "The seed region, or the network's number."),
+            Column("space", "string", "The template that it is in."),
+            Column("file", "string", "Its path in the study folder."),
+            Column("sha256", "string", "The file's checksum."),
+        ),
+        refers_to=("animals", "scans", "spaces"),
+    )
 
 
 def measure_table(measure: TableMeasure) -> Table:
@@ -86,4 +89,4 @@ def measure_table(measure: TableMeasure) -> Table:
 
 
 def tables() -> tuple[Table, ...]:
-    return (SCANS, *map(measure_table, table_measures()), SPACES, MAPS)
+    return (SCANS, *map(measure_table, table_measures()), SPACES, maps_table())

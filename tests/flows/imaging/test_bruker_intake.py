@@ -172,3 +172,21 @@ def test_a_real_archive_gives_the_files_that_its_folder_gives(shared, tmp_path, 
     assert contents[0] == contents[1]
     archive.write_bytes(archive.read_bytes()[:5000])
     assert "cannot be unpacked" in add(study, archive)["mouse.PvDatasets"].detail
+
+
+def test_an_anatomical_may_be_of_the_day_before_but_a_repeat_may_not(study, tmp_path):
+    write_scan(tmp_path / "a/3", pixels(3, 1), sequence="RARE", echo_ms=(36,))
+    for name, day in (("b/5", 14), ("c/6", 15)):
+        write_scan(tmp_path / name, pixels(day), began=f"2026-03-{day}T10:00:00")
+    found = [verdict for name in "abc" for verdict in add(study, tmp_path / name, "rest").values()]
+    assert [verdict.outcome for verdict in found] == ["accepted", "accepted", "refused"]
+
+
+def test_a_renamed_scan_in_a_zip_keeps_its_number_and_a_table_beside_it_is_named(study, tmp_path):
+    write_scan(tmp_path / "rat/my EPI", pixels(5), VisuExperimentNumber=9)
+    for name in ("sessions.csv", "my EPI/fid"):
+        (tmp_path / "rat" / name).write_text("text")
+    shutil.make_archive(str(tmp_path / "rat"), "zip", tmp_path / "rat")
+    found = outcomes(add(study, tmp_path / "rat.zip"))
+    assert found == {"my EPI": "accepted", "sessions.csv": "passed over"}
+    assert images(study) == ["sub-007_task-rest_run-9_bold.nii.gz"]

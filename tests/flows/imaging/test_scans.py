@@ -89,3 +89,10 @@ def test_a_run_takes_its_sessions_anatomical_or_else_its_animals(scans_named):
     expected = ["", "anatomical_flagged", "anatomical_from_other_session", "no_anatomical"]
     assert codes(runs) == expected
     assert runs[2].quality["anatomical"] == "sub-1_ses-a_T2w"
+
+
+def test_runs_that_were_acquired_differently_are_not_pooled_in_silence(scans_named):
+    endings = ("a_acq-SE", "a_acq-GE", "b_dir-AP", "b_dir-PA")
+    scans = scans_named(*(f"1_ses-{ending}_bold" for ending in endings))
+    select_scans(scans, ImagingSettings())
+    assert codes(scans) == ["unlike_repeats", "unlike_repeats", "", ""]

@@ -13,11 +13,10 @@ import pytest
 
 import rodent_mri
 from atlases.atlas import load_atlas, save_atlas
-from atlases.nifti import read_volume, write_volume
+from atlases.nifti import read_mask, read_volume, write_volume
 from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import create_study, open_study
-from rodent_mri.anatomy.template import lay_atlas
 from rodent_mri.measures.registry import MEASURES
 from rodent_mri.simulation.files import write_anatomical, write_run
 from rodent_mri.simulation.head import true_volumes
@@ -78,9 +77,14 @@ def left_and_right(root, animal):
 def test_the_planted_connection_and_volumes_come_back(finished):
     assert left_and_right(finished, "007") == pytest.approx([0.7, 0], abs=0.2)
     volumes = table(finished, "volumes").set_index(["animal", "region", "side"])["volume_mm3"]
-    for seed, animal in enumerate(("007", "b")):
-        truth = true_volumes(head_of(seed), LABELS)
-        assert volumes[animal, "brain", "both"] == pytest.approx(truth["brain", "both"], rel=0.03)
+    truth = [true_volumes(head_of(seed), {})["brain", "both"] for seed in (0, 1)]
+    found = [volumes[animal, "brain", "both"] for animal in ("007", "b")]
+    assert found == pytest.approx(truth, rel=0.03)
+    # The template has its members' mean size, which is 0.89 of the atlas's.
+    (space,) = table(finished, "spaces").itertuples()
+    image, mask = read_volume(finished / space.image), read_mask(finished / space.mask)
+    assert mask.data.sum() * mask.voxel_mm3 == pytest.approx(np.mean(truth), rel=0.03)
+    assert np.median(image.at(mask.points_inside())) == pytest.approx(1000, rel=0.03)
     assert len(table(finished, "connectivity")) == 2 * (55 + 231)
 
 
@@ -115,11 +119,10 @@ def test_the_derivatives_are_these_and_nothing_is_left_over(finished):
 
 def test_the_library_gives_the_studys_numbers_from_images_in_memory(finished):
     settings = open_study(finished).settings.imaging
-    (frozen,) = (finished / "template").rglob("*.nii.gz")
     atlas, run = load_atlas(finished / "atlas"), run_of(0)
-    template = lay_atlas(atlas, nib.load(frozen), "study", settings.registration)
-    image = anatomical_of(0).to_image()
-    anatomical = rodent_mri.register_anatomical(image, template, settings.registration)
+    images = [anatomical_of(seed).to_image() for seed in (0, 1)]
+    template = rodent_mri.build_template(images, atlas, settings.registration)
+    anatomical = rodent_mri.register_anatomical(images[0], template, settings.registration)
     preprocessed = rodent_mri.preprocess_run(
         run.images,
         anatomical,

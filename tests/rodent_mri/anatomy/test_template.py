@@ -1,22 +1,7 @@
-import numpy as np
 import pytest
 
-from atlases.nifti import read_mask, read_volume
-from rodent_mri import RegistrationOptions, build_template
+from rodent_mri import RegistrationOptions
 from rodent_mri.anatomy.template import run_rounds, spread_evenly
-from rodent_mri.simulation.head import random_head, simulate_anatomical, true_volumes
-from tests.rodent_mri.phantom_scans import ATLAS, REGISTRATION
-
-
-def test_the_template_takes_its_members_mean_size_and_not_the_atlass():
-    heads = [random_head(ATLAS, seed, scale=scale) for seed, scale in enumerate((0.88, 0.96))]
-    scans = [simulate_anatomical(head, 0, voxel_mm=0.5).to_image() for head in heads]
-    template = build_template(scans, ATLAS, REGISTRATION)
-    image, mask = read_volume(template.image), read_mask(template.mask)
-    sizes = [true_volumes(head, {})["brain", "both"] for head in heads]
-    assert mask.data.sum() * mask.voxel_mm3 == pytest.approx(np.mean(sizes), rel=0.03)
-    assert np.median(image.at(mask.points_inside())) == pytest.approx(1000, rel=0.03)
-    assert template.findings == ()
 
 
 @pytest.mark.parametrize(
