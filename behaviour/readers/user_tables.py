@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.names import find_name, listing, name_key
+from behaviour.names import ANIMAL_HEADINGS, find_name, listing, name_key
 from behaviour.readers.table import read_table
 from behaviour.readers.user_columns import (
     as_labels,
@@ -26,17 +26,9 @@ from behaviour.readers.user_columns import (
 
 TableSource: TypeAlias = str | Path | pd.DataFrame
 
-# The headings of the animal's ID. Where a table has several, the earliest here is taken.
-ANIMAL_HEADINGS = (
-    *("animal", "animal_id", "subject", "subject_id", "rat", "rat_id", "mouse", "id"),
-    *("mouse_id", "subj", "subj_id", "participant", "participant_id"),
-    *(
-        f"{noun}_{ending}"
-        for noun in ("animal", "subject", "rat", "mouse")
-        for ending in ("no", "nr", "num", "number", "code", "name")
-    ),
-)
 _ANIMAL_KEYS = [name_key(heading) for heading in ANIMAL_HEADINGS]
+# In a study's tables, a column `id` gives way only to these, and not to `rat_name` or `rat_no`.
+_BEFORE_ID = ("animal", "animalid", "subject", "subjectid", "rat", "ratid", "mouse")
 
 
 def read_user_table(
@@ -76,6 +68,8 @@ def read_user_table(
     if table.columns.has_duplicates:
         raise _two_columns(table, table.columns[table.columns.duplicated()][0])
     if headings := animal_headings(table.columns):
+        if plain_names and "id" in headings and name_key(headings[0]) not in _BEFORE_ID:
+            headings = ["id"]
         _refuse_second_column(table, headings[0])
         if plain_names or name_key(headings[0]) == "animal":
             table = table.rename(columns={headings[0]: "animal"})

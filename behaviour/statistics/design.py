@@ -130,7 +130,7 @@ def build_design(rows: pd.DataFrame, formula: Formula) -> Design:
     if not fixed.kept.all():
         notes.append(
             f"Only {fixed.kept.sum()} of the {len(fixed.kept)} coefficients can be estimated, as "
-            "cells are empty or predictors confounded. Each F test is of the part of its term "
+            "cells are empty or predictors confounded. Each test is of the part of its term "
             "that the filled cells can tell."
         )
     notes += _predictor_notes(fixed)
@@ -223,7 +223,7 @@ def _predictor_notes(fixed: FixedEffects) -> list[str]:
         if crossed and variable.function != "scale":
             others = term_name(tuple(v for v in crossed[0] if v != variable))
             notes.append(
-                f"As in R, the F test of {others} is where {variable.name} is 0. To test it at "
+                f"As in R, the test of {others} is where {variable.name} is 0. To test it at "
                 "the mean, centre that variable, as scale() does."
             )
     return notes

@@ -95,6 +95,10 @@ def test_a_missing_mark_leaves_a_covariate_a_number(tmp_path, mark):
     pd.testing.assert_frame_equal(marked, read(tmp_path, CLEAN))
 
 
+def test_an_id_is_taken_before_a_name(tmp_path):
+    assert list(read(tmp_path, "Rat name,ID\nRemy,R1\n")["animal"]) == ["R1"]
+
+
 def test_a_bids_label_finds_its_animal_but_7_is_not_007(tmp_path):
     animals = read(tmp_path, CLEAN)
     found = [animal_of_subject(label, animals) for label in ("007", "HO21", "7")]

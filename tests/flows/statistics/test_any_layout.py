@@ -8,7 +8,7 @@ import pytest
 
 import behaviour
 from behaviour.errors import InputError
-from behaviour.readers.user_tables import ANIMAL_HEADINGS
+from behaviour.names import ANIMAL_HEADINGS
 from behaviour.sessions.factors import check_factor_names
 from behaviour.statistics.compulsivity import compulsivity_groups
 from flows.engine.stage import Run
