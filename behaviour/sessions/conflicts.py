@@ -98,7 +98,7 @@ def _set_aside_versions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
     live = live[group.duplicated(keep=False)]
     names, values = trial_values(live, trials)
     factors = [name for name in live if name.startswith(FACTOR)]
-    found = {}
+    found: dict[int, dict[str, object]] = {}
     for _, rows in live.groupby(group):
         choices = [values[record][:, names.index("choice")] for record in rows["record"]]
         for pair in _version_pairs(choices, rows["shared_id"].tolist()):

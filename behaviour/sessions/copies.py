@@ -145,8 +145,13 @@ def trial_values(
 
 def differing_columns(names: Sequence[str], one: Values, other: Values) -> list[str]:
     """The columns in which two sessions of the same length differ."""
-    same = np.isclose(one, other, rtol=1e-6, atol=0, equal_nan=True).all(axis=0)
-    return [name for name, is_same in zip(names, same, strict=True) if not is_same]
+    columns = zip(names, one.T, other.T, strict=True)
+    return [name for name, ours, theirs in columns if not _are_equal(ours, theirs)]
+
+
+def _are_equal(one: Values, other: Values) -> bool:
+    """But for the digits that a program loses in saving a number."""
+    return bool(np.allclose(one, other, rtol=1e-6, atol=0, equal_nan=True))
 
 
 def _comparable_numbers(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Series:
@@ -213,9 +218,7 @@ def _says_all_of(fuller: Values, other: Values) -> bool:
     if fuller.tobytes() == other.tobytes():
         return True
     return all(
-        np.isnan(theirs).all()
-        or np.allclose(ours, theirs, rtol=1e-6, atol=0, equal_nan=True)
-        or _is_rounded(ours, theirs)
+        np.isnan(theirs).all() or _are_equal(ours, theirs) or _is_rounded(ours, theirs)
         for ours, theirs in zip(fuller.T, other.T, strict=True)
     )
 
