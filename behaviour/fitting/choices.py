@@ -55,7 +55,7 @@ def forced_rows(trials: pd.DataFrame) -> NDArray[np.bool_]:
     """The forced trials that were answered. One that was not is an omission."""
     if "forced" not in trials:
         return np.zeros(len(trials), dtype=bool)
-    return (_numbers(trials["forced"]) == 1) & trials["choice"].notna().to_numpy()
+    return (as_floats(trials["forced"]) == 1) & trials["choice"].notna().to_numpy()
 
 
 def free_rows(trials: pd.DataFrame) -> NDArray[np.bool_]:
@@ -144,7 +144,7 @@ def from_trials(trials: pd.DataFrame, layout: Layout = TWO_SIDES) -> Choices:
     choice = np.maximum(_codes(trials["choice"], layout.choices)[used], LEFT)
     if lacks_rewards(trials, layout).any():
         raise InputError("A learning model needs the choices' rewards, and most are missing.")
-    reward = _numbers(trials["reward"])
+    reward = as_floats(trials["reward"])
     reward = np.where(np.isnan(reward) & ~teaching_rows(trials, layout), 0, reward)[used]
     fields = {name: values[used] for name, values in _other_fields(trials, layout).items()}
     choices = from_arrays(choice, reward, session[used], **fields)
@@ -159,7 +159,7 @@ def _other_fields(trials: pd.DataFrame, layout: Layout) -> dict[str, NDArray]:
         if (column := trials.get(getattr(layout, name))) is None:
             continue
         if name in NUMBER_FIELDS:
-            fields[name] = _numbers(column)
+            fields[name] = as_floats(column)
         elif labels := layout.choices if name == "instructed" else layout.stimuli:
             fields[name] = _codes(column, labels)
         else:
@@ -167,7 +167,8 @@ def _other_fields(trials: pd.DataFrame, layout: Layout) -> dict[str, NDArray]:
     return fields
 
 
-def _numbers(column: pd.Series) -> NDArray[np.float64]:
+def as_floats(column: pd.Series) -> NDArray[np.float64]:
+    """A column of the trials as numbers, with NaN where it is missing."""
     try:
         return column.to_numpy(dtype=float, na_value=np.nan)
     except ValueError as error:

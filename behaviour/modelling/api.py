@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from behaviour.names import suggestion
 from behaviour.readers.sessions import FoundSessions
 
 Models = str | Model | Sequence[str | Model] | None
-Trials = pd.DataFrame | FoundSessions
+Trials: TypeAlias = pd.DataFrame | FoundSessions
 
 METHODS = ("grid", "map", "em", "mcmc")
 UNITS = ("session", "timepoint", "animal")

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from behaviour.definitions import Definition
+from behaviour.fitting.choices import as_floats
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -56,7 +57,7 @@ def numbers(trials: pd.DataFrame, column: str) -> Floats:
     """A column as floats, all NaN if the trials lack it."""
     if column not in trials:
         return np.full(len(trials), np.nan)
-    return trials[column].to_numpy(dtype=float, na_value=np.nan)
+    return as_floats(trials[column])
 
 
 def share(part: Floats, whole: Floats) -> Floats:

@@ -19,7 +19,6 @@ from behaviour.plots.style import Plot
 
 Tables = Mapping[str, pd.DataFrame]
 
-TASK_NAMES = ("reversal", "reward", "pavlovian", "choice-value")
 # The task of a file or protocol that names none.
 DEFAULT_TASK = "reversal"
 
@@ -219,26 +218,8 @@ class Task:
     def _column_for(self, role: str) -> str | None:
         return next((column.name for column in self.own_columns if column.role == role), None)
 
-    @property
-    def baseline(self) -> str:
-        return self.models.baseline
-
-    @property
-    def main_model(self) -> str:
-        return self.models.main
-
-    @property
-    def excluding_flags(self) -> tuple[str, ...]:
-        return ()
-
 
 def _make_tables(
     makers: Mapping[str, Callable[..., pd.DataFrame]], trials: pd.DataFrame, settings: Any
 ) -> Tables:
     return {name: make(trials, settings) for name, make in makers.items()}
-
-
-def get_task(name: str) -> Task:
-    from behaviour.tasks import registry
-
-    return registry.get_task(name)

@@ -188,7 +188,7 @@ def _compute(
     rewards[(outcomes == 0) & (counts.sum(axis=2) > 0)] = np.nan
     shown, n = counts.sum(axis=2), counts.sum(axis=(1, 2))
     trials = np.bincount(group, minlength=size).astype(float)
-    omissions = np.bincount(group, responses.choice < 0, size)
+    omissions = np.bincount(group, responses.choice < 0, size).astype(float)
     values = {
         "trials": trials,
         "choices": np.bincount(group, responses.chose, size),

@@ -58,7 +58,8 @@ def _fit_task(run: Run, result: StageResult, name: str) -> Tables:
 
 def _check_fits(run: Run, fits: Fits) -> Tables:
     """The checks of the main fits, and the task's own tables, each with its rows' keys."""
-    task, tables = fits.data.task, {}
+    task = fits.data.task
+    tables: Tables = {}
     # `trial_values` speaks of left and right. Other tasks have tables of their own.
     has_sides = task.choices == SIDES
     if has_sides or task.replay:
