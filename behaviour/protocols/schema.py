@@ -32,11 +32,6 @@ SESSION_COLUMNS = (
     "record", "animal", "started", "label", "timepoint",
     "program", "format", "protocol", "task", "status", "reason_code", "reason", "blind_reason",
 )  # fmt: skip
-# The other columns of the tables that a session's factors are joined to.
-_TAKEN_NAMES = {
-    *("session_id", "session", "file", "trials", "choices", "flags", "measure", "value"),
-    *("fit_id", "model", "method", "unit", "parameter", "estimate"),
-}
 # The sections that belong to a format, and not to every protocol.
 FORMAT_SECTIONS = ("medpc", "events", "report")
 STIMULI = ("left_stimulus", "right_stimulus", "chosen_stimulus")
@@ -350,6 +345,14 @@ class Protocol(ProtocolSection):
             return {"window": rule["correct"]} | rule
         return rule
 
+    @field_validator("factors")
+    @classmethod
+    def _free_names(cls, factors: dict[str, FactorKeys]) -> dict[str, FactorKeys]:
+        taken = {*SESSION_COLUMNS, "session", "session_id", "file", "trials", RICH_FACTOR}
+        for name in factors.keys() & taken:
+            raise ValueError(f"{name!r} is already a column of the sessions table: rename it")
+        return factors
+
     @model_validator(mode="after")
     def _can_be_decoded(self) -> Self:
         if self.medpc and self.events and not {"time", "code"} <= set(self.medpc.columns()):
@@ -368,7 +371,6 @@ class Protocol(ProtocolSection):
             _check_sides(self)
         else:
             _check_own_keys(self, task)
-        _check_factor_names(self, task)
         return self
 
 
@@ -420,16 +422,3 @@ def _check_own_keys(protocol: Protocol, task: Task) -> None:
         if cases != wanted or len(cases) != 2:
             names = " and ".join(sorted(wanted)) if len(wanted) == 2 else "two names"
             raise ValueError(f"`{key}` needs codes for {names}, but has {', '.join(sorted(cases))}")
-
-
-def _check_factor_names(protocol: Protocol, task: Task) -> None:
-    """A factor is joined to trials, measures and fits, where it must not replace a column."""
-    of_trials = {*TrialKeys.model_fields} - {"omitted", "skip", "own", "sort_by", "first_side"}
-    of_task = {column.name for column in task.own_columns}
-    taken = {*SESSION_COLUMNS, *_TAKEN_NAMES, RICH_FACTOR, *of_trials, *of_task}
-    for name in protocol.factors:
-        if name in taken:
-            raise ValueError(
-                f"the factor {name!r} is already a column of the results: rename it, as in "
-                f'{name}_label = "{protocol.factors[name].column}"'
-            )

@@ -35,7 +35,7 @@ SIDE_WORDS = ("left", "l", "right", "r")
 _SAME_TRUTH: tuple[Codes, ...] = ((1, "true", "yes"), (0, "false", "no"))
 _TRUTH_OF: dict[str, Code] = {">0": 1, ">=1": 1, "<=0": 0, "<1": 0}
 _NOTHING: Codes = ("<=0", *NO, "none", "off")
-# In a column of `forced`, a side is the one that was offered. F could be forced or free.
+# In a column of `forced`, a side is the one that was offered. An F with no T could be either.
 _FORCED: dict[str, Tests] = {
     "yes": (*YES, "forced", "force", *SIDE_WORDS),
     "no": (0, -1, "no", "n", "false", "free", "none"),
@@ -145,7 +145,8 @@ def _is_blank(column: TextColumn, key: str) -> Mask:
 def _usual_codes(coding: Coding, column: TextColumn, key: str) -> dict[str, Tests]:
     """The codes of a key for which the protocol gives only a column."""
     if not isinstance(coding, SideCoding):
-        return _FORCED if key == "forced" else {"yes": YES, "no": NO}
+        is_forced = key == "forced" and column.words() != {"t", "f"}
+        return _FORCED if is_forced else {"yes": YES, "no": NO}
     # 1 and 2 are left and right by custom. Beside a 0 or a -1, a 1 could be either.
     if column.matches(["<1", ">2"]).any() or column.words() & {"true", "yes"}:
         return {"left": ("left", "l"), "right": ("right", "r")}

@@ -54,6 +54,8 @@ class SessionFile:
     named_by_file
         Whether session IDs keep the file's name: it has one session for each animal, and their
         dates or labels come only from columns that no protocol names.
+    is_listed_in_order
+        False if the rows have been sorted, so that `record` does not say which session came first.
     """
 
     sessions: pd.DataFrame
@@ -62,6 +64,7 @@ class SessionFile:
     unused_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     named_by_file: bool = False
+    is_listed_in_order: bool = True
 
     def __iter__(self) -> Iterator[Any]:
         """It unpacks as `sessions, trials, factors`."""
@@ -162,6 +165,7 @@ def _decode_file(
         tuple(dict.fromkeys(unused)),
         (*raw_file.notes, *findings.sentences()),
         raw_file.named_by_file,
+        raw_file.is_listed_in_order,
     )
 
 

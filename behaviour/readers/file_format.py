@@ -94,7 +94,9 @@ class RawFile:
     misfit: InputError | None = None
     # Whether `animals` and `started` already follow the protocol's [session].
     follows_protocol: bool = False
-    named_by_file: bool = False  # see `SessionFile`
+    # As in `SessionFile`.
+    named_by_file: bool = False
+    is_listed_in_order: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

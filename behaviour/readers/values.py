@@ -1,4 +1,4 @@
-"""Names, numbers, dates and sexes, from the text that people type."""
+"""Numbers, dates and sexes, from the text that people type."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from behaviour.errors import InputError, file_error
-from behaviour.names import find_name, listing, name_key, suggestion  # noqa: F401
 from behaviour.readers.dates import DateOrder, parse_dates
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "–", "—", "."})
@@ -22,11 +21,6 @@ _SEXES = {
     "male": "male",
     "♂": "male",
 }
-
-
-def match_column(table: pd.DataFrame, name: str) -> str | None:
-    """The table's own spelling of a column, or None if it has no such column."""
-    return find_name(table.columns, name)
 
 
 def is_missing(text: pa.Array) -> NDArray[np.bool_]:

@@ -128,7 +128,7 @@ def _without_unfinished_trials(raw: _ArrayRows, protocol: Protocol) -> RawRows:
     else:
         unanswered = no_outcome & is_last
         for row in np.flatnonzero(unanswered):
-            trials = np.count_nonzero(record == record[row])
+            trials = int(np.count_nonzero(record == record[row]))
             unanswered[row] = _only_the_start_is_timed(raw.arrays[record[row]], raw.layout, trials)
     cut_off = is_last & (unanswered | np.isin(record, list(raw.findings.cut_off)))
     raw.findings.note_cut_off(record[cut_off])
@@ -160,7 +160,7 @@ def _only_the_start_is_timed(arrays: Arrays, layout: MedPCKeys, trials: int) -> 
         and not values[trials:].any()
         and _is_clock(values[: trials - 1])
     ]
-    return layout.encoding == "parallel" and len(last_times) > np.count_nonzero(last_times) == 1
+    return layout.encoding == "parallel" and len(last_times) > sum(map(bool, last_times)) == 1
 
 
 def _is_clock(values: Floats) -> bool:

@@ -37,7 +37,7 @@ _NUMBER = "(id|no|nr|n|num|number|index|idx|ind|count|counter)"
 _KIND = "(test|testing|training|task|exp|experiment|recording|study)"
 _SESSION = (
     f"(n|nr|num|i|{_KIND})?(session|sess|ses|day|visit|week){{1,2}}"
-    rf"({_NUMBER}|name|label|(of|in)\w+)?"
+    f"({_NUMBER}|name|label|(of|in)({_KIND}|phase|stage|block|week|day))?"
 )
 _DATE = (
     rf"({_KIND}|run|session|start|schedulerun)?date(time)?|date(of)?({_KIND}|session|tested|run)"
@@ -154,13 +154,18 @@ class TableColumns:
         return bool(pd.Index(record[~np.isnan(numbers[-1])]).has_duplicates)
 
 
-def arrange(
-    columns: TableColumns, protocols: Sequence[Protocol]
-) -> tuple[list[Protocol], Indices, Indices]:
-    """The protocols with all that the table adds to them, each row's session, and the rows' order.
+@dataclass(frozen=True)
+class Arrangement:
+    """How a table is to be read."""
 
-    The first protocol says which rows make a session.
-    """
+    protocols: list[Protocol]  # with all that the table adds to them
+    record: Indices  # each row's session
+    order: Indices  # the rows, by session and time
+    is_listed_in_order: bool  # whether the sessions' numbers say which came first
+
+
+def arrange(columns: TableColumns, protocols: Sequence[Protocol]) -> Arrangement:
+    """Split a table into sessions by the first of the protocols that fit it."""
     first, *others = (_with_trial_columns(columns, protocol) for protocol in protocols)
     given = first.session
     first = _without_false_keys(columns, first)
@@ -168,13 +173,19 @@ def arrange(
     first, record = _with_restarts(columns, first, record)
     first, record, order = _in_order(columns, first, record)
     _refuse_joined_sessions(columns, first, record)
+    number, is_listed_in_order = _numbers_in_time(columns, first, record)
+    problems = columns.findings.problems
+    columns.findings.problems = {int(number[old]): reason for old, reason in problems.items()}
+    record = number[record]
     others = [
-        _with_trials(p, sort_by=p.trials.sort_by or first.trials.sort_by).model_copy(
-            update={"session": first.session if p.session == given else p.session}
+        _changed(
+            _with_trials(other, sort_by=other.trials.sort_by or first.trials.sort_by),
+            session=first.session if other.session == given else other.session,
         )
-        for p in others
+        for other in others
     ]
-    return [first, *others], record, order
+    order = order[np.argsort(record[order], kind="stable")]
+    return Arrangement([first, *others], record, order, is_listed_in_order)
 
 
 def _changed(section: Keys, **changes: Any) -> Keys:
@@ -218,9 +229,13 @@ def _with_trial_columns(columns: TableColumns, protocol: Protocol) -> Protocol:
 
 
 def _forced(columns: TableColumns, protocol: Protocol) -> YesNoCoding | None:
-    if names := columns.spare(protocol, _FORCED):
+    def flags(pattern: str) -> list[str]:
+        """Not those that count trials."""
+        return [n for n in columns.spare(protocol, pattern) if not columns[n].matches([">2"]).any()]
+
+    if names := flags(_FORCED):
         return YesNoCoding(column=names[0]) if len(names) == 1 else YesNoCoding(yes=tuple(names))
-    for name in columns.spare(protocol, _FREE):
+    for name in flags(_FREE):
         return YesNoCoding(column=name, yes=(*NO, "forced"), no=(*YES, "free"))
     for name in columns.spare(protocol, _TRIAL_TYPE):
         if columns[name].matches(["force*"]).any():
@@ -324,6 +339,35 @@ def _in_order(
             return _with_trials(protocol, sort_by=name), record, order
         break
     return protocol, record, np.argsort(record, kind="stable")
+
+
+def _numbers_in_time(
+    columns: TableColumns, protocol: Protocol, record: Indices
+) -> tuple[Indices, bool]:
+    """A new number for each session, and whether those numbers follow the order of time.
+
+    Sessions that have only names, such as "training", go by their place in the file. That place
+    says nothing once the rows have been sorted, unless a count or a clock runs through them all.
+    """
+    session, keys, number = protocol.session, protocol.trials, np.arange(record.max() + 1)
+    labels = [columns[name] for name in (session.timepoint, *session.keys) if name is not None]
+    if session.date or not any(np.isnan(each.numbers(",")).any() for each in labels):
+        return number, True
+    counts = columns.trial_numbers(keys) if len(keys.trial) == 1 else []
+    for name in [keys.sort_by] if keys.sort_by else columns.spare(protocol, "timestamps?"):
+        clock = read_clock(columns[name], name, protocol.date_order, is_stated=False)
+        if clock and (clock.kind == "dated" or not counts):
+            counts.insert(0, clock.times)
+    animal = value_numbers(columns[session.animal]) if session.animal else np.zeros_like(record)
+    for count in counts:
+        rows = pd.DataFrame({"animal": animal, "first": count, "last": count})
+        spans = rows.groupby(record).agg({"animal": "first", "first": "min", "last": "max"})
+        spans = spans.sort_values(["animal", "first"])
+        if not (spans["first"] <= spans.groupby("animal")["last"].shift()).any():
+            number[spans.index] = spans.index[np.lexsort((spans.index, spans["animal"]))]
+            return number, True
+    runs_backwards = [(pd.Series(count).groupby(record).diff() < 0).any() for count in counts]
+    return number, not any(runs_backwards)
 
 
 def _refuse_joined_sessions(columns: TableColumns, protocol: Protocol, record: Indices) -> None:

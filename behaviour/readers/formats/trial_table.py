@@ -45,9 +45,10 @@ def _read(file: InputFile) -> RawFile | None:
     columns = TableColumns(table)
     if protocols := table_protocols(table, file.protocols):
         given = protocols[0].session
-        protocols, record, order = arrange(columns, protocols)
-        raw_file = _split(columns, protocols[0].session, record, order)
-        raw_file.protocols = protocols
+        found = arrange(columns, protocols)
+        protocols, record = found.protocols, found.record
+        raw_file = _split(columns, protocols[0].session, record, found.order)
+        raw_file.protocols, raw_file.is_listed_in_order = protocols, found.is_listed_in_order
         if protocols[0].session.names_sessions and not given.names_sessions:
             raw_file.named_by_file = bool(record.max() == columns.session_numbers(given).max())
         return raw_file
@@ -135,7 +136,7 @@ class _TableRows(SheetRows):
 
 @dataclass
 class _Sessions:
-    """A table's rows in order of session, sessions being numbered as they first appear."""
+    """A table's rows in order of session, and within it of time if they carry one."""
 
     table: SheetTable
     rows: Indices

@@ -120,6 +120,7 @@ def test_short_blocks_and_a_biased_animal_keep_their_reversals(read, block, shar
     [
         {"forced": [0, 1, ""]},
         {"Forced_Choice": [False, True, False]},
+        {"forced": ["F", "T", "F"]},
         {"isForced": ["no", "yes", "no"]},
         {"forced": ["free", "forced", "free"]},
         {"forced_side": ["", "left", "none"]},

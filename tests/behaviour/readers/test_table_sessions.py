@@ -76,6 +76,11 @@ def test_what_cannot_change_in_a_session_stops_the_read(read, heading):
     assert f"{heading!r} changes" in read(csv(trials(**{heading: DAY}))).sessions["reason"][0]
 
 
+def test_running_totals_are_neither_sessions_nor_flags(read):
+    found = read(csv(trials(session_incorrect=TRIAL // 4, forced_trials=10)))
+    assert (sizes(found), len(found.unused_columns)) == ([90], 2)
+
+
 def test_a_condition_of_each_trial_stops_nothing(read):
     assert read(csv(trials(treatment=TRIAL % 2))).unused_columns == ("treatment",)
 
@@ -163,6 +168,26 @@ def test_sessions_are_numbered_by_their_place_in_the_file(read):
     names = ["training", "retention", "reversal"]
     sessions = read(csv(trials(session=np.repeat(names, 30)))).sessions
     assert sessions.sort_values("record")["label"].tolist() == [f"session-{n}" for n in names]
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_known"),
+    [
+        ({"trial": np.arange(90)}, True),
+        ({"timestamp": STAMPS}, True),
+        ({"timestamp": STAMPS, "trial": TRIAL}, True),
+        ({"trial": TRIAL}, False),
+    ],
+)
+def test_named_sessions_in_sorted_rows_go_by_what_runs_through_them(read, columns, is_known):
+    names = ["training", "retention", "reversal"]
+    frame = trials(session=np.repeat(names, 30), **columns)
+    assert read(csv(frame)).is_listed_in_order
+    found = read(csv(pd.concat([frame, frame.assign(animal="M2")])[::-1]))
+    assert found.is_listed_in_order == is_known
+    if is_known:
+        assert found.sessions["label"].tolist() == [f"session-{name}" for name in names] * 2
+        assert found.trials["choice"].tolist() == frame["choice"].tolist() * 2
 
 
 def test_no_sheet_is_passed_over_in_silence(read):

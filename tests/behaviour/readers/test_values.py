@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from behaviour.errors import InputError
+from behaviour.names import find_name
 from behaviour.readers.table import read_table
-from behaviour.readers.values import match_column, to_dates, to_numbers, to_sex
+from behaviour.readers.values import to_dates, to_numbers, to_sex
 
 
 def column(*cells):
@@ -83,11 +84,11 @@ def test_sex_is_a_word_or_a_letter_but_never_a_number():
 
 
 def test_columns_match_whatever_their_case_and_punctuation():
-    table = pd.DataFrame(columns=["Birth Date", "a b", "A-B"])
-    assert match_column(table, "birth_date") == "Birth Date"
-    assert match_column(table, "litter") is None
+    names = ["Birth Date", "a b", "A-B"]
+    assert find_name(names, "birth_date") == "Birth Date"
+    assert find_name(names, "litter") is None
     with pytest.raises(InputError, match="could both be"):
-        match_column(table, "ab")
+        find_name(names, "ab")
 
 
 @pytest.mark.parametrize("convert", [to_numbers, to_dates, to_sex])
