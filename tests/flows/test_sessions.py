@@ -426,3 +426,11 @@ def test_include_is_refused_where_it_could_do_nothing(study, monkeypatch):
     monkeypatch.setattr(type(study), "result_table", lambda _, name: tables.get(name, ()))
     with pytest.raises(StudyError, match="not in the animals table"):
         check_decision(study, "include", "stranger_2026-03-02", "")
+
+
+def test_the_suffixes_that_stored_decisions_name_never_change(study):
+    for name, choice, latency in [("a", "left", 1.5), ("b", "left", 2.5), ("c", "right", 1.5)]:
+        row = {"animal": "007", "date": "2026-03-02", "choice": choice, "reward": 1}
+        add_table(study, f"{name}.csv", pd.DataFrame([row | {"response_time": latency}]))
+    suffixes = {name.removeprefix("007_2026-03-02") for name in column(run_sessions(study), "file")}
+    assert suffixes == {"~815f3e-1.5000", "~815f3e-2.5000", "~7c72e0"}  # as format 1 first gave
