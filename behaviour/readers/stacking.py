@@ -40,6 +40,7 @@ def read_file_tables(
     summary["written_id"] = list(
         session_ids(found.sessions, path.name, by_file=found.named_by_file)
     )
+    summary["is_listed_in_order"] = [found.is_listed_in_order] * len(found.sessions)
     names = [FACTOR + name if name in found.factors else name for name in found.sessions]
     sessions = _to_arrow(found.sessions).rename_columns(names)
     for name, values in summary.items():

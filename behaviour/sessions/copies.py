@@ -24,6 +24,8 @@ SAME_LATENCY_S = 0.05
 # What a file means by not having the column.
 WHEN_ABSENT = {"included": 1, "forced": 0, "correction": 0}
 MOST_DECIMALS = 7
+# Where a session is listed, from which its order follows if it has no date or number.
+PLACE_COLUMNS = ("file_stem", "file_number", "record", "is_listed_in_order")
 
 Values = NDArray[np.float64]
 
@@ -76,7 +78,7 @@ def identify_sessions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFr
     - `shared_id`: the ID of all its versions, which is `written_id` unless a different session
       has that too;
     - `session_id`: `shared_id`, with a further suffix if it has several versions;
-    - `order_file_stem`, `order_file_number` and `order_record`, for `order.with_order`.
+    - each of `PLACE_COLUMNS` with the prefix `order_`, for `order.with_order`.
     """
     ranked = _by_preference(sessions)
     first_alike = ranked["record"].groupby(_alike_groups(ranked)).transform("first")
@@ -252,7 +254,7 @@ def _where_listed(
     listed = is_ok(sessions).groupby(keys, dropna=False).transform("sum")
     weight = 2 * listed + (first_alike == sessions["record"])
     source = sessions.loc[counted.map(weight.groupby(counted).idxmax())].set_axis(sessions.index)
-    return {f"order_{name}": source[name] for name in ("file_stem", "file_number", "record")}
+    return {f"order_{name}": source[name] for name in PLACE_COLUMNS}
 
 
 def _version_digest(task: str, names: Sequence[str], values: Values) -> str:

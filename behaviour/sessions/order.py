@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from behaviour.sessions.copies import PLACE_COLUMNS
 from behaviour.sessions.status import is_ok
 
 SERIES = ["animal", "task", "timepoint"]
@@ -42,6 +43,7 @@ class Session(NamedTuple):
     file_stem: str
     file_number: int
     record: int
+    is_listed_in_order: bool = True  # false if its file's rows were shuffled
 
 
 Order = tuple[list[Session], bool]  # in order, and whether that order is known
@@ -54,7 +56,7 @@ def with_order(sessions: pd.DataFrame, timepoints: Sequence[str] = ()) -> pd.Dat
     animal's sessions within a time point, and `timepoint_order_known` about its time points.
     """
     started = sessions["started"].astype(object).where(sessions["started"].notna(), None)
-    columns = ["label", "order_file_stem", "order_file_number", "order_record"]
+    columns = ["label", *(f"order_{name}" for name in PLACE_COLUMNS)]
     each = list(map(Session, started, *(sessions[name].tolist() for name in columns)))
     row_of = {session.record: row for row, session in enumerate(each)}
     live = set(sessions["order_record"][is_ok(sessions)])
@@ -175,10 +177,11 @@ def _as_listed(sessions: Sequence[Session]) -> Order:
     """By their place in their file, and files by the numbers in their names."""
     listed = sorted(sessions, key=lambda session: session.record)
     files = list(_groups(listed, [session.file_number for session in listed]).values())
+    is_kept = all(len(file) == 1 or file[0].is_listed_in_order for file in files)
     if len(files) == 1:
-        return listed, True
+        return listed, is_kept
     ranks, all_differ = _ranks_by_number(_split([file[0].file_stem for file in files]))
-    return [session for at in ranks for session in files[at]], all_differ
+    return [session for at in ranks for session in files[at]], all_differ and is_kept
 
 
 def _ranks_by_number(parts: Sequence[list]) -> tuple[list[int], bool]:

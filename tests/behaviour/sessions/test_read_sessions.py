@@ -143,6 +143,19 @@ def test_named_sessions_keep_the_order_of_the_fullest_export(read):
     assert "order_known" not in found.trials
 
 
+def test_a_shuffled_table_gives_named_sessions_no_order_and_numbered_ones_theirs(read):
+    def shuffled(labels):
+        tables = [
+            session_table("R1", seed=n, session=x, trial=range(1, 41)) for n, x in enumerate(labels)
+        ]
+        return read(a=pd.concat(tables).sample(frac=1, random_state=0)).sessions
+
+    assert not shuffled(["training", "retention", "reversal"])["order_known"].any()
+    numbered = shuffled([1, 2, 10])
+    assert list(numbered["label"]) == ["session-1", "session-2", "session-10"]
+    assert numbered["order_known"].all()
+
+
 def test_time_points_do_not_go_by_the_alphabet(read):
     pre, post = (session_table("R1", seed=len(t), timepoint=t, day=1) for t in ("pre", "post"))
     assert list(read(a=pd.concat([pre, post])).trials["timepoint"].unique()) == ["pre", "post"]
