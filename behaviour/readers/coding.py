@@ -181,6 +181,8 @@ def _spellings(codes: Codes) -> Codes:
 def _happened(raw: RawRows, name: Name) -> Mask:
     """Whether a column records something: a count, a time or a mark, and not 0, no or False."""
     column = raw.column(name)
+    if (positive := column.is_positive()) is not None:
+        return positive
     marks = column.words() - {*_NOTHING, *SIDE_WORDS}
     if len(marks) > 1 and (unknown := marks - set(YES)):
         raw.fail(

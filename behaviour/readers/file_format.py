@@ -3,9 +3,7 @@
 A format only parses its container into sessions and rows. A protocol gives the rows their meaning.
 """
 
-import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -114,18 +112,6 @@ class FileFormat:
     starter_keys: Mapping[str, str] = field(default_factory=dict)  # in place of the usual ones
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """An XML tree has no cycles, and searching it for them costs more the larger it grows."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _parse_xml(text: str) -> ElementTree.Element:
     if "<!DOCTYPE" in text:  # entities can be declared nowhere else, so none is ever expanded
         raise file_error(
@@ -137,8 +123,7 @@ def _parse_xml(text: str) -> ElementTree.Element:
         detail = f"it has over {MAX_XML_TAGS:,} XML tags, the limit for one file. Export it as CSV."
         raise file_error("too_large", detail)
     try:
-        with collector_paused():
-            return ElementTree.fromstring(text.lstrip())
+        return ElementTree.fromstring(text.lstrip())
     except (ElementTree.ParseError, ValueError) as error:
         detail = f"it is cut short or is not XML ({error}). Export the session again."
         raise file_error("cut_short", detail) from error

@@ -70,6 +70,10 @@ class TextColumn:
     def numbers(self, decimal: str | None) -> Floats:
         return parse_numbers(self.levels, decimal)[self.index]
 
+    def is_positive(self) -> Mask | None:
+        """None unless every cell is a number."""
+        return None if np.isnan(self._as_codes).any() else (self._as_codes > 0)[self.index]
+
     def words(self) -> set[str]:
         """The distinct cells that are a word and no mark of a missing value, in lower case."""
         levels = self.levels.filter(pc.utf8_is_alpha(self.levels))

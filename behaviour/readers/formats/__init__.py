@@ -1,6 +1,8 @@
 """The registry of file formats. A file is recognised by its content, whatever it is called."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from behaviour.errors import InputError, file_error
@@ -19,6 +21,19 @@ from behaviour.readers.formats.trial_table import TRIAL_TABLE
 FORMATS = [MEDPC, PRT_TEXT, KLIMBIC, ABET_EVENTS, ABET_REPORT, TRIAL_TABLE]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsed rows and XML have no cycles, and the search for cycles slows as they grow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def open_file(path: Path, protocols: Sequence[Protocol] = ()) -> tuple[FileFormat, RawFile]:
     """A file's format and its sessions. A table needs `protocols` to be split into them."""
     file = InputFile(path, protocols)

@@ -13,7 +13,7 @@ from behaviour.names import find_name, name_key
 from behaviour.protocols.schema import BLANK, Name, Protocol
 from behaviour.protocols.starter import KEYS_BY_EVENT
 from behaviour.readers.events import EventRows, EventStream
-from behaviour.readers.file_format import FileFormat, InputFile, RawFile, collector_paused
+from behaviour.readers.file_format import FileFormat, InputFile, RawFile
 from behaviour.readers.rows import RawRows, SheetRows, TextColumn
 from behaviour.readers.sheet import Indices, Mask, Sheet, sheet_of_rows
 from behaviour.readers.table import SheetTable, check_widths
@@ -147,8 +147,7 @@ class _Events:
 
 def _read(file: InputFile) -> RawFile | None:
     if file.xml is not None and file.xml.tag == "AbetSession":
-        with collector_paused():
-            table, header = _events_of_xml(file.xml)
+        table, header = _events_of_xml(file.xml)
     elif found := _find_events(file.sheet):
         table, header = found
     else:

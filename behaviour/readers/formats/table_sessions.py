@@ -310,7 +310,8 @@ def _in_order(
     """Sort the rows by session, and by time if they carry one. Trial numbers sort them later."""
     keys, session = protocol.trials, protocol.session
     is_stamped = columns.is_per_trial(session.date)
-    if keys.trial and not (keys.correction or keys.sort_by) and (session.date or session.keys):
+    is_numbered = keys.trial and not (keys.correction or keys.sort_by)
+    if is_numbered and (session.date or session.keys):
         numbers = columns.trial_numbers(keys) if is_stamped else []
         return protocol, record, np.lexsort((*numbers[::-1], record))
     stated = keys.sort_by or (session.date if is_stamped else None)
@@ -319,7 +320,7 @@ def _in_order(
         if clock is None and stated and not is_stamped:
             detail = f"{name!r} does not hold times, so it cannot be `sort_by`. Correct the cells."
             columns.fail(record, first_rows(record), detail)
-        if clock is None:
+        if clock is None or (is_numbered and not stated and clock.kind != "dated"):
             continue
         if not (stated or session.date or session.keys) and clock.spans_days(record):
             protocol = _with_session(protocol, date=name)

@@ -130,6 +130,7 @@ class _TableRows(SheetRows):
                 f"{column.text(row)!r} within a session. Correct it, or add the column to `keys` "
                 "in the protocol's [session]."
             ),
+            column=name,
         )
         return column.pick(source[records]).texts()
 
