@@ -166,7 +166,7 @@ def test_damaged_input_reads_or_raises_our_own_error(save, samples, which, damag
         assert str(error).startswith("day.csv") and reason_of(error).code != "unreadable"
     else:
         assert set(trials["record"]) == set(sessions.query("status == 'ok'")["record"])
-        trials = trials.rename(columns={"record": "session_id"})
+        trials = trials.assign(session_id=trials["record"].astype("str"))
         assert set(measures(trials)["session_id"]) >= set(flags(trials)["session_id"])
         if len(data) % 4 == 0:  # settling the sessions takes most of the time
             sessions, trials, _ = read_files([path], protocols)
