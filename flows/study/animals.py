@@ -15,9 +15,7 @@ from behaviour.readers.user_columns import (
     lone_misspelling,
     without_marks,
 )
-from behaviour.readers.user_tables import animal_ids, read_user_table
-from behaviour.readers.user_tables import explain_unknown as explain_unknown
-from behaviour.readers.user_tables import match_animals as match_animals
+from behaviour.readers.user_tables import animal_ids, match_animals, read_user_table
 from behaviour.readers.values import to_dates, to_sex
 from flows.errors import StudyError
 from flows.study.folder import Study

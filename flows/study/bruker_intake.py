@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from behaviour.readers.user_tables import explain_unknown
 from flows.errors import USER_ERRORS, StudyError
-from flows.study.animals import animal_of_subject, animals_file, explain_unknown, read_animals
+from flows.study.animals import animal_of_subject, animals_file, read_animals
 from flows.study.files import write_text
 from flows.study.folder import Study
 from flows.study.scan_intake import READ_IN_PLACE, add_bids, is_bids

@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from behaviour.readers.user_tables import explain_unknown
 from flows.engine.stage import Problem, Run
 from flows.engine.step import StepResult
 from flows.errors import StudyError
-from flows.study.animals import animal_of_subject, explain_unknown
+from flows.study.animals import animal_of_subject
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.settings.imaging import ImagingSettings
 from flows.study.tables.imaging import SCANS

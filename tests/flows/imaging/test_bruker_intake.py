@@ -165,7 +165,7 @@ def test_a_real_archive_gives_the_files_that_its_folder_gives(shared, tmp_path, 
     shutil.move(shutil.make_archive(str(tmp_path / "mouse"), "zip", root, top_folder), archive)
     contents = []
     for number, source in enumerate((folder, archive)):
-        study = make_study(tmp_path / f"study{number}", animals="animal\nAnimal\n")
+        study = make_study(tmp_path / f"study{number}", animals="animal,sex\nAnimal,F\n")
         assert main(["add", str(study.root), str(source)]) == 0
         contents.append({path.name: path.read_bytes() for path in visible_files(study.bids)})
     assert "sub-Animal_run-5_T2w.nii.gz" in contents[0]

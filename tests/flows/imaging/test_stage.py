@@ -14,7 +14,9 @@ import pytest
 import rodent_mri
 from atlases.atlas import load_atlas, save_atlas
 from atlases.nifti import read_mask, read_volume, write_volume
-from flows.stages.run import run_study
+from flows.stages.run import open_run, run_study
+from flows.stages.statistics.defaults import default_analyses
+from flows.stages.statistics.sources import long_rows, with_unit
 from flows.study.decisions import record_decision
 from flows.study.folder import create_study, open_study
 from rodent_mri.measures.registry import MEASURES
@@ -170,6 +172,16 @@ def test_a_new_measure_is_one_module_and_one_line(root, monkeypatch):
     assert means["prelimbic"] > 1.05 > 0.95 > means["infralimbic"]  # drawn at 1.25 and 0.8
     monkeypatch.setitem(MEASURES, BRIGHTNESS.name, replace(BRIGHTNESS, meaning="Reworded."))
     assert run_study(root, "imaging").computed == []
+
+    (root / "animals.csv").write_text("animal,diet\n007,lean\nb,rich\n")
+    (root / "study.toml").write_text(SETTINGS.format('design.factors = ["diet"]'))
+    with open_run(open_study(root)) as run:
+        run.tables.update({name: table(root, name) for name in ("scans", "brightness")})
+        (analysis,) = default_analyses(run)
+        tested = long_rows(run, analysis).query("outcome == 'prelimbic'")
+    assert list(tested["diet"]) == ["lean", "rich"]
+    assert tested["value"].mean() == pytest.approx(means["prelimbic"])
+    assert with_unit("prelimbic", analysis) == "prelimbic (of brain)"
 
 
 def test_a_moved_study_recomputes_nothing(root):
