@@ -17,6 +17,7 @@ from behaviour.statistics.inference import DfMethod
 from behaviour.statistics.layout import RandomPart, rule_for, unit_columns, with_known_litters
 from behaviour.statistics.model import MixedFit, design_for, fit_outcome, response_of
 from behaviour.statistics.multiplicity import fdr
+from behaviour.statistics.scan_protocols import PROTOCOL, with_protocols
 from behaviour.statistics.variables import Factor, choices, group_codes, numbers, require_columns
 
 MAX_PLOTTED_CELLS = 48
@@ -156,13 +157,17 @@ class _DesignCache:
 
     def on(self, rows: np.ndarray) -> tuple[Design, np.ndarray]:
         key = self._layout[rows].tobytes()
-        found = self._known.pop(key, None) or design_for(
-            self._table.iloc[rows], self._formula, np.ones(len(rows), bool), self._random
-        )
+        found = self._known.pop(key, None) or self._design(self._table.iloc[rows])
         self._known[key] = found
         if len(self._known) > _KEPT_DESIGNS:
             del self._known[next(iter(self._known))]
         return found[0], rows[found[1]]
+
+    def _design(self, table: pd.DataFrame) -> tuple[Design, np.ndarray]:
+        formula = self._formula
+        if PROTOCOL in formula.columns:  # A region can be in view under only some protocols.
+            formula = with_protocols(table.dropna(subset=formula.columns), formula)
+        return design_for(table, formula, np.ones(len(table), bool), self._random)
 
 
 def _tables(fit: MixedFit, analysis: Analysis) -> dict[str, pd.DataFrame]:
@@ -180,6 +185,7 @@ def _tables(fit: MixedFit, analysis: Analysis) -> dict[str, pd.DataFrame]:
 def _plotted_factors(design: Design) -> tuple[str, ...]:
     """As many of the factors as a figure can cross."""
     sizes = {v.name: len(f.levels) for v, f in design.fixed.values.items() if isinstance(f, Factor)}
+    sizes.pop(PROTOCOL, None)  # It is a nuisance.
     while prod(sizes.values()) > MAX_PLOTTED_CELLS:
         sizes.popitem()
     return tuple(sizes)

@@ -20,6 +20,13 @@ from behaviour.statistics.identity import check_identity
 from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes, testable_factors
 from behaviour.statistics.means import parse_comparison
 from behaviour.statistics.model import response_of
+from behaviour.statistics.scan_protocols import (
+    PROTOCOL,
+    protocol_note,
+    protocols_of_animals,
+    with_protocol_term,
+    with_protocols,
+)
 from behaviour.statistics.selection import LONG_COLUMNS
 from behaviour.statistics.variables import require_columns, with_levels
 from behaviour.tasks.registry import get_task
@@ -106,9 +113,10 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
 
 def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
     """Each animal's value of each variable, with its litter and the columns to control for."""
-    x, x_timepoint, x_labels = _at_one_timepoint(run, asked.x)
+    rows = [long_rows(run, side) for side in (asked.x, asked.y) if side]
+    x, x_timepoint, x_labels = _at_one_timepoint(rows[0], asked.x)
     y, y_timepoint, y_labels = (
-        _at_one_timepoint(run, asked.y) if asked.y else (None, x_timepoint, x_labels)
+        _at_one_timepoint(rows[1], asked.y) if asked.y else (None, x_timepoint, x_labels)
     )
     if y is None and x.shape[1] < 2:
         raise InputError("A correlation needs two outcomes in `x`, or a `y`.")
@@ -117,6 +125,11 @@ def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
     if control.response or control.random:
         raise InputError("`control` takes fixed terms only, such as sex + weight.")
     require_columns(with_named_columns(run, animals, control), control.columns)
+    protocols = protocols_of_animals(rows).reindex(x.index)
+    if protocols.nunique() > 1:
+        animals = animals.assign(**{PROTOCOL: protocols})
+        control = with_protocol_term(control)
+        asked = asked.model_copy(update={"control": str(control)})
     columns = control.columns
     if "litter" in animals and run.study.settings.statistics.random != "animal":
         columns.append("litter")
@@ -155,10 +168,13 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     is_used = rows[["value", *formula.columns]].notna().all(axis="columns")
     cautions += _identity_cautions(run, rows[is_used], formula, asked.table)
     cautions += confounding_notes(rows[is_used], formula)
+    notes = [asked.note] if asked.note else []
+    if PROTOCOL in rows and is_used.any():
+        formula = with_protocols(rows[is_used], formula)
+        notes += [protocol_note(rows.loc[is_used, PROTOCOL])] if PROTOCOL in formula.columns else []
     used = source[is_used]
     if asked.table == "parameters" and (used["method"] == "em").any():
         cautions += [*_no_learning_cautions(run, used[used["method"] == "em"]), _SHRUNK]
-    notes = [asked.note] if asked.note else []
     notes += _source_notes(used, asked) + _flag_notes(used)
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
     analysis = Analysis(
@@ -215,9 +231,10 @@ def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.Da
     return rows.assign(**{name: added[name].to_numpy() for name in values})
 
 
-def _at_one_timepoint(run: Run, asked: Outcomes) -> tuple[pd.DataFrame, str | None, dict[str, str]]:
+def _at_one_timepoint(
+    rows: pd.DataFrame, asked: Outcomes
+) -> tuple[pd.DataFrame, str | None, dict[str, str]]:
     """A value for each animal and outcome, their time point, and each outcome with its unit."""
-    rows = long_rows(run, asked)
     timepoints = list(rows["timepoint"].dropna().unique()) if "timepoint" in rows else []
     if len(timepoints) > 1:
         raise InputError(

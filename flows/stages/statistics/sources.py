@@ -23,6 +23,7 @@ from behaviour.readers.user_tables import join_agreeing, read_user_table, with_k
 from behaviour.statistics.formula import INTERCEPT, Formula
 from behaviour.statistics.long_table import MEASURES, PARAMETERS, LongTable
 from behaviour.statistics.model_input import ANIMAL_TRAITS, typed, with_tidy_labels
+from behaviour.statistics.scan_protocols import PROTOCOL
 from behaviour.statistics.selection import (
     LONG_COLUMNS,
     Where,
@@ -214,7 +215,8 @@ def _analysed(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
         if key in rows and name in run.tables:
             listed = run.tables[name]
             rows = rows[rows[key].isin(listed.loc[listed["status"].isin(ANALYSED), key])]
-            factors = session_factors(listed) if name == "sessions" else []
+            factors = session_factors(listed) if name == "sessions" else [PROTOCOL]
+            factors = [factor for factor in factors if factor in listed]
             added = _renamed_apart(listed[[key, "status", *factors]], {*rows} - {key}, _SESSIONS)
             rows = rows.join(added.set_index(key), on=key)
     if "fits" in run.tables and "fit_id" in rows and "session_id" not in rows:

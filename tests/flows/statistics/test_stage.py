@@ -250,6 +250,21 @@ def test_excluded_rows_never_count_and_repeats_are_not_animals(run, table, key):
     assert tables["anova"]["den.df"].max() < 15
 
 
+def test_scan_protocols_are_allowed_for_unless_they_confound_a_term(tmp_path):
+    with run_of(study_in(tmp_path)) as run:
+        scans = run.tables["scans"]
+        scans["scan_protocol"] = np.where(scans.animal.astype(int) % 3, "thin", "thick")
+        job = job_of(run, table="connectivity")
+        assert fitted(job)["anova"].query("term == 'scan_protocol'")["p.value"].notna().any()
+        assert "(thick; thin)" in job.notes[0]
+        links = plan.correlation_job(run, defaults.default_correlations(run)[-1])
+        assert links.asked.control == str(links.control) == "sex + scan_protocol"
+        assert list(links.animals["scan_protocol"][:2]) == ["thick", "thin"]
+        scans["scan_protocol"] = scans.timepoint.map({"pre": "thin", "post": "thick"})
+        with pytest.raises(InputError, match="stress is confounded with the scan protocol"):
+            job_of(run, table="connectivity")
+
+
 def test_a_session_factor_gets_its_own_random_term(run):
     formula = fitted(job_of(run, table="measures", formula="sex * dose"))["models"].formula[0]
     assert "(1 | animal:dose)" in formula
