@@ -147,7 +147,7 @@ def peers(path, contents):
 def beside_peers(data, repeats):
     for name in (CASES[1][1], "medpc-rat-rule-reversal/2023-07-13_11h11m_Subject LSDB04.txt"):
         path = data / name
-        contents = inspect_file(path)
+        contents = inspect_file(path).raw
         arrays = [c for n in range(len(contents.animals)) for c in contents.columns(n).values()]
         total = sum(array.numbers(".").sum() for array in arrays)
         ours = cpu_seconds(lambda p=path: inspect_file(p), repeats)
