@@ -124,6 +124,8 @@ def _refuse_repeated_names(names: list[str], expected: Sequence[str], line: int)
 
 def _header_repeats(sheet: Sheet, header: int, rows: Indices) -> Indices:
     """The rows that repeat the header. One with other columns starts a table that cannot join."""
+    if sheet.filled[header] == 1:  # a lone cell may well be a value: an animal called "Animal"
+        return rows[:0]
     names = [name.lower() for name in sheet.row(header)]
     wanted = pa.array([name for name in names if name], pa.large_string())
     starts_with_a_name = [

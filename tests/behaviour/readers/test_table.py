@@ -181,3 +181,8 @@ def test_tables_with_different_headers_are_not_run_together(save, second):
 
 def test_a_header_repeated_in_another_case_is_no_row(save):
     assert len(read_table(save(TEXT + "Animal,Group,Weight\nR3,a,1\n"))) == 3
+
+
+@pytest.mark.parametrize("cell", ["Animal", "animal"])
+def test_a_value_like_its_only_heading_is_kept(save, cell):
+    assert read_table(save(f"animal\n{cell}\n"))["animal"].tolist() == [cell]
