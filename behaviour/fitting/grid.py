@@ -19,7 +19,7 @@ _TIGHT = 0.2  # of the survey's bounds. It shifts work between the two passes, n
 
 
 class SearchGrid(NamedTuple):
-    learning: Floats  # (learning points, learning parameters)
+    learning: Floats  # (nodes, learning parameters)
     neighbour: Integers
     natural: Floats  # (weight points, free weights)
     points: Floats  # (all weights, weight points), as multipliers

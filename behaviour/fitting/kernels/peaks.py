@@ -1,4 +1,4 @@
-"""The peaks of a surveyed lattice of learning cells."""
+"""The peaks of a surveyed lattice of nodes."""
 
 import math
 
@@ -33,24 +33,24 @@ def _unwire(wiring: Floats, weights: Floats, x: Floats) -> None:
 
 
 @inner
-def _stands_out(height: Floats, shape: Integers, cell: int) -> bool:
+def _stands_out(height: Floats, shape: Integers, node: int) -> bool:
     stride = len(height)
     for length in shape:
         stride //= length
-        place = cell // stride % length
-        if place > 0 and height[cell - stride] >= height[cell]:
+        place = node // stride % length
+        if place > 0 and height[node - stride] >= height[node]:
             return False
-        if place < length - 1 and height[cell + stride] > height[cell]:
+        if place < length - 1 and height[node + stride] > height[node]:
             return False
     return True
 
 
 @inner
-def _touch(shape: Integers, cell: int, other: int) -> bool:
+def _touch(shape: Integers, node: int, other: int) -> bool:
     for axis in range(len(shape) - 1, -1, -1):
-        if abs(cell % shape[axis] - other % shape[axis]) > 1:
+        if abs(node % shape[axis] - other % shape[axis]) > 1:
             return False
-        cell, other = cell // shape[axis], other // shape[axis]
+        node, other = node // shape[axis], other // shape[axis]
     return True
 
 
@@ -61,34 +61,34 @@ def peaks(
 ) -> Floats:  # fmt: skip
     """Parameter vectors to climb from, the highest first.
 
-    They are the cells above their neighbours whose log posterior is within `peak_within` of the
-    highest, and cells within `ridge_within` of it that touch no other start.
+    They are the nodes above their neighbours whose log posterior is within `peak_within` of the
+    highest, and nodes within `ridge_within` of it that touch no other start.
     """
-    n_cells, n = len(lattice), len(prior.mean)
-    x, height, offset, pull = np.empty((n_cells, n)), np.empty(n_cells), np.empty(n), np.empty(n)
-    left, chosen = np.empty(n_cells), np.empty(MOST_STARTS, np.int64)
-    for cell in range(n_cells):
+    n_nodes, n = len(lattice), len(prior.mean)
+    x, height, offset, pull = np.empty((n_nodes, n)), np.empty(n_nodes), np.empty(n), np.empty(n)
+    left, chosen = np.empty(n_nodes), np.empty(MOST_STARTS, np.int64)
+    for node in range(n_nodes):
         for j in range(learner.n_learning):
-            x[cell, j] = lattice[cell, j]
-        _unwire(learner.wiring, weights[cell], x[cell])
+            x[node, j] = lattice[node, j]
+        _unwire(learner.wiring, weights[node], x[node])
         for j in range(n):
-            offset[j] = x[cell, j] - prior.mean[j]
-        left[cell] = height[cell] = reached[cell] - 0.5 * apply(prior.precision, offset, pull)
+            offset[j] = x[node, j] - prior.mean[j]
+        left[node] = height[node] = reached[node] - 0.5 * apply(prior.precision, offset, pull)
     starts, found = np.empty((MOST_STARTS, n)), 0
     while found < MOST_STARTS:
-        cell = 0
-        for other in range(n_cells):
-            cell = other if left[other] > left[cell] else cell
-        behind = height[chosen[0]] - left[cell] if found else 0.0
+        node = 0
+        for other in range(n_nodes):
+            node = other if left[other] > left[node] else node
+        behind = height[chosen[0]] - left[node] if found else 0.0
         if not behind < peak_within:
             break
-        left[cell] = -math.inf
+        left[node] = -math.inf
         apart = behind <= ridge_within
         for index in range(found):
-            apart = apart and not _touch(shape, cell, chosen[index])
-        if apart or _stands_out(height, shape, cell):
-            chosen[found] = cell
+            apart = apart and not _touch(shape, node, chosen[index])
+        if apart or _stands_out(height, shape, node):
+            chosen[found] = node
             for j in range(n):
-                starts[found, j] = x[cell, j]
+                starts[found, j] = x[node, j]
             found += 1
     return starts[:found]

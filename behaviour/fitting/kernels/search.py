@@ -1,6 +1,6 @@
-"""The exact optimum of a grid, from bounds that spare nearly all of its cells.
+"""The exact optimum of a grid, from bounds that spare nearly all of its points.
 
-A learning cell fixes the rule's parameters, and leaves a logistic regression in the weights.
+A node is one value of each learning parameter, and leaves a logistic regression in the weights.
 With log-likelihood f, gradient g and information H at weights w, and a step d that changes no
 trial's log-odds by more than R:
 
@@ -8,8 +8,8 @@ trial's log-odds by more than R:
 (2) f(v) ≤ f + (g − H·d)·(v − w) + d·H·d for every v, if R ≤ 1. This is the dual bound with the
     residuals that d predicts; for a Newton step the middle term vanishes.
 
-`survey` bounds each learning cell as a whole by (2), mostly from one evaluation. `settle` then
-enters only those that could hold the optimum, and rules out their weight cells by (1).
+`survey` bounds each node as a whole by (2), mostly from one evaluation. `settle` then
+enters only those that could hold the optimum, and rules out their weight points by (1).
 """
 
 import math
@@ -72,30 +72,30 @@ def _headroom(w: Floats, g: Floats, h: Floats, box: Floats, step: Floats, share:
 
 @kernel
 def survey(
-    learner: Learner, cells: Floats, neighbour: Integers, box: Floats, tight: float
+    learner: Learner, nodes: Floats, neighbour: Integers, box: Floats, tight: float
 ) -> tuple[Floats, Floats, Floats]:
-    """For each learning cell: an estimate of its best log-likelihood, a bound on it, and weights.
+    """For each node: an estimate of its best log-likelihood, a bound on it, and weights.
 
-    `cells` is (cells, learning parameters), and `box` the lowest and highest weights. A cell
-    starts from the weights of its `neighbour`, an earlier cell. Its bound is tightened until it is
-    within `tight` of what was reached, or the cell is out of the running.
+    `nodes` is (nodes, learning parameters), and `box` the lowest and highest weights. A node
+    starts from the weights of its `neighbour`, an earlier node. Its bound is tightened until it is
+    within `tight` of what was reached, or the node is out of the running.
     """
     lanes, n, n_trials = learner.design.shape
-    reached, bound = np.empty(len(cells)), np.empty(len(cells))
-    weights, reaches = np.empty((len(cells), n)), np.empty((len(cells), n))
+    reached, bound = np.empty(len(nodes)), np.empty(len(nodes))
+    weights, reaches = np.empty((len(nodes), n)), np.empty((len(nodes), n))
     g, h, step, surprise = np.empty(n), np.empty((n, n)), np.empty(n), np.empty(n_trials)
     best = -math.inf
-    for cell in range(len(cells)):
-        if cell % lanes == 0:
-            left = len(cells) - cell
-            run_lanes(learner, cells, cell, lanes if lanes < left else left)
-        design, w, reach = learner.design[cell % lanes], weights[cell], reaches[cell]
+    for node in range(len(nodes)):
+        if node % lanes == 0:
+            left = len(nodes) - node
+            run_lanes(learner, nodes, node, lanes if lanes < left else left)
+        design, w, reach = learner.design[node % lanes], weights[node], reaches[node]
         _measure_rows(design, learner.n_values, reach)
         for k in range(n):
             if k >= learner.n_values:
                 reach[k] = 1.0
             # Smaller values call for a larger weight.
-            effect = weights[neighbour[cell], k] * reaches[neighbour[cell], k] if cell else 0.0
+            effect = weights[neighbour[node], k] * reaches[neighbour[node], k] if node else 0.0
             w[k] = _clip(effect / (reach[k] + 1e-300), box[0, k], box[1, k])
         for _ in range(12):
             f = log_likelihood(design, w, surprise)
@@ -108,7 +108,7 @@ def survey(
             room = _headroom(w, g, h, box, step, 1.0 if change <= 1 else 1 / change)
             for k in range(n):
                 w[k] += step[k] * (1.0 if change <= 2 else (2 + math.log(change - 1)) / change)
-            reached[cell], bound[cell] = f + (room if room < tight else tight) / 2, f + room
+            reached[node], bound[node] = f + (room if room < tight else tight) / 2, f + room
             best = f if f > best else best
             if room < tight or f + room < best - 1:
                 break
@@ -116,15 +116,15 @@ def survey(
 
 
 class Cuts(NamedTuple):
-    """Scratch space for the search within one learning cell.
+    """Scratch space for the search within one node.
 
-    The weight cells that are not yet ruled out are kept in order at the front of each row.
+    The weight points that are not yet ruled out are kept in order at the front of each row.
     """
 
     alive: Integers  # their numbers
     ceiling: Floats  # of their log-likelihoods
-    at: Floats  # (weights, weight cells)
-    sums: Floats  # (3, weight cells): g·d, R and d·H·d
+    at: Floats  # (weights, weight points)
+    sums: Floats  # (3, weight points): g·d, R and d·H·d
     vectors: Floats  # (3, weights): each row's reach, the gradient, and a point
     h: Floats
     surprise: Floats
@@ -132,7 +132,7 @@ class Cuts(NamedTuple):
 
 @inner
 def _cut(design: Floats, w: Floats, cuts: Cuts, n_alive: int) -> float:
-    """Evaluate w, and lower the ceilings by (1). Each loop over the cells vectorises."""
+    """Evaluate w, and lower the ceilings by (1). Each loop over the points vectorises."""
     _, ceiling, at, sums, vectors, h, surprise = cuts
     reach, g, rise, change, bend = vectors[0], vectors[1], sums[0], sums[1], sums[2]
     f = log_likelihood(design, w, surprise)
@@ -171,7 +171,7 @@ def _drop_below(floor: float, cuts: Cuts, n_alive: int) -> int:
 def _enter(
     design: Floats, start: Floats, points: Floats, cuts: Cuts, floor: float, first_only: bool
 ) -> tuple[float, int]:
-    """The best weight cell at or above `floor`, or the first one; -1 if there is none."""
+    """The best weight point at or above `floor`, or the first one; -1 if there is none."""
     alive, ceiling, at, w = cuts.alive, cuts.ceiling, cuts.at, cuts.vectors[2]
     _measure_rows(design, len(w), cuts.vectors[0])
     best, found, n_alive, point = -math.inf, -1, len(alive), -1
@@ -198,11 +198,11 @@ def _enter(
 
 @kernel
 def settle(
-    learner: Learner, cells: Floats, points: Floats, bound: Floats, weights: Floats, order: Integers
+    learner: Learner, nodes: Floats, points: Floats, bound: Floats, weights: Floats, order: Integers
 ) -> tuple[float, int, int]:
-    """The log-likelihood, learning cell and weight cell of the first optimum in grid order.
+    """The log-likelihood, node and weight point of the first optimum in grid order.
 
-    `points` is (weights, weight cells), and `order` sorts `bound` from the highest down.
+    `points` is (weights, weight points), and `order` sorts `bound` from the highest down.
     """
     design, (n, size) = learner.design[0], points.shape
     cuts = Cuts(
@@ -210,18 +210,18 @@ def settle(
         np.empty((3, n)), np.empty((n, n)), np.empty(design.shape[1]),
     )  # fmt: skip
     best = -1e300
-    for cell in order:
-        if bound[cell] < best + _ROUNDING:
+    for node in order:
+        if bound[node] < best + _ROUNDING:
             break
-        run_lanes(learner, cells, cell, np.intp(1))
-        # Entering with room for ties tells whether this cell needs a second look.
-        found, _ = _enter(design, weights[cell], points, cuts, best - TIE, np.bool_(False))
-        bound[cell] = found + _ROUNDING
+        run_lanes(learner, nodes, node, np.intp(1))
+        # Entering with room for ties tells whether this node needs a second look.
+        found, _ = _enter(design, weights[node], points, cuts, best - TIE, np.bool_(False))
+        bound[node] = found + _ROUNDING
         best = found if found > best else best
-    for cell in range(len(cells)):
-        if bound[cell] >= best - TIE:
-            run_lanes(learner, cells, cell, np.intp(1))
-            found, point = _enter(design, weights[cell], points, cuts, best - TIE, np.bool_(True))
+    for node in range(len(nodes)):
+        if bound[node] >= best - TIE:
+            run_lanes(learner, nodes, node, np.intp(1))
+            found, point = _enter(design, weights[node], points, cuts, best - TIE, np.bool_(True))
             if point >= 0:
-                return found, cell, point
+                return found, node, point
     return math.nan, 0, 0
