@@ -5,7 +5,7 @@
     RODENT_PHENO_SHARED=<folder of public data> \\
         python -m benchmarks.hierarchical_checks stan --peer-python PYTHON --build FOLDER
 
-The simulated rats are played by `model_animals.play`, which shares no code with the fits.
+The simulated rats are played by `reversal_animals.play`, which shares no code with the fits.
 """
 
 import argparse

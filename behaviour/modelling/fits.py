@@ -1,5 +1,6 @@
 """Fits by `grid`, `map` and `em`, and the tables that follow from them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,7 +54,34 @@ def usual_method(data: FitData, unit: str, executor: Executor) -> str:
     return "map"
 
 
-class Fits:
+class Estimates(ABC):
+    """The tables that every method gives."""
+
+    executor: Executor
+
+    @property
+    @abstractmethod
+    def estimate_tables(self) -> Tables:
+        """`fits`, `fit_sessions` and `parameters`, as a study keeps them."""
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        return with_likelihood(self.estimate_tables)
+
+    @property
+    def fits(self) -> pd.DataFrame:
+        return self.estimate_tables["fits"]
+
+    @property
+    def fit_sessions(self) -> pd.DataFrame:
+        return self.estimate_tables["fit_sessions"]
+
+    @property
+    def problems(self) -> list[tuple[str, str]]:
+        return self.executor.problems
+
+
+class Fits(Estimates):
     """What `behaviour.fit` returns. Each table is computed when it is first asked for.
 
     The tables are those of `rodent-pheno fit --table`, and docs/tables.md describes their columns.
@@ -84,22 +112,6 @@ class Fits:
     def __init__(self, data: FitData, plan: FitPlan, executor: Executor) -> None:
         self.data, self.plan, self.executor = data, plan, executor
         self._fitted: dict[Job, list[Fitted]] = {}
-
-    @property
-    def problems(self) -> list[tuple[str, str]]:
-        return self.executor.problems
-
-    @cached_property
-    def parameters(self) -> pd.DataFrame:
-        return with_likelihood(self.estimate_tables)
-
-    @property
-    def fits(self) -> pd.DataFrame:
-        return self.estimate_tables["fits"]
-
-    @property
-    def fit_sessions(self) -> pd.DataFrame:
-        return self.estimate_tables["fit_sessions"]
 
     @cached_property
     def model_comparison(self) -> pd.DataFrame:
@@ -147,7 +159,6 @@ class Fits:
 
     @cached_property
     def estimate_tables(self) -> Tables:
-        """`fits`, `fit_sessions` and `parameters`, as a study keeps them."""
         jobs, roles = self.plan.jobs, self.plan.roles
         fitted = self.fitted(jobs)
         if roles is None:

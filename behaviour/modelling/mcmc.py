@@ -12,12 +12,12 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.fitting.hierarchical.request import LeftOut, McmcRequest, Sampling, Structure
 from behaviour.fitting.replay import FittedAnimal
-from behaviour.fitting.tables import Fitted, fit_tables, stack, with_likelihood
+from behaviour.fitting.tables import Fitted, fit_tables, stack
 from behaviour.fitting.units import KEYS, Unit
 from behaviour.modelling.calls import Summary, Tables
 from behaviour.modelling.data import FitData, order_refusal
 from behaviour.modelling.executor import Call, Executor
-from behaviour.modelling.fits import CANNOT_SIMULATE
+from behaviour.modelling.fits import CANNOT_SIMULATE, Estimates
 from behaviour.modelling.specs import ModelSpec
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def _summary_table(name: str) -> Any:
     return property(lambda self: self.summary_tables[name])
 
 
-class HierarchicalFits:
+class HierarchicalFits(Estimates):
     """What `behaviour.fit` returns for `mcmc`. docs/tables.md describes the tables' columns.
 
     Look at `problems`, or at the column `converged`, before you use a result. The comparison and
@@ -162,25 +162,9 @@ class HierarchicalFits:
         self.fitted: dict[str, list[Fitted]] = {}
         self.summary_tables: Tables = {}
 
-    @property
-    def problems(self) -> list[tuple[str, str]]:
-        return self.executor.problems
-
     @cached_property
     def estimate_tables(self) -> Tables:
         return fit_tables([each for of_model in self.fitted.values() for each in of_model])
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        return with_likelihood(self.estimate_tables)
-
-    @property
-    def fits(self) -> pd.DataFrame:
-        return self.estimate_tables["fits"]
-
-    @property
-    def fit_sessions(self) -> pd.DataFrame:
-        return self.estimate_tables["fit_sessions"]
 
     @property
     def posterior_comparison(self) -> pd.DataFrame:

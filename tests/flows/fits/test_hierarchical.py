@@ -14,6 +14,7 @@ from flows.stages.run import open_run
 from flows.stages.sessions.stage import run_stage as run_sessions
 from flows.study.folder import open_study
 from flows.study.tables.catalogue import TABLES
+from tests.flows.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study
 
 RATS = [f"{number:03}" for number in range(12)]
@@ -54,7 +55,7 @@ def rat_trials(index, n=150):
 
 
 def run_stage(study):
-    with open_run(open_study(study.root)) as run:
+    with open_run(open_study(study.root), dispatch_here) as run:
         run.tables.update(run_sessions(run).tables)
         run.tables.update(fits.run_stage(run).tables)
         before = len(run.runner.computed)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tests.flows.studies import make_study
 
-# A run's worker processes import this script too, as they would import the registry.
+# The tables are declared when `flows` is imported, so the task is added in a new process.
 SCRIPT = """
 import sys
 sys.path.insert(0, {root!r})
@@ -18,11 +18,11 @@ from tests.flows.fits.toy_task import GAMBLE
 
 TASKS[GAMBLE.name] = GAMBLE
 
-if __name__ == "__main__":
-    from flows.stages.run import run_study
+from flows.stages.run import run_study
+from tests.flows.fits.in_process import dispatch_here
 
-    problems = run_study(sys.argv[1]).record.problems
-    sys.exit(str(problems) if problems else 0)
+problems = run_study(sys.argv[1], dispatch=dispatch_here).record.problems
+sys.exit(str(problems) if problems else 0)
 """
 
 

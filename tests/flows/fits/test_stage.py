@@ -13,6 +13,7 @@ from behaviour.modelling.executor import Executor
 from behaviour.models.catalogue import get_model
 from behaviour.tasks.registry import get_task
 from flows.engine.fingerprint import Fingerprinter
+from flows.engine.runner import dispatch_in_threads
 from flows.errors import StudyError
 from flows.stages.fits import stage
 from flows.stages.fits.plan import make_plan, study_sessions, study_specs, thesis_job
@@ -24,6 +25,7 @@ from flows.study.folder import open_study
 from flows.study.settings.by_task import task_options
 from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
+from tests.flows.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study, session_table
 
 SETTINGS = """workers = 1
@@ -34,9 +36,9 @@ models = ["ql2", "ql4", "no-learning"]
 """
 
 
-def run_fits(study):
+def run_fits(study, dispatch=dispatch_here):
     """The stage's result, its tables as they would be published, and the steps that it ran."""
-    with open_run(open_study(study.root)) as run:
+    with open_run(open_study(study.root), dispatch) as run:
         run.tables.update(run_sessions(run).tables)
         before = len(run.runner.computed)
         result = stage.run_stage(run)
@@ -152,7 +154,7 @@ priors = { beta = [0.0, 0.001] }
     tables = [session(animal, day) for animal in ("007", "008", "009") for day in (13, 14)]
     tables[0]["reward"] = 0
     add_table(study, "all.csv", *tables)
-    result, tables, _ = run_fits(study)
+    result, tables, _ = run_fits(study, dispatch_in_threads)  # A worker runs the file itself.
     assert result.also_read == [study.root / "mine.py"]
     reasons = " ".join(problem.reason for problem in result.problems)
     assert "IndexError" in reasons

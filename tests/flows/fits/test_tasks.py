@@ -23,6 +23,7 @@ from flows.study.folder import open_study
 from flows.study.planted import read_planted
 from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
+from tests.flows.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study, run_sessions, session_table
 
 SMALL = """
@@ -58,7 +59,7 @@ def test_the_second_demo_goes_from_files_to_report(tmp_path):
     simulate_anhedonia(tmp_path, litters=4)
     settings = tmp_path / "study.toml"
     settings.write_text(settings.read_text().split("[tasks.reward]")[0] + SMALL)
-    summary = run_study(tmp_path)
+    summary = run_study(tmp_path, dispatch=dispatch_here)
     assert not summary.record.problems
     tables = {path.stem: pd.read_parquet(path) for path in tmp_path.glob("results/*.parquet")}
     sessions = {"choice-value": 16 * 4, "pavlovian": 16 * 2, "reward": 16 * 10}
@@ -174,5 +175,5 @@ def test_effects_on_learning_get_a_caution_where_the_animals_did_not_learn(tmp_p
     settings = '[design]\nfactors = ["sex"]\n[tasks.reward]\nsurrogates = 40\n'
     study = make_study(tmp_path, settings + 'models = ["prt-no-learning"]\n', animals)
     add_table(study, "a.csv", *(reward_table(r, "2026-03-02", n) for n, r in enumerate(rats)))
-    page = run_study(study.root).report.read_text(encoding="utf-8")
+    page = run_study(study.root, dispatch=dispatch_here).report.read_text(encoding="utf-8")
     assert "By iBIC, prt-no-learning explains these choices better" in page
