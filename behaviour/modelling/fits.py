@@ -273,6 +273,11 @@ class Fits(Estimates):
 
     def recover(self, simulations: int, seed: int = 0, *, against_rivals: bool = True) -> Tables:
         """The three tables of recovery, for the models that are fitted as the main one is."""
+        if self.data.task.replay is None:
+            raise InputError(
+                f"Recovery is not available for the {self.data.task.name} task, as a model cannot "
+                "play its real sessions again."
+            )
         main, jobs = self.plan.main, self.plan.jobs
         specs = {job.model: self.plan.specs[job.model] for job in jobs if job[1:] == main[1:]}
         common = {

@@ -261,7 +261,7 @@ class HierarchicalFits(Estimates):
                 self.draws_files[model] = done.files[DRAWS_FILE]
             if not (checks := tables["posterior_fits"].iloc[0])["converged"]:
                 message = failure_message(model, checks["reason"])
-                self.executor.fail([(f"finish sampling {self._title(model)}", message)])
+                self.executor.fail([(f"fit {self._title(model)} reliably", message)])
             else:
                 size = min(checks["ess_bulk"], checks["ess_tail"])
                 self.executor.inform(

@@ -64,7 +64,10 @@ def _check_fits(run: Run, fits: Fits) -> Tables:
     has_sides = task.choices == SIDES
     if has_sides or task.replay:
         tables |= fits.checks(values=has_sides, simulations=task.replay is not None)
-    if task.replay and (simulations := run.study.settings.fitting.recovery_simulations):
+    simulations = run.study.settings.fitting.recovery_simulations
+    if simulations and not task.replay:
+        fits.executor.note("`recovery_simulations` does not apply to this task.")
+    elif simulations:
         tables |= {name: t.assign(task=task.name) for name, t in fits.recover(simulations).items()}
     tables |= fits.count_response_times(diffusion_jobs(fits.plan)) | fits.task_tables()
     sessions = fits.data.source.sessions.set_index("session_id")
