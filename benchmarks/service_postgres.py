@@ -20,9 +20,9 @@ import httpx
 
 from flows.engine.record import read_record
 from flows.pipelines.server import free_port
-from flows.service.accounts import Accounts
 from flows.stages.run import run_study
 from flows.study.intake import add_paths
+from flows.web.accounts import Accounts
 from tests.flows.service.lab import (
     COMMAND,
     PASSWORD,

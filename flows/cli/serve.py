@@ -53,8 +53,8 @@ def serve(
         Start this part alone, as a container does.
     """
     from flows.errors import StudyError
-    from flows.service.config import Config, Part, check_address, name_studies, open_home
     from flows.service.supervisor import supervise
+    from flows.web.config import Config, Part, check_address, name_studies, open_home
 
     url, prefect_url = url or None, prefect_url or None
     check_address("--url", url)
@@ -97,8 +97,8 @@ def account(
         The service's folder, if not ~/.rodent-pheno.
     """
     from flows.errors import StudyError
-    from flows.service.accounts import Accounts
-    from flows.service.config import open_home
+    from flows.web.accounts import Accounts
+    from flows.web.config import open_home
 
     accounts = Accounts(open_home(home))
     existing = accounts.find(name)

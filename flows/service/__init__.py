@@ -1,1 +1,1 @@
-"""The lab service: its processes, its accounts, and when it starts a run."""
+"""The lab service: its processes, its Prefect deployments, and when it starts a run."""

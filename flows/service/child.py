@@ -7,7 +7,7 @@ import sys
 import threading
 
 from flows.console import console
-from flows.service.config import Config
+from flows.web.config import Config
 
 
 def main(part: str) -> None:
@@ -25,7 +25,7 @@ def main(part: str) -> None:
     if part == "runner":
         # A run's failures are in the UI. Prefect would also print each as a traceback.
         os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
-        from flows.pipelines.runner import run_deployments
+        from flows.service.deployments import run_deployments
 
         return run_deployments(config)
     import uvicorn

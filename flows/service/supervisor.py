@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 from flows.console import console
 from flows.errors import StudyError
 from flows.pipelines.environment import service_environment
-from flows.service.accounts import Accounts
-from flows.service.config import VARIABLE, Config, Part
+from flows.web.accounts import Accounts
+from flows.web.config import VARIABLE, Config, Part
 
 START_SECONDS = 180
 STOP_SECONDS = 20

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, HTTPException
 from fastapi.responses import RedirectResponse, Response
 
 from flows.errors import StudyError
-from flows.service.accounts import Role, TooManyAttempts, User
+from flows.web.accounts import Role, TooManyAttempts, User
 from flows.web.site import AT_THE_PC, Visit, Visitor
 
 Text = Annotated[str, Form()]

@@ -14,10 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from flows.errors import USER_ERRORS
-from flows.service.accounts import Accounts
-from flows.service.config import Config
 from flows.study.folder import open_study
 from flows.web import account_pages, lab_pages, result_pages
+from flows.web.accounts import Accounts
+from flows.web.config import Config
 from flows.web.guard import Guard
 from flows.web.live_sessions import LiveSessions
 from flows.web.site import Site, Visitor, visit_of

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flows.service.config import Config, is_loopback
+from flows.web.config import Config, is_loopback
 
 LARGEST_FORM_BYTES = 64_000
 HEADERS = {

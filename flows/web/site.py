@@ -7,9 +7,9 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from flows.service.accounts import Accounts, Role, User
-from flows.service.config import Config, is_loopback
 from flows.study.folder import Study, open_study
+from flows.web.accounts import Accounts, Role, User
+from flows.web.config import Config, is_loopback
 from flows.web.live_sessions import LiveSessions
 
 # Whoever sits at the computer that runs the service, and has not logged in.

@@ -2,14 +2,14 @@ import pytest
 from argon2 import PasswordHasher
 from fastapi.testclient import TestClient
 
-from flows.service.config import Config
 from flows.web.app import create_app
+from flows.web.config import Config
 from tests.flows.service.lab import PASSWORD
 
 
 @pytest.fixture(autouse=True)
 def cheap_hashes(monkeypatch):
-    monkeypatch.setattr("flows.service.accounts.HASHER", PasswordHasher(1, 64, 1))
+    monkeypatch.setattr("flows.web.accounts.HASHER", PasswordHasher(1, 64, 1))
 
 
 @pytest.fixture

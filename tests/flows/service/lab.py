@@ -11,7 +11,7 @@ import httpx
 import psutil
 
 from flows.pipelines.server import free_port
-from flows.service.accounts import Accounts
+from flows.web.accounts import Accounts
 from tests.flows.studies import make_study, session_table
 
 COMMAND = Path(sys.executable).with_name("rodent-pheno")

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from flows.cli.app import main
-from flows.service import accounts
-from flows.service.accounts import Accounts
 from flows.stages.run import run_study
+from flows.web import accounts
+from flows.web.accounts import Accounts
 from tests.flows.service.lab import PASSWORD, session_file, small_study
 
 PAGES = ("/studies/s/", "/studies/s/downloads", "/studies/s/results/animals.csv", "/admin")

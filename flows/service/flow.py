@@ -25,10 +25,10 @@ from flows.engine.step import Outcome
 from flows.errors import USER_ERRORS
 from flows.pipelines.study import call_stage_flow
 from flows.pipelines.tasks import dispatch_as_tasks
-from flows.service.config import Config
 from flows.stages.inputs import StageName
 from flows.stages.run import STAGES, RunSummary, run_study
 from flows.study.folder import Study, open_study, run_lock
+from flows.web.config import Config
 
 FLOW_NAME = "rodent-pheno"
 MOST_ROWS = 500

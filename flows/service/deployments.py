@@ -21,11 +21,11 @@ from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from flows.errors import USER_ERRORS
-from flows.pipelines.served import served_flow, study_tag
-from flows.service.config import Config
+from flows.service.flow import served_flow, study_tag
 from flows.service.trigger import Trigger, unpublished
 from flows.stages.run import STAGES
 from flows.study.folder import Study, is_running, open_study
+from flows.web.config import Config
 
 LOOK_SECONDS = 2.0
 SERVER_WAIT_SECONDS = 150
