@@ -14,6 +14,9 @@ from .measures.connectivity import region_connectivity as region_connectivity
 from .measures.jacobian import log_jacobian as log_jacobian
 from .measures.seed_maps import seed_map as seed_map
 from .measures.volumes import region_volumes as region_volumes
+from .morphometry.sensitivity import volume_sensitivity as volume_sensitivity
+from .morphometry.warps import fit_morphometry as fit_morphometry
 from .options import FunctionalOptions as FunctionalOptions
+from .options import MorphometryOptions as MorphometryOptions
 from .options import RegistrationOptions as RegistrationOptions
 from .quality.wording import explain as explain

@@ -56,6 +56,28 @@ class RegistrationOptions(_Options):
         return _voxel_size(value)
 
 
+class MorphometryOptions(_Options):
+    """How volumes and Jacobians are measured."""
+
+    method: Literal["elastic", "syn"] = Field(
+        "elastic",
+        description='"elastic" is our own warp, at the scans\' resolution. "syn" is ANTs SyN, '
+        "which returns less of a change.",
+    )
+    stiffness: float = Field(
+        1.0,
+        ge=0.1,
+        le=100,
+        description="Multiplies the elastic warp's stiffness. A lower one returns more of a small "
+        "region's change, with more noise.",
+    )
+    sensitivity: bool = Field(
+        True,
+        description="Plant a change in each region of the template, to find what share comes back "
+        "and the smallest that could be seen.",
+    )
+
+
 class FunctionalOptions(_Options):
     """How a functional run is cleaned."""
 

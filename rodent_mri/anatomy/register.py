@@ -38,6 +38,8 @@ class RegisteredAnatomical:
         Its values for the columns of the `scans` table, such as `alignment` and `coverage`.
     findings, status
         What is wrong with it, and whether it is `ok`, `flagged` or `excluded`.
+    morphometry_warp
+        The finer warp that volumes are measured from, once `fit_morphometry` has fitted it.
     """
 
     image: ImageSource
@@ -47,6 +49,7 @@ class RegisteredAnatomical:
     in_template: ImageSource | None = None
     quality: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    morphometry_warp: ImageSource | None = None
 
     @property
     def status(self) -> Status:

@@ -12,15 +12,21 @@ if TYPE_CHECKING:
     from rodent_mri.anatomy.register import RegisteredAnatomical
 
 
-def log_jacobian(anatomical: "RegisteredAnatomical", voxel_mm: float = 0.0) -> "Nifti1Image":
+def log_jacobian(
+    anatomical: "RegisteredAnatomical", voxel_mm: float = 0.0, *, relative: bool = False
+) -> "Nifti1Image":
     """A map of local volume: the logarithm of the animal's over the template's.
 
     Parameters
     ----------
     anatomical
-        From `register_anatomical`.
+        From `fit_morphometry`. One straight from `register_anatomical` is first fitted alone, as
+        an animal's only visit.
     voxel_mm
         The map's voxel size. With 0 it follows the size of the brain, and is 0.3 mm for a rat.
+    relative
+        Whether to divide by the same ratio for all of the brain that is in view, which leaves
+        shape without overall size.
 
     Returns
     -------
@@ -31,10 +37,14 @@ def log_jacobian(anatomical: "RegisteredAnatomical", voxel_mm: float = 0.0) -> "
     --------
     >>> log_jacobian(anatomical).to_filename("jacobian.nii.gz")  # doctest: +SKIP
     """
-    brain, to_scan = anatomical.template.map_grid(voxel_mm), anatomical.from_template
+    from rodent_mri.morphometry.warps import morphometry_transform
+
+    brain, to_scan = anatomical.template.map_grid(voxel_mm), morphometry_transform(anatomical)
     points = brain.points_inside()
     growth = to_scan.jacobian()(points)
     is_known = anatomical.brain.covers(to_scan(points)) & (growth > 0)
+    if relative and is_known.any():
+        growth /= growth[is_known].mean()
     return brain.unmasked(np.log(growth, out=np.zeros_like(growth), where=is_known)).to_image()
 
 
@@ -42,6 +52,12 @@ def _compute(
     anatomical: "RegisteredAnatomical", options: MeasureOptions
 ) -> dict[None, "Nifti1Image"]:
     return {None: log_jacobian(anatomical, options.voxel_mm)}
+
+
+def _compute_relative(
+    anatomical: "RegisteredAnatomical", options: MeasureOptions
+) -> dict[None, "Nifti1Image"]:
+    return {None: log_jacobian(anatomical, options.voxel_mm, relative=True)}
 
 
 JACOBIAN = MapMeasure(
@@ -52,4 +68,13 @@ JACOBIAN = MapMeasure(
     label="Jacobian",
     unit="log ratio",
     file="stat-logjacobian_morph",
+)
+RELATIVE_JACOBIAN = MapMeasure(
+    "relative_jacobian",
+    "the log of the animal's local volume over the template's, with overall brain size removed",
+    on="anatomical",
+    compute=_compute_relative,
+    label="Relative Jacobian",
+    unit="log ratio",
+    file="desc-relative_stat-logjacobian_morph",
 )

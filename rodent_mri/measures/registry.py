@@ -2,7 +2,7 @@
 
 from rodent_mri.measures.connectivity import CONNECTIVITY
 from rodent_mri.measures.dual_regression import DUAL_REGRESSION
-from rodent_mri.measures.jacobian import JACOBIAN
+from rodent_mri.measures.jacobian import JACOBIAN, RELATIVE_JACOBIAN
 from rodent_mri.measures.measure import MapMeasure, TableMeasure
 from rodent_mri.measures.networks import NETWORK
 from rodent_mri.measures.seed_maps import SEED
@@ -17,6 +17,7 @@ _BUILT_IN: tuple[TableMeasure | MapMeasure, ...] = (
     DUAL_REGRESSION,
     NETWORK,
     JACOBIAN,
+    RELATIVE_JACOBIAN,
 )
 MEASURES = {measure.name: measure for measure in _BUILT_IN}
 

@@ -21,7 +21,8 @@ def region_volumes(anatomical: "RegisteredAnatomical") -> pd.DataFrame:
     Parameters
     ----------
     anatomical
-        From `register_anatomical`.
+        From `fit_morphometry`. One straight from `register_anatomical` is first fitted alone, as
+        an animal's only visit.
 
     Returns
     -------
@@ -33,7 +34,9 @@ def region_volumes(anatomical: "RegisteredAnatomical") -> pd.DataFrame:
     --------
     >>> region_volumes(anatomical).query("side == 'both'")  # doctest: +SKIP
     """
-    to_scan, rows = anatomical.from_template, []
+    from rodent_mri.morphometry.warps import morphometry_transform
+
+    to_scan, rows = morphometry_transform(anatomical), []
     growth = to_scan.jacobian()
     for region in anatomical.template.regions:
         if region.name not in TISSUES:

@@ -20,6 +20,7 @@ CODES: dict[Status, tuple[str, ...]] = {
         *("alignment_doubtful", "warp_folded", "turned", "partial_view", "little_signal"),
         *("no_anatomical", "anatomical_from_other_session", "anatomical_flagged"),
         *("unlike_anatomical", "no_phase_direction", "confounds_missing", "too_few_echoes_for_ica"),
+        "morphometry_stiffened",
     ),
     "unused": ("kind_not_analysed", "not_magnitude", "other_contrast"),
     "excluded": (

@@ -82,6 +82,10 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "{aligning} had to turn the image: its axes point {orientation}, not RAS.",
         "Check left and right.",
     ),
+    "morphometry_stiffened": (
+        "The warp for its volumes folded, and was fitted again {factor} times stiffer.",
+        "Its volumes follow its own anatomy less closely than other scans' do.",
+    ),
     "partial_view": ("Only {coverage:.0%} of the brain is in view.", ""),
     "no_anatomical": (
         "It has no usable anatomical, so it was registered straight to the template.",

@@ -60,15 +60,17 @@ def fit_warp(
     iterations: Sequence[int],
     contrast: Literal["anatomical", "epi"] = "anatomical",
     along_axis: int | None = None,
+    radius: int = 1,
 ) -> Volume:
-    """The SyN displacement in mm, (i, j, k, 3), from target to moving points."""
+    """The SyN displacement in mm, (i, j, k, 3), from target to moving points.
+
+    `radius` is that of the window in which anatomicals are correlated, in voxels.
+    """
     shrink = [2**level for level in reversed(range(len(iterations)))]
-    anatomical = contrast == "anatomical"
+    anatomical, images = contrast == "anatomical", "fixed.nii,moving.nii"
     stage = {
         "--transform": "SyN[0.25,3,0]" if anatomical else "SyN[0.2,3,0.5]",
-        "--metric": ("CC[{},1,1]" if anatomical else "Mattes[{},1,32]").format(
-            "fixed.nii,moving.nii"
-        ),
+        "--metric": f"CC[{images},1,{radius}]" if anatomical else f"Mattes[{images},1,32]",
         "--convergence": f"[{_levels(iterations)},1e-6,8]",
         "--shrink-factors": _levels(shrink),
         "--smoothing-sigmas": _levels([factor // 2 for factor in shrink]) + "vox",

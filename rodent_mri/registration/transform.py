@@ -69,8 +69,9 @@ class Transform:
         if self.displacement is None:
             return lambda points: np.full(points.shape[:-1], scale)
         field = self.displacement
-        per_voxel = np.stack(np.gradient(field.data, axis=(0, 1, 2)), axis=-1)
-        local = np.linalg.det(np.eye(3) + per_voxel @ np.linalg.inv(field.affine[:3, :3]))
+        # The triple product of a voxel's three edges, as they lie once they are displaced.
+        a, b, c = (np.gradient(field.data, axis=n) + field.affine[:3, n] for n in range(3))
+        local = np.einsum("...i,...i", np.cross(a, b), c) / np.linalg.det(field.affine[:3, :3])
         return lambda points: scale * field.with_data(local).at(points, extend=True).astype(float)
 
 

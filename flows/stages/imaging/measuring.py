@@ -37,6 +37,14 @@ def saved_anatomical(scan: StudyScan) -> RegisteredAnatomical:
     return RegisteredAnatomical(files["image"], files["mask"], files["warp"], scan.template)
 
 
+def _measurable(scan: StudyScan) -> SavedRun | RegisteredAnatomical | None:
+    """None for an anatomical whose warp for volumes could not be fitted."""
+    if scan.scan.is_functional:
+        return _saved_run(scan)
+    warp = scan.files.get("morphometry_warp")
+    return replace(saved_anatomical(scan), morphometry_warp=warp) if warp else None
+
+
 def take_measures(
     run: Run, result: StageResult, scans: Sequence[StudyScan], options: MeasureOptions
 ) -> dict[str, Path]:
@@ -81,11 +89,12 @@ def _measure_step(
     run: Run, scan: StudyScan, options: MeasureOptions, networks: Path | None
 ) -> Step | None:
     is_run = scan.scan.is_functional
-    if not (measures := measure_calls("saved_run" if is_run else "anatomical", scan)):
+    measures = measure_calls("saved_run" if is_run else "anatomical", scan)
+    if not (measures and (source := _measurable(scan))):
         return None
     arguments = {
         "scan": scan.scan,
-        "source": _saved_run(scan) if is_run else saved_anatomical(scan),
+        "source": source,
         "measures": measures,
         "options": replace(options, networks=networks) if is_run else replace(options, seeds=()),
     }

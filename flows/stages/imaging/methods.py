@@ -4,6 +4,7 @@ from collections.abc import Collection
 from importlib.metadata import version
 
 from atlases.atlas import Atlas
+from flows.stages.imaging.morphometry import morphometry_methods
 from flows.stages.imaging.scans import StudyScan
 from flows.stages.imaging.templates import by_template, template_members
 from flows.study.folder import Study
@@ -28,6 +29,8 @@ def methods(
     paragraphs = []
     if len(runs) < len(analysed):
         paragraphs.append(_anatomy(study, atlas, analysed))
+    if measured := [each for each in analysed if "morphometry_warp" in each.files]:
+        paragraphs.append(morphometry_methods(settings.morphometry, measured))
     if runs:
         options, size = settings.functional, atlas.size
         paragraphs.append(f"{_preparation(options, runs, size)} {_cleaning(options, size)}")
@@ -62,8 +65,7 @@ def _anatomy(study: Study, atlas: Atlas, analysed: list[StudyScan]) -> str:
         f"template) and registered to {target}. Registration was affine and then SyN with local "
         f"cross-correlation (ANTsPy {version('antspyx')}){refined}, at "
         f"{options.voxel_mm or WORKING_VOXEL_MM * atlas.size:g} mm, with voxels scaled by "
-        f"{options.upscale:g}; all lengths are given at true size. Region volumes are integrals of "
-        "the Jacobian determinant over the atlas's regions."
+        f"{options.upscale:g}; all lengths are given at true size."
     )
 
 

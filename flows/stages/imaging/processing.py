@@ -18,6 +18,7 @@ from flows.errors import StudyError
 from flows.stages.imaging import steps
 from flows.stages.imaging.measuring import measure_calls, saved_anatomical, take_measures
 from flows.stages.imaging.methods import methods
+from flows.stages.imaging.morphometry import fit_animals
 from flows.stages.imaging.pages import add_pages
 from flows.stages.imaging.report import add_sections
 from flows.stages.imaging.scans import (
@@ -25,6 +26,7 @@ from flows.stages.imaging.scans import (
     anatomical_for,
     list_scans,
     one_per_timepoint,
+    record_protocols,
     refuse_real_scans,
     scans_table,
     usable,
@@ -65,10 +67,13 @@ def process_scans(run: Run) -> StageResult:
     _register_anatomicals(run, anatomicals)
     chosen = one_per_timepoint(anatomicals)
     _preprocess_runs(run, runs, chosen, options)
+    morphometry = fit_animals(run, usable(chosen))
+    record_protocols(scans, settings.protocol_tolerance)
     for each in scans:
         each.findings += each.template.findings if each.template else ()
     problems += [Problem(each.name, each.reason) for each in scans if each.status == "failed"]
     result = StageResult({"scans": scans_table(scans)}, problems=problems)
+    result.extend(morphometry)
     networks = take_measures(run, result, usable([*chosen, *runs]), options)
     add_sections(run, result, atlas, scans, options.seeds, networks)
     add_pages(run, result, scans)

@@ -12,6 +12,7 @@ from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
+from flows.stages.imaging.morphometry import sensitivity_blocks
 from flows.stages.imaging.scans import StudyScan
 from flows.stages.imaging.templates import by_template, template_members
 from flows.study.tables.schema import ANALYSED
@@ -44,7 +45,7 @@ def add_sections(
     table = result.tables["scans"]
     scans, unused = table.query("status != 'unused'"), table.query("status == 'unused'")
     checks, maps = [*_quality_plot(scans), *_motion_plot(study_scans)], _matrix_plot(result.tables)
-    notes, network_plots = [_summary(scans), _atlas_note(run, atlas)], []
+    notes, network_plots = [_summary(scans), *_protocol_notes(scans), _atlas_note(run, atlas)], []
     for template, inside in by_template(study_scans):
         notes.append(_template_note(run, template, inside))
         checks += _overlays(template, inside)
@@ -63,7 +64,11 @@ def add_sections(
         lists.append(listing(unused[["scan", "reason"]], caption, folded=True))
     sections = {
         "Scans": [*notes, *figures[: len(checks)], *lists],
-        "Connectivity and volumes": [*figures[len(checks) :], *_volume_listing(result.tables)],
+        "Connectivity and volumes": [
+            *figures[len(checks) :],
+            *_volume_listing(result.tables),
+            *sensitivity_blocks(result.tables),
+        ],
         "Networks": [
             *_specificity_blocks(result.tables),
             *draw(run, result, "draw networks", network_plots),
@@ -87,6 +92,17 @@ def _summary(scans: pd.DataFrame) -> Block:
             "look at it, use `rodent-pheno include`."
         )
     return Text(text=text, warning=left_out)
+
+
+def _protocol_notes(scans: pd.DataFrame) -> list[Block]:
+    counts = scans.groupby(["kind", "scan_protocol"]).size().rename("scans").reset_index()
+    if not counts["kind"].duplicated().any():
+        return []
+    text = (
+        "Not all scans were acquired in the same way, which can move a volume or a correlation. "
+        "The statistics allow for that, and refuse a comparison that it confounds."
+    )
+    return [Text(text=text, warning=True), listing(counts, "Scan protocols")]
 
 
 def _atlas_note(run: Run, atlas: Atlas) -> Block:

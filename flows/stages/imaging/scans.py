@@ -28,6 +28,7 @@ from rodent_mri.inputs.bids import (
     is_rest,
     later_visits,
 )
+from rodent_mri.inputs.protocols import group_protocols, scan_protocol
 from rodent_mri.quality.findings import Finding, Status, worst_first, worst_status
 from rodent_mri.quality.wording import explain
 
@@ -180,6 +181,21 @@ def anatomical_for(run: StudyScan, anatomicals: Sequence[StudyScan]) -> StudySca
     elif chosen.status == "flagged":
         run.findings.append(Finding("anatomical_flagged"))
     return chosen
+
+
+def record_protocols(scans: Sequence[StudyScan], tolerance: float) -> None:
+    """Note how each registered scan was acquired, and which analysed ones were acquired alike."""
+    protocols = {
+        each: scan_protocol(each.scan, each.quality["orientation"])
+        for each in scans
+        if "orientation" in each.quality
+    }
+    for each, protocol in protocols.items():
+        each.quality |= {"voxel_size": protocol.voxel_size, "contrast": protocol.contrast}
+    analysed = usable(protocols)
+    names = group_protocols([protocols[each] for each in analysed], tolerance)
+    for each, name in zip(analysed, names, strict=True):
+        each.quality["scan_protocol"] = name
 
 
 def scans_table(scans: Iterable[StudyScan]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.statistics.exchange import TermDesign, term_designs
 from behaviour.statistics.formula import Formula, parse_formula, quote
+from behaviour.statistics.scan_protocols import PROTOCOL, with_protocol_shares
 from behaviour.statistics.selection import matching
 from behaviour.statistics.variables import choices, require_columns, with_levels
 from flows.engine.stage import Run
@@ -32,6 +33,8 @@ class TermTest:
     animals: pd.DataFrame
     maps: list[WeightedMaps]
     space: SpaceFiles
+    protocols: tuple[str, ...] = ()  # of the scans, if the design allows for several
+    refusal: str | None = None  # why it is not to be run
 
     @property
     def term(self) -> str:
@@ -50,8 +53,17 @@ def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[TermTest]:
         if len(animals) < 3:
             raise InputError(f"At {label}, {len(animals)} animals have a map and every predictor.")
         weighted = [_weighted(run, used[used["animal"] == a], weights) for a in animals["animal"]]
+        shares = _protocol_shares(run, used, weights).loc[animals["animal"]]
+        shares = shares.loc[:, shares.any()]
         for design in _chosen(asked, term_designs(animals, formula, test_mean=True)):
-            yield TermTest(asked, label, formula, design, animals, weighted, _space(run, used))
+            test = TermTest(asked, label, formula, design, animals, weighted, _space(run, used))
+            try:
+                adjusted = with_protocol_shares(design, shares)
+            except InputError as error:
+                yield replace(test, refusal=str(error))
+            else:
+                protocols = () if adjusted is design else tuple(shares)
+                yield replace(test, design=adjusted, protocols=protocols)
 
 
 def _maps(run: Run, asked: VoxelAnalysis) -> pd.DataFrame:
@@ -136,6 +148,14 @@ def _weighted(run: Run, of_animal: pd.DataFrame, weights: Mapping[str, float]) -
         (run.study.root / file, weights[timepoint] / int(runs[timepoint]))
         for file, timepoint in zip(of_animal["file"], of_animal["timepoint"], strict=True)
     ]
+
+
+def _protocol_shares(run: Run, maps: pd.DataFrame, weights: Mapping[str, float]) -> pd.DataFrame:
+    """For each animal, the weight that each protocol's scans have in its map."""
+    protocols = maps["scan"].map(run.tables["scans"].set_index("scan")[PROTOCOL])
+    at_timepoint = pd.get_dummies(protocols).groupby([maps["animal"], maps["timepoint"]]).mean()
+    signs = at_timepoint.index.get_level_values("timepoint").map(weights)
+    return at_timepoint.mul(list(signs), axis="index").groupby("animal").sum()
 
 
 def _chosen(asked: VoxelAnalysis, designs: list[TermDesign]) -> list[TermDesign]:

@@ -57,7 +57,10 @@ def describe_tests(
     blocks += draw(run, result, "draw the voxel-wise tests", plots)
     result.sections.append(Section(title="Voxel-wise tests", blocks=blocks, leading=True))
     counts = sorted({test.asked.permutations for test, _ in finished.values()})
-    result.methods.append(METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts)))
+    text = METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts))
+    if any(test.protocols for test, _ in finished.values()):
+        text += " Where the scans' voxel size or contrast differed, that was a nuisance covariate."
+    result.methods.append(text)
 
 
 def _plot(name: str, test: TermTest, done: StepResult) -> Plot:

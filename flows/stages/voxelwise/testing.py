@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.statistics.scan_protocols import PROTOCOL
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step, StepResult
 from flows.engine.workers import usable_cores
@@ -24,20 +25,25 @@ def run_tests(run: Run) -> StageResult:
             tests += list(plan_tests(run, asked))
         except InputError as error:
             result.problems.append(Problem(f"voxel-wise analysis {asked.name}", str(error)))
+    rows = []
+    for test in (test for test in tests if test.refusal):
+        rows.append(_keys(test) | _row(test, StepResult(error=test.refusal)))
+        what = f"voxel-wise test {test.asked.name} at {test.timepoint}"
+        result.problems.append(Problem(what, str(test.refusal)))
+    tests = [test for test in tests if not test.refusal]
     names = _file_names(tests)
     threads = -(-(run.study.settings.workers or usable_cores()) // max(len(tests), 1))
     jobs = [_step(run, test, name, threads) for test, name in zip(tests, names, strict=True)]
-    rows, clusters, finished = [], [pd.DataFrame()], {}
+    clusters, finished = [pd.DataFrame()], {}
     for test, name, done in zip(
         tests, names, run.runner.run("permute the maps", jobs), strict=True
     ):
-        keys = {"analysis": test.asked.name, "timepoint": test.timepoint, "term": test.term}
-        rows.append(keys | _row(test, done))
+        rows.append(_keys(test) | _row(test, done))
         if done.error:
             result.problems.append(Problem(f"voxel-wise test {name}", done.error))
             continue
         finished[name] = (test, done)
-        clusters.append(done.value[1].assign(**keys))
+        clusters.append(done.value[1].assign(**_keys(test)))
         result.files |= {f"voxelwise/{name}_{file}": done.files[file] for file in PUBLISHED}
     columns = [column.name for column in TABLES["voxelwise"].columns]
     result.tables["voxelwise"] = pd.DataFrame(rows, columns=columns)
@@ -72,9 +78,13 @@ def _step(run: Run, test: TermTest, name: str, threads: int) -> Step:
     )
 
 
+def _keys(test: TermTest) -> dict[str, str]:
+    return {"analysis": test.asked.name, "timepoint": test.timepoint, "term": test.term}
+
+
 def _row(test: TermTest, done: StepResult) -> dict[str, Any]:
     row = {
-        "formula": str(test.formula),
+        "formula": f"{test.formula} + {PROTOCOL}" if test.protocols else str(test.formula),
         "direction": test.design.direction,
         "permuted": test.design.scheme,
         "n.animals": len(test.animals),

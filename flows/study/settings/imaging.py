@@ -6,7 +6,12 @@ from pydantic import Field, field_validator, model_validator
 
 from atlases.labels import region_name_fault
 from flows.study.settings.section import Section
-from rodent_mri.options import FUNCTIONAL_PRESETS, FunctionalOptions, RegistrationOptions
+from rodent_mri.options import (
+    FUNCTIONAL_PRESETS,
+    FunctionalOptions,
+    MorphometryOptions,
+    RegistrationOptions,
+)
 
 
 class ImagingSettings(Section):
@@ -45,6 +50,13 @@ class ImagingSettings(Section):
         ge=2,
         description="A template is built from at most this many anatomicals, spread evenly.",
     )
+    protocol_tolerance: float = Field(
+        0.1,
+        ge=0,
+        le=1,
+        description="Scans are of one protocol if their voxel sizes, times and flip angles differ "
+        "by no more than this share. The statistics allow for different protocols.",
+    )
     regions: dict[str, tuple[int | str, ...]] = Field(
         {},
         description="Regions of your own, beside the named ones: the ids or names of their labels.",
@@ -67,6 +79,7 @@ class ImagingSettings(Section):
         description="How many networks a group ICA looks for; 0 is no ICA. A new run redoes it.",
     )
     registration: RegistrationOptions = Field(default_factory=RegistrationOptions)
+    morphometry: MorphometryOptions = Field(default_factory=MorphometryOptions)
     functional: FunctionalOptions = Field(default_factory=FunctionalOptions)
 
     @model_validator(mode="before")
@@ -89,4 +102,8 @@ class ImagingSettings(Section):
         return regions
 
 
-THESIS: dict[str, Any] = {"template": "timepoint", "functional": FUNCTIONAL_PRESETS["thesis"]}
+THESIS: dict[str, Any] = {
+    "template": "timepoint",
+    "morphometry": {"method": "syn"},
+    "functional": FUNCTIONAL_PRESETS["thesis"],
+}

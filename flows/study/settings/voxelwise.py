@@ -15,7 +15,7 @@ class VoxelAnalysis(Section):
     maps: str = Field(
         "seed",
         description='A region\'s "seed" or "dual_regression" map, a "network" of the group ICA, or '
-        'the log "jacobian" of the anatomicals.',
+        'the log "jacobian" of the anatomicals. A "relative_jacobian" has overall size removed.',
     )
     of: str | None = Field(
         None, description="The seed region, or the network's number.", examples=["amygdala"]

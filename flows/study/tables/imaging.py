@@ -1,7 +1,7 @@
 """The tables that imaging writes. Each measure declares its own, in `rodent_mri.measures`."""
 
 from flows.study.tables.schema import ANIMAL, TIMEPOINT, Column, Table
-from rodent_mri.measures.measure import TableMeasure
+from rodent_mri.measures.measure import SIDE_MEANING, TableMeasure
 from rodent_mri.measures.registry import map_measures, table_measures
 
 SCAN = Column("scan", "string", "The scan's ID: its BIDS name, without the echo.")
@@ -29,6 +29,14 @@ SCANS = Table(
         Column("space", "string", "The template that the scan was brought to."),
         Column("anatomical", "string", "The scan through which a run was registered."),
         Column("voxel_scale", "integer", "10 if the header's voxels were ten times true size."),
+        Column("voxel_size", "string", "In true mm: left to right, back to front, bottom to top."),
+        Column("contrast", "string", "Its BIDS suffix, and the settings that its sidecars give."),
+        Column(
+            "scan_protocol",
+            "string",
+            "Shared by analysed scans whose voxel size and contrast agree. The statistics allow "
+            "for it.",
+        ),
         Column("orientation", "string", "Where the header's axes point; RAS if as labelled."),
         Column("alignment", "number", "The alignment score, 0 to 1; lower for runs by nature."),
         Column("coverage", "number", "The share of the brain that is in view and has signal."),
@@ -78,6 +86,31 @@ def maps_table() -> Table:
     )
 
 
+VOLUME_SENSITIVITY = Table(
+    "volume_sensitivity",
+    "What a growth of 10% in each region shows when it is planted in the study's template.",
+    key=("space", "region", "side", "design"),
+    columns=(
+        Column("space", "string", "The template."),
+        Column("region", "string", "A named region, or one of your own."),
+        Column("side", "string", SIDE_MEANING),
+        Column("design", "string", "`within` an animal's visits, or `between` animals."),
+        Column("recovered_share", "number", "The change that was found over that planted."),
+        Column(
+            "rescan_error_percent",
+            "number",
+            "The SD of the change between two scans that differ only by the study's noise.",
+        ),
+        Column(
+            "smallest_change_percent",
+            "number",
+            "The true change that one such pair shows four times in five, at p < 0.05.",
+        ),
+    ),
+    refers_to=("spaces",),
+)
+
+
 def measure_table(measure: TableMeasure) -> Table:
     """A measure's own columns, with the keys of the scans that it was taken of."""
     own = [Column(c.name, c.type, c.meaning, label=c.label, unit=c.unit) for c in measure.columns]
@@ -89,4 +122,4 @@ def measure_table(measure: TableMeasure) -> Table:
 
 
 def tables() -> tuple[Table, ...]:
-    return (SCANS, *map(measure_table, table_measures()), SPACES, maps_table())
+    return (SCANS, *map(measure_table, table_measures()), SPACES, maps_table(), VOLUME_SENSITIVITY)

@@ -30,6 +30,7 @@ SETTINGS = """format = 1
 [imaging]
 seeds = ["prelimbic"]
 registration = {{ voxel_mm = 0.8, warp_iterations = [5, 15] }}
+morphometry = {{ sensitivity = false }}
 functional = {{ voxel_mm = 0.7 }}
 """
 
@@ -193,7 +194,7 @@ def test_a_new_rat_costs_only_its_own_steps_and_its_upscaled_twin_gives_the_same
     scan(root / "bids", "c", 0, voxel_scale=10)
     computed = [name for name in run_study(root, "imaging").computed if "draw" not in name]
     assert "register sub-c_ses-pre_T2w" in computed
-    assert all("sub-c_" in name for name in computed)
+    assert all("sub-c" in name for name in computed)
     assert frozen
     assert frozen == {path: path.read_bytes() for path in frozen}
     for name, column, tolerance in (("volumes", "volume_mm3", 1e-4), ("connectivity", "r", 1e-4)):

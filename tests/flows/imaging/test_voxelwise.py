@@ -61,17 +61,22 @@ def analyse(tmp_path_factory):
             rows.append({"animal": rat.animal, "timepoint": timepoint, "file": file})
     files = dict.fromkeys(("image", "mask", "labels"), "atlas/labels.nii.gz")
     tables = {
-        "maps": pd.DataFrame(rows).assign(kind="seed", of="amygdala", space="atlas"),
+        "maps": pd.DataFrame(rows)
+        .assign(kind="seed", of="amygdala", space="atlas")
+        .eval("scan = file"),
         "spaces": pd.DataFrame([{"space": "atlas", **files}]),
         "parameters": RATS[["animal"]].assign(
             timepoint="pre", parameter="kappa", role="main", estimate=KAPPA
         ),
     }
 
-    def analyse(settings, tasks="rest"):
+    def analyse(settings, tasks="rest", thick="animal == ''"):
+        """`thick` is a query for the scans that have another protocol."""
+        scans = tables["maps"].assign(scan_protocol="thin")
+        scans.loc[scans.eval(thick), "scan_protocol"] = "thick"
         (study.root / "study.toml").write_text(DESIGN + settings)
         with open_run(open_study(study.root)) as run:
-            run.tables.update(tables | {"maps": tables["maps"].assign(task=tasks)})
+            run.tables.update(tables | {"maps": tables["maps"].assign(task=tasks), "scans": scans})
             result = run_stage(run)
         result.tables = {name: TABLES[name].conform(t) for name, t in result.tables.items()}
         return result
@@ -95,6 +100,15 @@ def test_the_default_formula_finds_an_interaction_on_the_left_at_its_time_point(
     assert -3.3 < found["peak_x_mm"] < -1.7
     assert tests["direction"][2] == "(female − male) × (control − separated)"
     assert found["statistic.max"] < 0
+
+
+def test_a_protocol_is_a_nuisance_and_only_the_terms_that_it_confounds_are_refused(analyse):
+    result = analyse('change = ["pre", "post"]\nformula = "sex"', thick="timepoint == 'post'")
+    tests = result.tables["voxelwise"].set_index("term")
+    assert tests["adj.p.value"].notna().to_dict() == {"mean": False, "sex": True}
+    assert tests.loc["sex", "formula"] == "sex + scan_protocol"
+    (problem,) = result.problems
+    assert "mean is confounded with the scan protocol (thick; thin)" in problem.reason
 
 
 def test_a_parameter_from_another_time_point_is_a_covariate(analyse):
