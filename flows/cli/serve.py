@@ -34,11 +34,11 @@ def serve(
     more
         Further studies.
     host
-        The address to listen on. On any but loopback, every page needs a login.
+        The address to listen on.
     port
         The port of the lab's pages.
     url
-        The pages' address behind a reverse proxy. With it, every page needs a login.
+        The pages' address behind a reverse proxy. With https, logins travel only by HTTPS.
     prefect_port
         The port of the Prefect UI.
     prefect_url
@@ -74,6 +74,10 @@ def serve(
         prefect_api=prefect_api,
         prefect_url=prefect_url,
     )
+    for key, fault in config.faults().items():
+        console.print(
+            f"{key} takes no uploads and starts no runs until this is mended. {fault}", style="red"
+        )
     parts: list[Part] = ["runner", "web"] if prefect_api else ["prefect", "runner", "web"]
     supervise(config, [only] if only else parts, database)
 

@@ -44,6 +44,8 @@ Declarations = Mapping[str, Callable[[Study], Inputs | None]]
 FileDigest = Callable[[Path], str]
 ChangeCode = Literal[
     "not_run",
+    "fault",
+    "old",
     "setting",
     "added",
     "edited",
@@ -100,6 +102,8 @@ def stage_changes(
         return [Change(name, "not_run"), *waiting]
     changes = list(_file_changes(name, study, inputs or Inputs(), record.sources, file_digest))
     changes += [Change(name, "postponed", title) for title in record.postponed]
+    if record.is_old:
+        changes.append(Change(name, "old"))
     if inputs is not None:
         then, now = record.made_from, input_digests(study, inputs, published)
         changes += [Change(name, "setting", key) for key in _differing(then.settings, now.settings)]
@@ -205,12 +209,14 @@ def _edition(record: StageRecord | None) -> str:
     if record is None or not record.tables:
         return ""
     made_from = record.made_from.model_dump(), sorted(record.sources.items())
-    return _digest(made_from, record.problems, record.postponed)
+    return _digest(made_from, record.problems, record.postponed, record.is_old)
 
 
 def _phrase(change: Change) -> str | None:
     phrases = {
         "not_run": "" if change.stage == "study" else f"the {change.stage} stage has not run",
+        "fault": f"no run can start ({change.subject})",
+        "old": f"the {change.stage} tables are those of an earlier run",
         "setting": f"`{change.subject}` in {SETTINGS_FILE} was edited",
         "added": f"{change.subject} is new",
         "edited": f"{change.subject} was edited",

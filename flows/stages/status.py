@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from flows.engine.current import Change, describe_changes, out_of_date
 from flows.engine.record import RunRecord, read_record
 from flows.engine.stage import Problem
+from flows.errors import StudyError
 from flows.stages.inputs import STAGE_INPUTS
-from flows.study.folder import Study, is_running
+from flows.study.folder import Study, is_running, open_study
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,11 @@ def study_status(study: Study, record: RunRecord | None = None) -> Status:
     """The status of the results that `record` describes; by default, of the published ones."""
     record = record or read_record(study)
     return Status(record, out_of_date(study, STAGE_INPUTS, record), is_running(study))
+
+
+def folder_status(root: Path, record: RunRecord) -> Status:
+    """As `study_status`, but a fault in study.toml outdates the results and does not hide them."""
+    try:
+        return study_status(open_study(root), record)
+    except StudyError as error:
+        return Status(record, [Change(name, "fault", str(error)) for name in record.stages], False)

@@ -101,13 +101,19 @@ def _texts_in(value: object) -> Iterator[str]:
 
 
 def open_study(folder: str | Path) -> Study:
+    root = study_root(folder)
+    return Study(root, read_settings(root / SETTINGS_FILE))
+
+
+def study_root(folder: str | Path) -> Path:
+    """The whole path of a folder that must be a study, whatever faults its settings have."""
     root = Path(folder).resolve()
     if not (root / SETTINGS_FILE).is_file():
         raise StudyError(
             f"{folder} is not a study: it has no {SETTINGS_FILE}. "
             "Make one with `rodent-pheno init`."
         )
-    return Study(root, read_settings(root / SETTINGS_FILE))
+    return root
 
 
 def create_study(folder: str | Path) -> Study:

@@ -1,17 +1,45 @@
 """Logging in and out, and the admin's page of accounts."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Form, HTTPException
 from fastapi.responses import RedirectResponse, Response
 
 from flows.errors import StudyError
 from flows.web.accounts import Role, TooManyAttempts, User
-from flows.web.site import AT_THE_PC, Visit, Visitor
+from flows.web.config import renew_prefect_login
+from flows.web.site import Visit, Visitor
 
 Text = Annotated[str, Form()]
 WRONG = "The name or the password is wrong."
+AdminAction = Literal["add", "reset", "remove", "role", "renew"]
+# The question, what would follow, and the button, for each change that is asked about first.
+QUESTIONS = {
+    "reset": (
+        "Give {name} a new password?",
+        "Their password, logins and download tokens will stop working.",
+        "New password",
+    ),
+    "remove": (
+        "Remove {name}?",
+        "They will no longer be able to log in or to download. Their past decisions stay.",
+        "Remove",
+    ),
+    "role": (
+        "Change the role of {name} to {role}?",
+        "Statisticians and admins can see the animals' groups.",
+        "Change",
+    ),
+    "renew": (
+        "Change Prefect's password?",
+        "Prefect will start again. A run in progress is interrupted, and keeps its finished steps.",
+        "Change",
+    ),
+}
+PREFECT_CHANGED = "Prefect has a new password, and is starting again."
+PREFECT_NOT_OURS = "Prefect's password is set outside this service. Change it there."
 
 router = APIRouter()
 
@@ -59,46 +87,88 @@ def change_password(visit: Visitor, old: Text = "", new: Text = "") -> Response:
 @router.get("/admin")
 def admin_page(visit: Visitor) -> Response:
     visit.require()
-    return _admin(visit)
+    config = visit.site.config
+    return visit.page(
+        "admin.html",
+        **{"made": None, "done": None, **visit.shown()},
+        users=visit.site.accounts.users(),
+        roles=get_args(Role),
+        faults=config.faults(),
+        prefect=config.prefect_address,
+        prefect_login=None if config.prefect_api else config.prefect_login(),
+        can_renew=config.makes_prefect_login,
+    )
 
 
 @router.post("/admin")
 def change_account(
-    visit: Visitor, name: Text, action: Text = "add", role: Annotated[Role, Form()] = "technician"
+    visit: Visitor,
+    name: Text = "",
+    action: Annotated[AdminAction, Form()] = "add",
+    role: Annotated[Role, Form()] = "technician",
+    confirmed: Annotated[bool, Form()] = False,
 ) -> Response:
-    admin, accounts = visit.require(), visit.site.accounts
-    existing = accounts.find(name)
-    if existing == admin:
-        return _admin(visit, 400, error="Another admin has to change your own account.")
-    if action == "add" and existing:
-        return _admin(visit, 400, error=f"There is already an account {existing.name}.")
-    if action == "remove":
-        accounts.remove_user(name)
-        return _admin(visit)
+    admin, existing = visit.require(), visit.site.accounts.find(name)
     try:
-        password = accounts.set_user(name, existing.role if existing else role)
+        _check_target(action, name, existing, admin)
+        if action in QUESTIONS and not confirmed:
+            question = urlencode({"action": action, "name": name, "role": role})
+            return RedirectResponse(f"/admin/confirm?{question}", 303)
+        return visit.show_once("/admin", **_carry_out(visit, action, name, role, existing))
     except StudyError as error:
-        return _admin(visit, 400, error=str(error))
-    return _admin(visit, made=(name, password))
+        return visit.show_once("/admin", error=str(error))
 
 
-def _admin(
-    visit: Visit, status: int = 200, error: str | None = None, made: tuple[str, str] | None = None
-) -> Response:
-    config = visit.site.config
+@router.get("/admin/confirm")
+def confirm_page(visit: Visitor, action: AdminAction, role: Role, name: str = "") -> Response:
+    visit.require()
+    if action not in QUESTIONS:
+        return RedirectResponse("/admin", 303)
+    question, detail, button = (text.format(name=name, role=role) for text in QUESTIONS[action])
     return visit.page(
-        "admin.html",
-        status,
-        error=error,
-        made=made,
-        users=visit.site.accounts.users(),
-        prefect=config.prefect_address,
-        prefect_login=None if config.prefect_api else config.prefect_login(),
+        "confirm.html",
+        question=question,
+        detail=detail,
+        button=button,
+        action="/admin",
+        back="/admin",
+        fields={"action": action, "name": name, "role": role, "confirmed": "yes"},
     )
 
 
+def _check_target(action: AdminAction, name: str, existing: User | None, admin: User) -> None:
+    """The page that sent the form may be older than another admin's changes."""
+    if existing == admin:
+        raise StudyError("Another admin has to change your own account.")
+    if action == "add" and existing:
+        raise StudyError(f"There is already an account {existing.name}.")
+    if action not in ("add", "renew") and existing is None:
+        raise StudyError(f"There is no longer an account {name}.")
+
+
+def _carry_out(
+    visit: Visit, action: AdminAction, name: str, role: Role, existing: User | None
+) -> dict[str, Any]:
+    """Make the change, and return what the Admin page says of it."""
+    accounts, config = visit.site.accounts, visit.site.config
+    if action in ("add", "reset"):
+        return {"made": (name, accounts.set_user(name, existing.role if existing else role))}
+    prefect = PREFECT_CHANGED if config.makes_prefect_login else PREFECT_NOT_OURS
+    if existing is None or action == "renew":
+        renew_prefect_login(config.home)
+        return {"done": prefect}
+    if action == "remove":
+        accounts.remove_user(name)
+        done = f"The account {existing.name} is removed."
+    else:
+        accounts.set_role(name, role)
+        done = f"The role of {existing.name} is now {role}."
+    was_admin = existing.role == "admin" and (action == "remove" or role != "admin")
+    return {"done": f"{done} {prefect}" if was_admin else done}
+
+
 def _own_account(visit: Visit) -> User:
-    if visit.user is None or visit.user == AT_THE_PC:
+    if visit.user is None:
         raise HTTPException(401, "Log in to see this.")
     return visit.user
 

@@ -10,15 +10,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from flows.errors import StudyError
+from flows.web.config import renew_prefect_login
 
 Role = Literal["technician", "statistician", "admin"]
-# A login lasts a working day. A download token lasts until it is replaced.
+# A login lasts a working day. A download token lasts until its owner ends it.
 Kind = Literal["login", "download"]
 LOGIN_SECONDS = 12 * 3600
 SHORTEST_PASSWORD = 10
@@ -41,14 +42,22 @@ class User:
     role: Role
 
 
+class _Attempt(NamedTuple):
+    when: float
+    name: str
+    address: str
+    password_hash: str | None
+    """The account's at the time, so that a reset in any process lifts the lockout."""
+
+
 class TooManyAttempts(StudyError):
     pass
 
 
 class Accounts:
     def __init__(self, home: Path) -> None:
-        self._path = home / "accounts.db"
-        self._failures: list[tuple[float, str, str]] = []
+        self._home, self._path = home, home / "accounts.db"
+        self._failures: list[_Attempt] = []
         self._guard = threading.Lock()
         for statement in SCHEMA:
             self._query(statement)
@@ -67,11 +76,17 @@ class Accounts:
         if password is not None and len(password) < SHORTEST_PASSWORD:
             raise StudyError(f"A password needs at least {SHORTEST_PASSWORD} characters.")
         password = password or secrets.token_urlsafe(12)
+        self._shut_out_admin(name, role)
         self._query("replace into users values (?, ?, ?)", name, role, HASHER.hash(password))
         self._query("delete from tokens where name = ?", name)
         return password
 
+    def set_role(self, name: str, role: Role) -> None:
+        self._shut_out_admin(name, role)
+        self._query("update users set role = ? where name = ?", role, _plain(name))
+
     def remove_user(self, name: str) -> None:
+        self._shut_out_admin(name, None)
         self._query("delete from users where name = ?", _plain(name))
         self._query("delete from tokens where name = ?", _plain(name))
 
@@ -87,12 +102,10 @@ class Accounts:
         except VerificationError:
             return None
         with self._guard:
-            self._failures = [each for each in self._failures if each[1:] != (name, address)]
+            self._failures = [each for each in self._failures if each[1:3] != (name, address)]
         return User(name, rows[0][0])
 
     def new_token(self, user: User, kind: Kind) -> str:
-        if kind == "download":
-            self._query("delete from tokens where name = ? and kind = ?", user.name, kind)
         token, now = secrets.token_urlsafe(24), time.time()
         self._query("delete from tokens where kind = 'login' and made < ?", now - LOGIN_SECONDS)
         self._query("insert into tokens values (?, ?, ?, ?)", _digest(token), user.name, kind, now)
@@ -109,19 +122,40 @@ class Accounts:
     def end_token(self, token: str) -> None:
         self._query("delete from tokens where digest = ?", _digest(token))
 
+    def download_tokens(self, user: User) -> int:
+        query = "select count(*) from tokens where name = ? and kind = 'download'"
+        return int(self._query(query, user.name)[0][0])
+
+    def end_download_tokens(self, user: User) -> None:
+        self._query("delete from tokens where name = ? and kind = 'download'", user.name)
+
+    def _shut_out_admin(self, name: str, new_role: Role | None) -> None:
+        """An admin has seen Prefect's password, so it changes when they cease to be one."""
+        if (user := self.find(name)) and user.role == "admin" and new_role != "admin":
+            renew_prefect_login(self._home)
+
     def _count_attempt(self, name: str, address: str) -> None:
         with self._guard:
             now = time.monotonic()
-            self._failures = [f for f in self._failures if now - f[0] < FAILURE_WINDOW_SECONDS]
-            addresses = [at for _, of, at in self._failures if of == name]
+            hashes = dict(self._query("select name, password from users"))
+            self._failures = [
+                each
+                for each in self._failures
+                if now - each.when < FAILURE_WINDOW_SECONDS
+                and each.password_hash == hashes.get(each.name)
+            ]
+            addresses = [each.address for each in self._failures if each.name == name]
             if (
                 addresses.count(address) >= FAILURES_OF_PAIR
                 or len(addresses) >= FAILURES_OF_NAME
-                or sum(at == address for _, _, at in self._failures) >= FAILURES_OF_ADDRESS
+                or sum(each.address == address for each in self._failures) >= FAILURES_OF_ADDRESS
             ):
                 minutes = FAILURE_WINDOW_SECONDS // 60
-                raise TooManyAttempts(f"Too many failed attempts. Try again in {minutes} minutes.")
-            self._failures.append((now, name, address))
+                raise TooManyAttempts(
+                    f"Too many failed attempts. "
+                    f"Try again in {minutes} minutes, or ask an admin for a new password."
+                )
+            self._failures.append(_Attempt(now, name, address, hashes.get(name)))
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         with closing(sqlite3.connect(self._path, timeout=30)) as database, database:

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from flows.errors import StudyError
+from flows.errors import USER_ERRORS, StudyError
 from flows.study.files import write_text
-from flows.study.folder import open_study
+from flows.study.folder import open_study, study_root
 
 VARIABLE = "RODENT_PHENO_SERVICE"
+PREFECT_LOGIN_FILE = "prefect-login"
 Part = Literal["prefect", "runner", "web"]
 
 
@@ -61,14 +62,33 @@ class Config(BaseModel, frozen=True):
         host = self.local_host
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
+    @property
+    def makes_prefect_login(self) -> bool:
+        """Whether Prefect's password is the service's to choose, and so to change."""
+        return not (os.environ.get("PREFECT_API_AUTH_STRING") or self.prefect_api)
+
     def prefect_login(self) -> str | None:
         """The `user:password` of the Prefect server. One is made for the service's own."""
-        if (given := os.environ.get("PREFECT_API_AUTH_STRING")) or self.prefect_api:
-            return given
-        path = self.home / "prefect-login"
-        if not path.exists():
-            write_text(path, f"admin:{secrets.token_urlsafe(18)}")
-        return path.read_text(encoding="utf-8").strip()
+        if not self.makes_prefect_login:
+            return os.environ.get("PREFECT_API_AUTH_STRING")
+        if not (self.home / PREFECT_LOGIN_FILE).exists():
+            renew_prefect_login(self.home)
+        return (self.home / PREFECT_LOGIN_FILE).read_text(encoding="utf-8").strip()
+
+    def faults(self) -> dict[str, str]:
+        """Why each study that cannot be opened just now cannot."""
+        faults = {}
+        for key, folder in self.studies.items():
+            try:
+                open_study(folder)
+            except USER_ERRORS as error:
+                faults[key] = str(error)
+        return faults
+
+
+def renew_prefect_login(home: Path) -> None:
+    """A running service notices the new password, and starts Prefect again with it."""
+    write_text(home / PREFECT_LOGIN_FILE, f"admin:{secrets.token_urlsafe(18)}")
 
 
 def is_loopback(host: str) -> bool:
@@ -80,7 +100,7 @@ def is_loopback(host: str) -> bool:
 
 def name_studies(folders: Sequence[Path]) -> dict[str, Path]:
     studies: dict[str, Path] = {}
-    for root in (open_study(folder).root for folder in folders):
+    for root in map(study_root, folders):
         key = re.sub(r"[\W_]+", "-", root.name.casefold()).strip("-") or "study"
         if studies.setdefault(key, root) != root:
             raise StudyError(

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Form, HTTPException
 from fastapi.responses import RedirectResponse, Response, StreamingResponse
 
 from flows.engine.record import RunRecord
-from flows.stages.status import study_status
+from flows.stages.status import folder_status
 from flows.web import results
+from flows.web.accounts import User
 from flows.web.site import Visit, Visitor
 
 BUNDLES = {"all.zip": results.write_zip, "tables.xlsx": results.write_workbook}
@@ -26,15 +27,17 @@ router = APIRouter(prefix="/studies/{key}")
 
 @router.get("/downloads")
 def downloads_page(visit: Visitor, key: str) -> Response:
-    visit.require("statistician")
-    return _downloads(visit, key, None)
+    return _downloads(visit, key, visit.require("statistician"))
 
 
 @router.post("/downloads")
-def make_token(visit: Visitor, key: str) -> Response:
-    user = visit.require("statistician")
-    visit.study(key)
-    return _downloads(visit, key, visit.site.accounts.new_token(user, "download"))
+def change_tokens(visit: Visitor, key: str, end: Annotated[bool, Form()] = False) -> Response:
+    user, accounts = visit.require("statistician"), visit.site.accounts
+    visit.folder(key)
+    if end:
+        accounts.end_download_tokens(user)
+    token = None if end else accounts.new_token(user, "download")
+    return visit.show_once(f"/studies/{quote(key)}/downloads", token=token)
 
 
 @router.api_route("/results/{name:path}", methods=["GET", "HEAD"])
@@ -43,7 +46,7 @@ def download(visit: Visitor, key: str, name: str, token: str = "") -> Response:
     holder = visit.site.accounts.holder_of(token, "download")
     if holder is None or holder.role == "technician":
         visit.require("statistician")
-    study = visit.study(key)
+    study = visit.folder(key)
     if not name:
         return RedirectResponse("../downloads")
     try:
@@ -57,8 +60,8 @@ def download(visit: Visitor, key: str, name: str, token: str = "") -> Response:
     return _send(file, record, name)
 
 
-def _downloads(visit: Visit, key: str, token: str | None) -> Response:
-    study = visit.study(key)
+def _downloads(visit: Visit, key: str, user: User) -> Response:
+    study = visit.folder(key)
     try:
         record, tables = results.from_one_run(
             study, lambda folder, record: (record, results.describe_tables(folder))
@@ -70,13 +73,13 @@ def _downloads(visit: Visit, key: str, token: str | None) -> Response:
     return visit.page(
         "downloads.html",
         key=key,
-        study=study,
         record=record,
         tables=tables,
         example="parameters" if "parameters" in names else names[0],
         address=f"{site.rstrip('/')}/studies/{quote(key)}/results",
-        token=token,
-        state=study_status(study, record),
+        token=visit.shown().get("token"),
+        tokens=visit.site.accounts.download_tokens(user),
+        state=folder_status(study.root, record),
     )
 
 
