@@ -4,10 +4,7 @@ name: rodent-pheno
 x-part: &part
   image: rodent-pheno
   platform: linux/amd64
-  build:
-    context: ..
-    dockerfile: docker/Dockerfile
-  pull_policy: build
+  pull_policy: never
   init: true
   restart: unless-stopped
   stop_grace_period: 40s
@@ -15,6 +12,7 @@ x-part: &part
   volumes:
     - ${STUDIES_FOLDER:?Name the folder that holds the studies}:/studies
     - service:/service
+    - cache:/cache
 
 x-environment: &environment
   PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?Choose a password for Prefect}
@@ -42,6 +40,11 @@ services:
 
   prefect:
     <<: *part
+    # The runner and the pages use the image that is built here.
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    pull_policy: build
     command: serve ${STUDIES:?Name the studies to serve} --only prefect --host 0.0.0.0
     environment:
       <<: *environment
@@ -68,6 +71,8 @@ services:
     command: serve ${STUDIES} --only web --host 0.0.0.0 --prefect-api http://prefect:4200/api
     environment: *environment
     ports: ["127.0.0.1:8000:8000"]
+    depends_on:
+      prefect: { condition: service_started }
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
@@ -75,3 +80,4 @@ services:
 volumes:
   postgres:
   service:
+  cache:

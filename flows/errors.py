@@ -9,6 +9,10 @@ class StudyError(InputError):
     """Something in a study folder has to be mended before the command can go on."""
 
 
+class SettingError(StudyError):
+    """A setting is at fault, so the run publishes nothing and the last results stay."""
+
+
 # OSError covers a missing file, a full disk and a folder that may not be written.
 USER_ERRORS = (InputError, AtlasError, ScanError, OSError)
 

@@ -20,6 +20,7 @@ def run(
     """
     from flows.cli.status import print_out_of_date, print_problems
     from flows.engine.current import needs_no_run
+    from flows.errors import SettingError
     from flows.pipelines.embedded import run_embedded
     from flows.stages.inputs import STAGE_INPUTS
     from flows.stages.status import study_status
@@ -30,7 +31,10 @@ def run(
         if needs_no_run(opened, STAGE_INPUTS):
             console.print(f"Nothing has changed. The report is {opened.results / 'report.html'}")
             return 0
-        summary = run_embedded(study, only)
+        try:
+            summary = run_embedded(study, only)
+        except SettingError as error:
+            raise SettingError(f"{error} Nothing was published.") from None
     console.print(f"Steps: {len(summary.computed):,} computed, {summary.reused:,} up to date.")
     print_problems(summary.record.problems, console)
     print_out_of_date(study_status(opened, summary.record), console)

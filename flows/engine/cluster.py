@@ -5,6 +5,8 @@ same, and a step that is killed for memory does not take the Dask worker's other
 """
 
 import multiprocessing
+import operator
+import subprocess
 import threading
 import time
 import uuid
@@ -20,8 +22,9 @@ from flows.errors import StudyError
 from flows.study.settings.service import ClusterSettings
 
 SLURM_JOB = {"cores": 4, "memory": "16GB", "walltime": "04:00:00", "processes": 1}
+LIFETIME_SHARE = 0.95  # of a job's walltime
 CONNECT_SECONDS = 20
-# How long a scheduler may be without any worker. SLURM's queue may take as long as it likes.
+# How long a scheduler may be without any worker, or any job in SLURM's queue.
 DESERTED_SECONDS = 300
 
 _on_this_machine: dict[Path, tuple[str, Workers]] = {}
@@ -39,6 +42,7 @@ class ClusterWorkers:
         self._run = uuid.uuid4().hex
         self._stack = ExitStack()
         self._client: Any = None
+        self._job_name: str | None = None
 
     @property
     def count(self) -> int:
@@ -60,9 +64,22 @@ class ClusterWorkers:
             except KilledWorker:
                 return [DIED] * len(steps)
             except TimeoutError:
-                if self._settings.dask == "slurm" or self._client.nthreads():
+                if self._client.nthreads() or self._has_slurm_jobs():
                     last_worker_seen = time.monotonic()
+        if self._settings.dask == "slurm":
+            raise StudyError(
+                "No SLURM job is waiting or running: they are refused, or they end at once. "
+                f"Check `cluster.slurm`, and the logs in {self._scratch.parent}/slurm."
+            )
         raise StudyError(f"The Dask scheduler at {self._settings.dask} has lost all its workers.")
+
+    def _has_slurm_jobs(self) -> bool:
+        if self._job_name is None:
+            return False
+        command = ["squeue", "--noheader", "--me", f"--name={self._job_name}"]
+        listed = subprocess.run(command, capture_output=True)
+        # If SLURM does not answer, its queue may still hold the jobs.
+        return listed.returncode != 0 or bool(listed.stdout.strip())
 
     def close(self) -> None:
         with self._stack, suppress(OSError):
@@ -80,6 +97,8 @@ class ClusterWorkers:
         address = self._settings.dask
         if address == "slurm":
             address = self._stack.enter_context(slurm_cluster(self._settings, self._scratch))
+            _refuse_unfit_job(address.job_script())
+            self._job_name = address.job_name
             address.adapt(maximum_jobs=self._settings.slurm_jobs)
             cores = int(str((SLURM_JOB | self._settings.slurm)["cores"]))
             self._count = self._count or self._settings.slurm_jobs * cores
@@ -100,6 +119,7 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
 
     own = {
         "security": True,
+        "job_name": f"rodent-pheno-{uuid.uuid4().hex[:8]}",
         "shared_temp_directory": str(scratch),
         "log_directory": str(scratch.parent / "slurm"),
         "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -107,9 +127,36 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
     given = {key: list(v) if isinstance(v, tuple) else v for key, v in settings.slurm.items()}
     try:
         options: dict[str, Any] = SLURM_JOB | own | given
-        return SLURMCluster(**options)
+        extra = list(options.get("worker_extra_args", ()))
+        if not any(word.startswith("--lifetime") for word in extra):
+            # A worker that retires in time hands on its steps. One that SLURM kills loses them.
+            extra += [
+                "--lifetime",
+                f"{LIFETIME_SHARE * _seconds_of(str(options['walltime'])):.0f}s",
+            ]
+        return SLURMCluster(**options | {"worker_extra_args": extra})
     except (TypeError, ValueError) as error:
         raise StudyError(f"study.toml: `cluster.slurm` was refused: {error}") from None
+
+
+def _seconds_of(walltime: str) -> int:
+    """SLURM takes minutes[:seconds], hours:minutes:seconds or days-hours[:minutes[:seconds]]."""
+    days, _, clock = walltime.rpartition("-")
+    parts = [int(part) for part in clock.split(":")]
+    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
+    return 86400 * int(days or 0) + sum(map(operator.mul, parts, units))
+
+
+def _refuse_unfit_job(script: str) -> None:
+    """Dask would submit a job that SLURM refuses again and again, and say nothing."""
+    try:
+        tried = subprocess.run(
+            ["sbatch", "--test-only"], input=script, capture_output=True, text=True
+        )
+    except FileNotFoundError:
+        raise StudyError('`cluster.dask` is "slurm", but this machine has no sbatch.') from None
+    if tried.returncode:
+        raise StudyError(f"SLURM refuses the job of `cluster.slurm`: {tried.stderr.strip()}")
 
 
 class _SentBatch:

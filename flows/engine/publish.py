@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from flows.console import console
 from flows.engine.current import (
     LEAVES_RESULTS_TRUE,
     Inputs,
@@ -18,6 +19,7 @@ from flows.engine.current import (
 from flows.engine.record import RECORD_FILE, RunIdentity, RunRecord, StageRecord, now, read_record
 from flows.engine.runner import Runner
 from flows.engine.stage import StageResult
+from flows.report.content import Section, Text
 from flows.study.files import swap_folder
 from flows.study.folder import Study
 from flows.study.tables.csv import as_csv
@@ -27,6 +29,9 @@ RECORDED_PACKAGES = (
     *("rodent-pheno", "antspyx", "nibabel", "nilearn", "numba", "numpy", "nutpie", "pandas"),
     *("prefect", "scikit-image", "scikit-learn", "scipy", "statsmodels"),
 )
+OWN_FILES_FOLDER = "moved-from-results"
+SYSTEM_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
+OLD = Text(text="This is from an earlier run, and is out of date.", warning=True)
 
 
 class Draft:
@@ -36,7 +41,7 @@ class Draft:
         self.results: dict[str, StageResult] = {}
         self.records: dict[str, StageRecord] = {}
         self._study, self._runner, self._inputs = study, runner, inputs
-        self._earlier = read_record(study)
+        self.earlier = read_record(study)
         self._sources = {
             name: self._digests(path for path in each.files if path.exists()) if each else {}
             for name, each in inputs.items()
@@ -50,6 +55,10 @@ class Draft:
     def files(self) -> dict[str, Path]:
         return {name: path for r in self.results.values() for name, path in r.files.items()}
 
+    def published(self, stage: str) -> StageRecord | None:
+        """The record of the stage's results that are in results/ now."""
+        return self.earlier.stages.get(stage) if self.earlier else None
+
     def begin(self, stage: str) -> None:
         """Note the stage's data just before it reads them. Scans are too large to note in vain."""
         self._sources[stage] |= self._digests((self._inputs[stage] or Inputs()).data)
@@ -57,6 +66,8 @@ class Draft:
 
     def add(self, stage: str, result: StageResult) -> None:
         """Take in the new results of a stage."""
+        if result.postponed:
+            self._keep_slow_work(stage, result)
         self.results[stage] = result
         self.records[stage] = StageRecord(
             finished=now(),
@@ -73,23 +84,60 @@ class Draft:
 
     def keep(self, stage: str) -> bool:
         """Take in a stage's published results, if they are still true and still all there."""
-        record = self._earlier.stages.get(stage) if self._earlier else None
+        record = self.published(stage)
         if record is None:
             return False
         published, inputs = self.records | {stage: record}, self._inputs[stage]
         changes = stage_changes(stage, self._study, inputs, published, self._runner.file_digest)
         if any(change.code not in LEAVES_RESULTS_TRUE for change in changes):
             return False
-        tables = {table: self._study.results / f"{table}.parquet" for table in record.tables}
-        files = {file: self._study.results / file for file in record.files}
-        if not all(path.is_file() for path in (*tables.values(), *files.values())):
+        return self._take_published(stage, record)
+
+    def keep_as_old(self, stage: str, failure: StageResult | None = None) -> bool:
+        """Take in a stage's published results, marked as old, for want of new ones."""
+        record = self.published(stage)
+        if record is None or not record.tables:
             return False
-        frames = {table: pd.read_parquet(path) for table, path in tables.items()}
-        self.results[stage], self.records[stage] = StageResult(frames, files), record
-        return True
+        old = record.model_copy(update={"is_old": True, "sections": _marked_old(record.sections)})
+        if failure is not None:
+            old.problems, old.postponed = failure.problems, failure.postponed
+            old.machine_faults = sorted(set(self._runner.machine_faults))
+        return self._take_published(stage, old)
+
+    def _take_published(self, stage: str, record: StageRecord) -> bool:
+        if result := _read_published(self._study, record.tables, record.files):
+            self.results[stage], self.records[stage] = result, record
+        return result is not None
+
+    def _keep_slow_work(self, stage: str, result: StageResult) -> None:
+        """Add to a quick run's results what only the last whole run has."""
+        if (record := self.published(stage)) is None:
+            return
+        tables = [name for name in record.tables if name not in result.tables]
+        files = [name for name in record.files if name not in result.files]
+        if tables and (old := _read_published(self._study, tables, files)):
+            titles = {section.title for section in result.sections}
+            old.sections = _marked_old([s for s in record.sections if s.title not in titles])
+            result.extend(old)
 
     def _digests(self, paths: Iterable[Path]) -> dict[str, str]:
         return source_digests(self._study, paths, self._runner.file_digest)
+
+
+def _read_published(study: Study, tables: list[str], files: list[str]) -> StageResult | None:
+    """These tables and files of results/, or None if any of them is gone."""
+    parquet = {name: study.results / f"{name}.parquet" for name in tables}
+    paths = {name: study.results / name for name in files}
+    if not all(path.is_file() for path in (*parquet.values(), *paths.values())):
+        return None
+    return StageResult({name: pd.read_parquet(path) for name, path in parquet.items()}, paths)
+
+
+def _marked_old(sections: list[Section]) -> list[Section]:
+    return [
+        section.model_copy(update={"blocks": [OLD, *(b for b in section.blocks if b != OLD)]})
+        for section in sections
+    ]
 
 
 def run_record(study: Study, stages: Mapping[str, StageRecord], run: RunIdentity) -> RunRecord:
@@ -126,7 +174,25 @@ def publish(
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
+    _move_own_files_aside(study, folder)
     swap_folder(folder, study.results)
+
+
+def _move_own_files_aside(study: Study, new: Path) -> None:
+    """results/ is replaced whole, and what a user saved there must not go with it."""
+    earlier, ours = read_record(study), {"datapackage.json", RECORD_FILE, "report.html"}
+    for stage in earlier.stages.values() if earlier else ():
+        ours.update(stage.files, (f"{t}.{end}" for t in stage.tables for end in ("csv", "parquet")))
+    aside = study.root / OWN_FILES_FOLDER / f"{now():%Y-%m-%dT%H%M%S}"
+    for path in sorted(study.results.rglob("*")):
+        name = path.relative_to(study.results)
+        is_ours = name.as_posix() in ours if earlier else (new / name).exists()
+        is_folder = path.is_dir() and not path.is_symlink()
+        if not (is_ours or is_folder or name.name in SYSTEM_FILES):
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(aside / name)
+    if aside.exists():
+        console.print(f"Your own files in results/ were moved to {aside}", style="yellow")
 
 
 def published_folder(study: Study) -> Path:

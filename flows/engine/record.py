@@ -30,6 +30,8 @@ class StageRecord(BaseModel):
     made_from: InputDigests = InputDigests()
     postponed: list[str] = []
     """The slow work that a quick run left out."""
+    is_old: bool = False
+    """Whether these results were kept only because the stage failed or had to wait."""
     machine_faults: list[MachineFault] = []
     tables: list[str]
     files: list[str]

@@ -36,9 +36,11 @@ class Batch:
         self.title = title
         self.steps = steps
         self.workers = workers
+        self.outcomes: list[Outcome] = []
 
     def execute(self) -> list[Outcome]:
-        return self.workers.execute(self.steps)
+        self.outcomes = self.workers.execute(self.steps)
+        return self.outcomes
 
 
 Dispatch = Callable[[Sequence[Batch]], Iterator[tuple[Batch, list[Outcome]]]]

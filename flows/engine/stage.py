@@ -33,6 +33,8 @@ class StageResult:
     """Files that no setting names, such as those that a user's model imports."""
     postponed: list[str] = field(default_factory=list)
     """The slow work that a quick run left out."""
+    error: Exception | None = None
+    """What ended the stage early, if anything did."""
 
     def extend(self, other: "StageResult") -> None:
         self.tables |= other.tables

@@ -1,5 +1,6 @@
 """The worker processes. One that dies takes only its own step with it."""
 
+import math
 import multiprocessing
 import os
 import pickle
@@ -40,6 +41,14 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def usable_memory_gb() -> float:
+    """The machine's free memory or, inside a SLURM job, the job's share if that is less."""
+    job_mib = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or (
+        int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    )
+    return float(min(psutil.virtual_memory().available, job_mib * 2**20 or math.inf) / 1e9)
+
+
 class Worker:
     """One process, which runs what it is given in turn."""
 
@@ -64,7 +73,7 @@ class Workers:
         self._idle: list[Worker] = []
         self._all: set[Worker] = set()
         self._running_gb: list[float] = []
-        self._budget_gb = USABLE_MEMORY_SHARE * psutil.virtual_memory().available / 1e9
+        self._budget_gb = USABLE_MEMORY_SHARE * usable_memory_gb()
         self._changed = threading.Condition()
         self._closed = False
         os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))

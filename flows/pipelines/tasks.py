@@ -3,35 +3,31 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from queue import SimpleQueue
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
+from prefect.states import Completed, State
 
 from flows.engine.runner import Batch
 from flows.engine.step import Outcome
 
 
-class StepsFailed(Exception):
-    """Fails a task in the Prefect UI, and still carries what its other steps made."""
-
-    def __init__(self, message: str, outcomes: Sequence[Outcome] = ()) -> None:
-        super().__init__(message)
-        self.outcomes = list(outcomes)
+def final_state(problems: Sequence[str]) -> State[Any]:
+    """Work that ended with something to look at is neither a plain success nor a crash."""
+    if not problems:
+        return Completed()
+    return Completed(
+        name="NeedsAttention", message=f"{len(problems)} to look at. First, {problems[0]}"
+    )
 
 
 # The manifest decides what reruns: Prefect's cache keys on paths and misses deleted outputs.
 @task(name="steps", cache_policy=NO_CACHE, persist_result=False)
-def execute_batch(batch: Batch) -> list[Outcome]:
-    outcomes = batch.execute()
-    failures = [
-        f"{step.name}: {outcome.error}"
-        for step, outcome in zip(batch.steps, outcomes, strict=True)
-        if outcome.error
-    ]
-    if failures:
-        raise StepsFailed("\n".join(failures), outcomes)
-    return outcomes
+def execute_batch(batch: Batch) -> State[Any]:
+    outcomes = zip(batch.steps, batch.execute(), strict=True)
+    return final_state([f"{step.name}: {done.error}" for step, done in outcomes if done.error])
 
 
 def dispatch_as_tasks(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Outcome]]]:
@@ -40,7 +36,7 @@ def dispatch_as_tasks(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Ou
     A batch is submitted only when a worker is free, so an interrupted run has no queue to drain.
     """
     waiting = iter(batches)
-    finished: SimpleQueue[tuple[Batch, PrefectFuture[list[Outcome]]]] = SimpleQueue()
+    finished: SimpleQueue[tuple[Batch, PrefectFuture[Any]]] = SimpleQueue()
 
     def submit(batch: Batch) -> None:
         future = execute_batch.with_options(task_run_name=_literal(batch.title)).submit(batch)
@@ -52,11 +48,8 @@ def dispatch_as_tasks(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Ou
         batch, future = finished.get()
         if following := next(waiting, None):
             submit(following)
-        try:
-            outcomes = future.result()
-        except StepsFailed as failure:
-            outcomes = failure.outcomes
-        yield batch, outcomes
+        future.result()
+        yield batch, batch.outcomes
 
 
 def _literal(name: str) -> str:

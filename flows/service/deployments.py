@@ -15,13 +15,12 @@ from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
-from prefect.schedules import Cron
-from prefect.states import Crashed, State
+from prefect.states import Cancelled, Crashed, State
 from prefect.types.entrypoint import EntrypointType
-from tzlocal import get_localzone_name
 
 from flows.errors import USER_ERRORS
 from flows.service.flow import served_flow, study_tag
+from flows.service.schedules import StudySchedule, skip_all_but_last_missed_run
 from flows.service.trigger import Trigger, unpublished
 from flows.stages.run import STAGES
 from flows.study.folder import Study, is_running, open_study
@@ -31,9 +30,11 @@ LOOK_SECONDS = 2.0
 SERVER_WAIT_SECONDS = 150
 # A run that ended while the server was away stays unfinished there, though it holds no lock.
 LOST_SECONDS = 300
-QUICK = "after uploads"
+WHOLE, QUICK = "whole study", "after uploads"
+# Without this tag, a paused deployment was paused by a service as it stopped, and not by a person.
+KEEPS_PAUSE = "rodent-pheno"
 DEPLOYMENTS = {
-    "whole study": (list(STAGES), "Every stage, slow steps included."),
+    WHOLE: (list(STAGES), "Every stage, slow steps included."),
     "behaviour": (["behaviour"], "Read the session files, and fit the models."),
     "imaging": (["imaging"], "Process the scans."),
     "statistics": (["statistics"], "Test the tables that the other stages last published."),
@@ -51,37 +52,38 @@ def run_deployments(config: Config) -> None:
         asyncio.run(_serve(config))
 
 
-def deployments_of(key: str, study: Study) -> dict[str, RunnerDeployment]:
-    settings, made = study.settings.service, {}
-    for name, (stages, description) in DEPLOYMENTS.items():
-        is_scheduled = name == "whole study" and settings.schedule
-        zone = settings.timezone or get_localzone_name()
-        made[name] = RunnerDeployment.from_flow(
-            served_flow,
-            name=f"{key} {name}",
-            description=description,
-            parameters={"study": key, "stages": stages, "slow_steps": name != QUICK},
-            tags=[study_tag(key)],
-            schedules=[Cron(settings.schedule, timezone=zone)] if is_scheduled else [],
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
-        # The form then offers this study alone, and the server refuses any other.
-        made[name]._parameter_openapi_schema.properties["study"]["enum"] = [key]
-    return made
+async def _register(client: PrefectClient, runner: Runner, key: str, name: str) -> UUID:
+    """Make or update a deployment. Its schedules, and whether it is paused, stay as they are."""
+    stages, description = DEPLOYMENTS[name]
+    deployment = RunnerDeployment.from_flow(
+        served_flow,
+        name=f"{key} {name}",
+        description=description,
+        parameters={"study": key, "stages": stages, "slow_steps": name != QUICK},
+        tags=[study_tag(key), KEEPS_PAUSE],
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+    deployment.model_fields_set.discard("schedules")
+    # The form then offers this study alone, and the server refuses any other.
+    deployment._parameter_openapi_schema.properties["study"]["enum"] = [key]
+    deployment.paused = False
+    with suppress(ObjectNotFound):
+        known = await client.read_deployment_by_name(deployment.full_name)
+        deployment.paused = known.paused and KEEPS_PAUSE in known.tags
+    return await runner.aadd_deployment(deployment)
 
 
 async def _serve(config: Config) -> None:
     # Runs wait their turn on the study's lock. A limit of Prefect's would outlive a crash.
-    runner = Runner(name="rodent-pheno", limit=None, prefetch_seconds=1)
+    # Schedules go on while the service is off, so that a missed run can be made up.
+    runner = Runner(name="rodent-pheno", limit=None, prefetch_seconds=1, pause_on_shutdown=False)
     async with get_client() as client:
         await _wait_for_server(client, config)
         watchers = []
-        for key, folder in config.studies.items():
-            ids = {
-                name: await runner.aadd_deployment(deployment)
-                for name, deployment in deployments_of(key, open_study(folder)).items()
-            }
-            watchers.append(_Watcher(client, config, key, ids[QUICK]))
+        for key in config.studies:
+            ids = {name: await _register(client, runner, key, name) for name in DEPLOYMENTS}
+            watchers.append(_Watcher(client, config, key, ids))
+            await skip_all_but_last_missed_run(client, list(ids.values()))
             await watchers[-1].resume_interrupted()
         watching = asyncio.create_task(_watch(config, watchers))
         try:
@@ -117,10 +119,13 @@ async def _watch(config: Config, watchers: list["_Watcher"]) -> None:
 
 
 class _Watcher:
-    """Keeps at most one quick run of a study under way."""
+    """Follows a study's schedule setting, and keeps at most one quick run of it under way."""
 
-    def __init__(self, client: PrefectClient, config: Config, key: str, deployment: UUID) -> None:
-        self._client, self._key, self._deployment = client, key, deployment
+    def __init__(
+        self, client: PrefectClient, config: Config, key: str, deployments: dict[str, UUID]
+    ) -> None:
+        self._client, self._key, self._deployment = client, key, deployments[QUICK]
+        self._schedule = StudySchedule(client, deployments[WHOLE], config.home)
         self._folder = config.studies[key]
         self._trigger = Trigger()
         self._run: UUID | None = None
@@ -134,9 +139,11 @@ class _Watcher:
             await self._close(run)
             is_wanted = run.state_type != StateType.CANCELLING
             if run.deployment_id and run.deployment_id != self._deployment and is_wanted:
-                again[run.deployment_id] = run.parameters
-        for deployment, parameters in again.items():
-            await self._client.create_flow_run_from_deployment(deployment, parameters=parameters)
+                again[run.deployment_id] = run
+        for deployment, run in again.items():
+            await self._client.create_flow_run_from_deployment(
+                deployment, parameters=run.parameters, name=run.name
+            )
 
     async def look(self) -> None:
         try:
@@ -148,6 +155,7 @@ class _Watcher:
                 changes, time.monotonic()
             ):
                 await self._start()
+            await self._schedule.follow(study.settings.service)
             self._last_fault = ""
         except Exception as error:
             # A study.toml in mid-edit, or a server that is away, must not end the watch.
@@ -166,6 +174,8 @@ class _Watcher:
                     if time.monotonic() - self._last_sign_of_life < LOST_SECONDS:
                         return True
                     await self._close(run)
+                if run.state_type in (StateType.CANCELLED, StateType.CANCELLING):
+                    self._trigger.is_cancelled = True
             self._run = None
         return False
 
@@ -187,4 +197,6 @@ class _Watcher:
 
     async def _close(self, run: FlowRun) -> None:
         state: State[None] = Crashed(message="Its process was killed. Its finished steps are kept.")
+        if run.state_type == StateType.CANCELLING:
+            state = Cancelled()
         await self._client.set_flow_run_state(run.id, state, force=True)

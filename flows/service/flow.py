@@ -14,8 +14,9 @@ from prefect.artifacts import (
     create_table_artifact,
     update_progress_artifact,
 )
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Failed, State
 
 from flows.console import console
 from flows.engine.record import RunIdentity
@@ -23,7 +24,7 @@ from flows.engine.runner import Batch
 from flows.engine.stage import Run, StageResult
 from flows.engine.step import Outcome
 from flows.errors import USER_ERRORS
-from flows.pipelines.study import call_stage_flow
+from flows.pipelines.study import call_stage_flow, state_after
 from flows.pipelines.tasks import dispatch_as_tasks
 from flows.stages.inputs import StageName
 from flows.stages.run import STAGES, RunSummary, run_study
@@ -41,10 +42,13 @@ def study_tag(study: str) -> str:
 
 
 def _run_name() -> str:
+    """A run keeps the name that it was started with. One that a schedule starts has none yet."""
+    context = FlowRunContext.get()
+    if context and context.flow_run and not context.flow_run.auto_scheduled:
+        return context.flow_run.name
     given = flow_run.parameters
     what = "whole study" if set(given["stages"]) == set(STAGES) else ", ".join(given["stages"])
-    name = f"{given['study']}: {what if given['slow_steps'] else 'quick update'}"
-    return name.replace("{", "").replace("}", "")
+    return f"{given['study']}: {what if given['slow_steps'] else 'quick update'}"
 
 
 @flow(name=FLOW_NAME, flow_run_name=_run_name, persist_result=False)
@@ -66,22 +70,18 @@ def served_flow(study: str, stages: list[StageName], slow_steps: bool = True) ->
             summary = _run_in_turn(config.studies[study], stages, slow_steps)
             _show(summary, open_study(config.studies[study]))
     except USER_ERRORS as error:
-        return Failed(message=str(error))
+        return Failed(message=f"{error} Nothing was published.")
     create_link_artifact(
         f"{config.web_address}/studies/{quote(study)}/results/report.html",
         "Open the report",
         key="report",
     )
-    if problems := summary.record.problems:
-        first = f"{problems[0].subject}: {problems[0].reason}"
-        message = f"The results are published, with {len(problems)} to look at. First, {first}"
-        return Failed(name="NeedsAttention", message=message)
-    return Completed(message="The results are published.")
+    return state_after(summary.record.problems)
 
 
 def _run_in_turn(folder: Path, stages: list[StageName], slow_steps: bool) -> RunSummary:
     progress = _Progress(len(set(stages)))
-    identity = RunIdentity(id=str(flow_run.id), name=_run_name(), quick=not slow_steps)
+    identity = RunIdentity(id=str(flow_run.id), name=str(flow_run.name), quick=not slow_steps)
     with run_lock(open_study(folder), wait_seconds=-1):
         summary = run_study(
             folder,
@@ -129,7 +129,7 @@ def _show(summary: RunSummary, study: Study) -> None:
         if len(table := study.result_table(name)):
             counts = table["status"].value_counts()
             lines.append(f"{name.title()}: {', '.join(f'{n:,} {s}' for s, n in counts.items())}.")
-            left_out = table[~table["status"].isin(("ok", "flagged"))]
+            left_out = table[~table["status"].isin(("ok", "flagged", "unused"))]
             rows += zip(left_out[column], left_out["status"], left_out["reason"], strict=True)
     lines.append(f"Problems to look at: {len(summary.record.problems):,}.")
     create_markdown_artifact("\n".join(f"- {line}" for line in lines), key="summary")

@@ -1,5 +1,6 @@
 """Starts the service's processes, and stops them all when told to or when one of them ends."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -30,13 +31,6 @@ def supervise(config: Config, parts: Collection[Part], database: str | None = No
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # nohup
             signal.signal(number, lambda *_: stop.set())
-    environment = service_environment(
-        config.home / "prefect",
-        config.api_address,
-        config.prefect_login(),
-        config.prefect_address,
-        database,
-    ) | {VARIABLE: config.model_dump_json()}
     ports: dict[Part, int] = {"prefect": config.prefect_port, "web": config.port}
     children: dict[Part, subprocess.Popen[bytes]] = {}
 
@@ -54,20 +48,34 @@ def supervise(config: Config, parts: Collection[Part], database: str | None = No
             stack.enter_context(_only_one(config, part))
             if part in ports:
                 _check_port(config.host, ports[part])
-        heartbeat = config.home / "runner.heartbeat"
-        if "runner" in parts:
-            heartbeat.unlink(missing_ok=True)
-        # Stopped in the reverse order, so that Prefect can record how the runs ended.
-        for part in parts:
-            children[part] = stack.enter_context(_child(part, environment))
-        for part in ports.keys() & parts:
-            wait_until(partial(_answers, config, ports[part]), START_SECONDS)
-        if "runner" in parts:
-            wait_until(heartbeat.exists, START_SECONDS)
-        if not stop.is_set():
-            _announce(config, parts)
-        wait_until(lambda: False)
+        shared = {VARIABLE: config.model_dump_json()}
+        if "web" in parts:
+            children["web"] = stack.enter_context(_child("web", os.environ | shared))
+        is_first = True
+        # Prefect reads its password as it starts, so it starts again when that changes.
+        while not stop.is_set():
+            with ExitStack() as until_new_login:
+                login, heartbeat = config.prefect_login(), config.home / "runner.heartbeat"
+                addresses = config.api_address, login, config.prefect_address, database
+                environment = service_environment(config.home / "prefect", *addresses) | shared
+                if "runner" in parts:
+                    heartbeat.unlink(missing_ok=True)
+                # Stopped in the reverse order, so that Prefect can record how the runs ended.
+                for part in (part for part in parts if part != "web"):
+                    children[part] = until_new_login.enter_context(_child(part, environment))
+                for part in ports.keys() & parts:
+                    wait_until(partial(_answers, config, ports[part]), START_SECONDS)
+                if "runner" in parts:
+                    wait_until(heartbeat.exists, START_SECONDS)
+                if is_first and not stop.is_set():
+                    _announce(config, parts)
+                is_first = False
+                wait_until(partial(_has_new_login, config, login))
         console.print("Stopping")
+
+
+def _has_new_login(config: Config, login: str | None) -> bool:
+    return config.prefect_login() != login
 
 
 def _announce(config: Config, parts: Collection[Part]) -> None:

@@ -56,11 +56,14 @@ class Trigger:
     changed_at: float = 0.0
     waiting_since: float | None = None
     attempts: int = 0
+    is_cancelled: bool = False
+    """Someone cancelled the run for what was seen, so only something new starts another."""
 
     def is_due(self, changes: frozenset[str], now: float) -> bool:
         if changes != self.seen:
             self.seen, self.changed_at, self.attempts = changes, now, 0
-        if not changes:
+            self.is_cancelled = False
+        if not changes or self.is_cancelled:
             self.waiting_since = None
             return False
         if self.waiting_since is None:

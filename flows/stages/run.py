@@ -27,7 +27,7 @@ from flows.engine.runner import AnyWorkers, Dispatch, Postponed, Runner, dispatc
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import failure_of
 from flows.engine.workers import Workers
-from flows.errors import StudyError, describe
+from flows.errors import SettingError, StudyError, describe
 from flows.report.page import render_report
 from flows.report.planted import planted_section
 from flows.stages.fits import stage as fits
@@ -35,6 +35,7 @@ from flows.stages.hierarchical import stage as hierarchical
 from flows.stages.imaging import stage as imaging
 from flows.stages.inputs import STAGE_INPUTS, StageName, design_inputs
 from flows.stages.sessions import stage as sessions
+from flows.stages.setting_faults import check_edited_analyses, check_factors
 from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
@@ -43,6 +44,7 @@ from flows.study.files import visible_files
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
 from flows.study.planted import read_planted
+from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
 from flows.study.targets import explain_target, known_targets
 
@@ -85,6 +87,7 @@ def run_stage(name: StageName, run: Run) -> StageResult:
     except Exception as error:
         run.runner.note_failure(name, failure_of(error))
         result.problems.append(Problem(name, describe(error)))
+        result.error = error
     return result
 
 
@@ -127,28 +130,64 @@ def run_study(
         draft.begin("study")
         draft.add("study", StageResult(dict(run.tables), problems=list(refused.values())))
         for name in STAGES:
+            # Behaviour is quick, and statistics would be wrong without an exclusion made since.
+            is_needed = name in wanted or (name == "behaviour" and "statistics" in wanted)
             if name not in wanted and draft.keep(name):
                 run.tables.update(draft.results[name].tables)
-            # Behaviour is quick, and statistics would be wrong without an exclusion made since.
-            elif name in wanted or (name == "behaviour" and "statistics" in wanted):
-                draft.begin(name)
-                result = call_stage(name, run)
-                if name == "behaviour" and in_use.settings.fitting != study.settings.fitting:
-                    result.postponed.append("model recovery")
-                if name == "imaging":  # It builds the template that it then uses.
-                    result.also_read += files_below(study.template)
-                draft.add(name, result)
-        if all(name in draft.records for name in STAGES if inputs[name]):
+            elif is_needed:
+                _redo_stage(name, run, draft, call_stage, study.settings)
+            elif identity.quick or ((last := draft.published(name)) and last.is_old):
+                draft.keep_as_old(name)
+            if name == "behaviour":
+                check_factors(run)
+        if all(
+            name in draft.records and not draft.records[name].is_old
+            for name in STAGES
+            if inputs[name]
+        ):
             draft.records["study"].problems += _idle_decisions(run)
         if (planted := read_planted(study)) is not None:
             draft.records["study"].sections.append(planted_section(planted, run.tables))
         record = run_record(in_use, draft.records, identity)
+        check_edited_analyses(run, draft.earlier, record)
         reasons = describe_changes(out_of_date(study, STAGE_INPUTS, record))
         report = partial(render_report, record, draft.tables, reasons)
         publish(study, record, draft.tables, draft.files, report)
         if wanted == STAGES.keys():
             note_outputs(study)
     return RunSummary(record, study.results / "report.html", runner.computed, runner.reused)
+
+
+def _redo_stage(
+    name: StageName,
+    run: Run,
+    draft: Draft,
+    call_stage: Callable[[StageName, Run], StageResult],
+    settings: Settings,
+) -> None:
+    """Add a stage's new results to the draft or, if it cannot make them, its last ones.
+
+    `settings` are the study's own, of which a quick run uses only part.
+    """
+    behaviour = draft.records.get("behaviour")
+    if name == "statistics" and behaviour and behaviour.is_old and draft.keep_as_old(name):
+        return
+    draft.begin(name)
+    result = call_stage(name, run)
+    if isinstance(result.error, SettingError):
+        raise result.error
+    if name == "behaviour" and run.study.settings.fitting != settings.fitting:
+        result.postponed.append("model recovery")
+    if name == "imaging":  # It builds the template that it then uses.
+        result.also_read += files_below(run.study.template)
+    last = draft.published(name)
+    loses_tables = last and set(last.tables) - result.tables.keys()
+    has_failed = result.error or (run.runner.machine_faults and loses_tables)
+    if has_failed and draft.keep_as_old(name, result):
+        for table in result.tables:
+            del run.tables[table]
+    else:
+        draft.add(name, result)
 
 
 def _empty_inbox(study: Study, unattended: bool) -> dict[Path, Problem]:

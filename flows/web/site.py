@@ -53,7 +53,7 @@ class Visit:
         return open_study(self.site.config.studies[key])
 
     def folder(self, key: str) -> Study:
-        """The study with default settings: enough to reach its results, whatever study.toml says."""
+        """The study with default settings, which reaches its results whatever study.toml says."""
         if key not in self.site.config.studies:
             raise HTTPException(404, "No such study is being served.")
         return Study(self.site.config.studies[key], Settings())

@@ -32,7 +32,7 @@ def call(*arguments, status=0):
 
 def flow_states(study):
     with closing(sqlite3.connect(study.state / "prefect" / "prefect.db")) as database:
-        return dict(database.execute("select name, state_type from flow_run order by created"))
+        return dict(database.execute("select name, state_name from flow_run order by created"))
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +64,13 @@ def test_the_demo_writes_every_table_and_a_self_contained_report(demo):
 
 def test_a_rerun_computes_nothing_and_a_refused_file_is_no_plain_success(demo):
     assert flow_states(demo) == dict.fromkeys(
-        ("study", "behaviour", "imaging", "statistics"), "COMPLETED"
+        ("study", "behaviour", "imaging", "statistics"), "Completed"
     )
     (demo.inbox / "notes.csv").write_text("nothing here\n")
     said = call("run", demo.root, status=1)
     assert "Steps: 0 computed" in said
     assert "inbox/notes.csv" in said
-    assert flow_states(demo)["study"] == "FAILED"
+    assert flow_states(demo)["study"] == "NeedsAttention"
 
 
 def test_real_rats_reach_a_model_of_kappa_by_sex_and_drug(shared, tmp_path):

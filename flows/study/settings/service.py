@@ -32,6 +32,12 @@ class ServiceSettings(Section):
     @field_validator("schedule")
     @classmethod
     def _is_cron(cls, line: str) -> str:
+        # Programs disagree on whether a sixth field, the seconds, comes first or last.
+        if line and len(line.split()) != 5:
+            raise ValueError(
+                "it needs five fields: minute, hour, day, month and weekday. "
+                '"0 2 * * *" is every night at 02:00'
+            )
         try:
             if line:
                 CronSim(line, datetime.now(UTC))

@@ -73,6 +73,13 @@ class Lab:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
         wait_for(lambda: "Prefect UI" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
+        self.connect()
+        self.add_user("technician")
+        self._pages = httpx.Client(timeout=300, follow_redirects=True)
+        self._pages.post(f"{self.web}/login", data={"name": "technician", "password": PASSWORD})
+
+    def connect(self):
+        """Log in to Prefect with its present password."""
         login = tuple((self.home / "prefect-login").read_text().split(":"))
         self._api = httpx.Client(base_url=f"{self.prefect}/api", auth=login, timeout=60)
         token = self._api.get("/csrf-token", params={"client": "tests"}).json()["token"]
@@ -91,10 +98,10 @@ class Lab:
 
     def upload(self, *files):
         sent = [("files", file) for file in files]
-        return outcomes(httpx.post(f"{self.pages}/upload", files=sent, timeout=300).text)
+        return outcomes(self._pages.post(f"{self.pages}/upload", files=sent).text)
 
-    def ask(self, path, **body):
-        return self._api.post(path, json=body)
+    def ask(self, path, method="POST", body=None, **fields):
+        return self._api.request(method, path, json=body or fields)
 
     def runs(self):
         """The deployments' runs that are due or done, oldest first."""

@@ -15,11 +15,12 @@ from flows.engine.cluster import ClusterWorkers, slurm_cluster
 from flows.engine.record import RunIdentity, read_record
 from flows.engine.stage import StageResult
 from flows.engine.step import Step
-from flows.engine.workers import DIED
+from flows.engine.workers import DIED, usable_memory_gb
 from flows.errors import StudyError
 from flows.service.trigger import unpublished
 from flows.stages import run as runs
 from flows.stages.run import run_study
+from flows.stages.status import study_status
 from flows.study.decisions import record_decision
 from flows.study.files import sha256_of
 from flows.study.folder import open_study
@@ -62,12 +63,14 @@ def test_a_quick_run_uses_slow_work_only_if_it_is_up_to_date(study):
     assert quick(study, None).record.stages["imaging"].tables == ["scans"]
 
 
-def test_old_scans_are_kept_until_a_decision_touches_them(study):
+def test_scans_stay_current_until_a_decision_touches_them(study):
     run_study(study.root)
     record_decision(study, "exclude", "R02", "it has no scan")
-    assert "imaging" in quick(study).record.stages
+    quick(study)
+    assert study_status(study).is_current
     record_decision(study, "exclude", "R01", "it has one")
-    assert set(quick(study).record.stages) == {"study", *ON_UPLOAD}
+    assert quick(study).record.stages["imaging"].is_old
+    assert "scans" in study_status(study).out_of_date_tables
 
 
 def test_results_name_their_inputs_and_a_refused_file_starts_no_second_run(study):
@@ -138,5 +141,29 @@ def test_a_slurm_job_asks_for_what_the_study_says(tmp_path):
     (tmp_path / "scratch").mkdir()
     with slurm_cluster(settings, tmp_path / "scratch") as cluster:
         script = cluster.job_script()
-    for wanted in ("#SBATCH -p short", "--cpus-per-task=8", "tls://127.0.0.1", "--tls-cert"):
+    for wanted in (
+        "#SBATCH -p short",
+        "--cpus-per-task=8",
+        "tls://127.0.0.1",
+        "--tls-cert",
+        "--lifetime 13680s",
+    ):
         assert wanted in script
+
+
+def test_a_job_that_slurm_refuses_ends_the_wait(tmp_path, monkeypatch):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho 'invalid partition specified' >&2; exit 1\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    local = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}}
+    settings = ClusterSettings(dask="slurm").model_copy(update={"slurm": local})
+    with (
+        closing(ClusterWorkers(settings, 0, tmp_path, ())) as workers,
+        pytest.raises(StudyError, match="invalid partition"),
+    ):
+        assert workers.count
+
+
+def test_inside_a_slurm_job_memory_is_the_jobs(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
+    assert usable_memory_gb() == pytest.approx(0.1048576)

@@ -1,8 +1,12 @@
 """One real service, in the order of a day: the schedule, a rush of uploads, then a browser."""
 
 import io
+import json
 import shutil
+import sqlite3
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import httpx
 import pandas as pd
@@ -12,6 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from flows.engine.record import read_record
 from flows.study.folder import is_running, run_lock
+from flows.web.config import renew_prefect_login
 from tests.flows.service.lab import PASSWORD, RATS, Lab, session_file, small_study, wait_for
 
 
@@ -58,7 +63,6 @@ def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_no
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_a_technician_uploads_in_chromium_and_a_statistician_gets_the_rows(lab):
     files = [session_file("R02", 3), session_file("R02", 2), ("broken.csv", b"animal,cho")]
-    lab.add_user("technician")
     lab.add_user("statistician")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -106,8 +110,8 @@ def test_a_run_that_refuses_a_file_is_no_plain_success(lab):
     settings = lab.study.root / "study.toml"
     settings.write_text(settings.read_text() + "\ninbox_wait_seconds = 1")
     (lab.study.inbox / "junk.csv").write_text("not a session")
-    (run,) = wait_for(lambda: [run for run in lab.runs() if run["state_type"] == "FAILED"])
-    assert run["state_name"] == "NeedsAttention"
+    (run,) = wait_for(lambda: [run for run in lab.runs() if run["state_name"] == "NeedsAttention"])
+    assert run["state_type"] == "COMPLETED"
     table = lab.ask("/artifacts/filter", artifacts={"type": {"any_": ["table"]}}).json()
     assert "inbox/junk.csv" in table[0]["data"]
 
@@ -123,6 +127,71 @@ def test_prefect_needs_its_password_and_runs_served_studies_only(lab):
     answer = httpx.get(f"{lab.prefect}/api/admin/settings", headers={"Origin": "http://other.test"})
     assert answer.status_code == 401
     assert "access-control-allow-origin" not in answer.headers
+
+
+def test_a_run_keeps_its_typed_name_and_stays_cancelled(lab):
+    start = f"/deployments/{lab.deployments()['study statistics']['id']}/create_flow_run"
+
+    def state():
+        return next((r["name"], r["state_type"]) for r in lab.runs() if r["id"] == run["id"])
+
+    with run_lock(lab.study):
+        run = lab.ask(start, name="for {the} paper").json()
+        wait_for(lambda: state()[1] == "RUNNING")
+        lab.ask(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
+        wait_for(lambda: state()[1] not in ("RUNNING", "CANCELLING"))
+    assert state() == ("for {the} paper", "CANCELLED")
+
+
+def test_after_a_new_password_prefect_has_its_schedules_and_makes_up_one_missed_run(lab):
+    def schedules():
+        return {
+            name: (each["paused"], [one["schedule"]["cron"] for one in each["schedules"]])
+            for name, each in lab.deployments().items()
+        }
+
+    def is_back():
+        with suppress(httpx.HTTPError, KeyError):
+            lab.connect()
+            return True
+
+    whole, imaging = (lab.deployments()[f"study {name}"] for name in ("whole study", "imaging"))
+    edited = f"/deployments/{whole['id']}/schedules/{whole['schedules'][0]['id']}"
+    lab.ask(edited, "PATCH", schedule={"cron": "5 4 * * *"}).raise_for_status()
+    own = [{"schedule": {"cron": "0 3 1 1 *"}}]
+    lab.ask(f"/deployments/{imaging['id']}/schedules", body=own).raise_for_status()
+    before, old_login = schedules(), tuple((lab.home / "prefect-login").read_text().split(":"))
+    assert before["study whole study"] == (True, ["5 4 * * *"])
+
+    renew_prefect_login(lab.home)
+    wait_for(lambda: not (lab.home / "runner.heartbeat").exists())
+    # The server has stopped. These are the runs that it would hold after three days off.
+    with (
+        closing(sqlite3.connect(lab.home / "prefect/prefect.db", timeout=60)) as database,
+        database,
+    ):
+        missed = [str(uuid.uuid4()) for _ in range(3)]
+        for day, run_id in enumerate(missed, start=1):
+            add_overdue_run(database, run_id, imaging, f"2020-01-0{day} 03:00:00.000000")
+    wait_for(is_back)
+    wait_for(lambda: (lab.home / "runner.heartbeat").exists() and lab.is_idle())
+    assert schedules() == before
+    assert httpx.get(f"{lab.prefect}/api/admin/settings", auth=old_login).status_code == 401
+    states = [run["state_name"] for run in lab.runs() if run["id"] in missed]
+    assert states == ["Missed", "Missed", "NeedsAttention"]
+
+
+def add_overdue_run(database, run_id, deployment, when):
+    state = {"id": str(uuid.uuid4()), "flow_run_id": run_id, "type": "SCHEDULED", "name": "Late"}
+    run = {"id": run_id, "name": "missed", "auto_scheduled": True, "state_type": "SCHEDULED"}
+    run |= {"deployment_id": deployment["id"], "flow_id": deployment["flow_id"]}
+    run |= {"expected_start_time": when, "next_scheduled_start_time": when, "state_id": state["id"]}
+    run["parameters"] = json.dumps(deployment["parameters"])
+    for table, row in (("flow_run", run), ("flow_run_state", state)):
+        marks = ", ".join("?" * len(row))
+        database.execute(
+            f"insert into {table} ({', '.join(row)}) values ({marks})", [*row.values()]
+        )
 
 
 def test_the_first_start_prints_a_way_in_and_stopping_leaves_no_process(lab):

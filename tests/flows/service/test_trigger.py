@@ -28,6 +28,14 @@ def test_files_that_a_run_failed_to_publish_are_tried_again_ever_more_slowly():
     assert starts(lambda now: ["file"], 1000) == [4, 10, 71, 672]
 
 
+def test_a_cancelled_run_is_not_started_again_until_something_new_comes():
+    trigger = Trigger()
+    assert [now for now in range(5) if trigger.is_due(frozenset("a"), now)] == [4]
+    trigger.is_cancelled = True
+    assert not any(trigger.is_due(frozenset("a"), now) for now in range(5, 5000))
+    assert any(trigger.is_due(frozenset("ab"), now) for now in range(5000, 5010))
+
+
 def test_nothing_new_starts_nothing(tmp_path):
     study = small_study(tmp_path / "study")
     run_study(study.root)
@@ -62,7 +70,9 @@ def test_a_file_in_the_inbox_waits_until_it_is_whole(tmp_path):
     assert next(study.raw.glob("*/*")).read_bytes() == b"".join(lines)
 
 
-@pytest.mark.parametrize("line", ['schedule = "nightly"', 'timezone = "Mars/Olympus"'])
+@pytest.mark.parametrize(
+    "line", ['schedule = "nightly"', 'schedule = "0 0 2 * * *"', 'timezone = "Mars/Olympus"']
+)
 def test_a_schedule_that_cannot_be_kept_is_refused(tmp_path, line):
     with pytest.raises(Exception, match=f"service.{line.split()[0]}"):
         open_study(small_study(tmp_path / "study", line).root)

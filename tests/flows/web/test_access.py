@@ -25,23 +25,22 @@ def statuses(client, **how):
 
 def test_each_role_reaches_its_own_pages(serve, study):
     browser = serve(study)
-    assert statuses(browser()) == [200, 401, 401, 401]
+    assert statuses(browser()) == [401] * 4
     assert statuses(browser("technician")) == [200, 403, 403, 403]
     assert statuses(browser("statistician")) == [303, 200, 200, 403]
     assert statuses(browser("admin")) == [200, 200, 200, 200]
     assert browser("statistician").post("/studies/s/upload", files=FILE).status_code == 403
 
 
-@pytest.mark.parametrize("options", [{"host": "0.0.0.0"}, {"url": "https://lab.test"}])
-def test_beyond_loopback_everything_needs_a_login(serve, study, options):
+@pytest.mark.parametrize("options", [{}, {"host": "0.0.0.0"}, {"url": "https://lab.test"}])
+def test_everything_needs_a_login(serve, study, options):
     client = serve(study, **options)()
     assert statuses(client) == [401] * 4
     assert client.post("/studies/s/upload", files=FILE).status_code == 401
 
 
-def test_a_proxy_does_not_pass_for_the_lab_pc(serve, study):
+def test_another_sites_name_for_this_computer_is_refused(serve, study):
     client = serve(study)()
-    assert statuses(client, headers={"X-Forwarded-For": "10.0.0.9"}) == [401] * 4
     assert statuses(client, headers={"Host": "other.test:8000"}) == [400] * 4
 
 
@@ -78,11 +77,13 @@ def test_a_token_only_reads_results_and_no_secret_is_stored(serve, study, tmp_pa
     browser = serve(study)
     admin = browser("admin")
     token = re.search(r"token=([\w-]+)", admin.post("/studies/s/downloads").text)[1]
-    assert statuses(browser(), params={"token": token}) == [200, 401, 200, 401]
+    assert statuses(browser(), params={"token": token}) == [401, 401, 200, 401]
     assert statuses(browser(), headers={"Authorization": f"Bearer {token}"})[2] == 200
     stored = (tmp_path / "home" / "accounts.db").read_bytes()
     assert not any(s.encode() in stored for s in (token, PASSWORD, *admin.cookies.values()))
     admin.post("/studies/s/downloads")
+    assert statuses(browser(), params={"token": token})[2] == 200
+    admin.post("/studies/s/downloads", data={"end": "yes"})
     assert statuses(browser(), params={"token": token})[2] == 401
 
 
@@ -95,7 +96,7 @@ def test_an_admin_adds_and_removes_a_user_who_changes_their_password(serve, stud
     assert user.post("/password", data={"old": password, "new": "short"}).status_code == 400
     assert user.post("/password", data={"old": password, "new": PASSWORD}).status_code == 200
     assert browser().post("/login", data={"name": "new", "password": password}).status_code == 401
-    admin.post("/admin", data={"name": "new", "action": "remove"})
+    admin.post("/admin", data={"name": "new", "action": "remove", "confirmed": "yes"})
     assert statuses(user)[1] == 401
 
 
@@ -117,3 +118,46 @@ def test_the_account_command_prints_a_password_that_works(tmp_path, capsys):
     assert main(["account", "new", "--role", "admin", "--home", str(tmp_path)]) == 0
     password = capsys.readouterr().out.strip()
     assert Accounts(tmp_path).check_password("new", password, "here").role == "admin"
+
+
+def test_a_reset_from_the_shell_lifts_a_lockout(serve, study, tmp_path):
+    client = serve(study)("technician")
+    for _ in range(6):
+        answer = client.post("/login", data={"name": "technician", "password": "wrong"})
+    assert answer.status_code == 429
+    form = {
+        "name": "technician",
+        "password": Accounts(tmp_path / "home").set_user("technician", "technician"),
+    }
+    assert client.post("/login", data=form, follow_redirects=False).status_code == 303
+
+
+@pytest.mark.parametrize(
+    ("role", "action", "changes"),
+    [("admin", "remove", True), ("admin", "role", True), ("statistician", "remove", False)],
+)
+def test_prefects_password_changes_when_an_admin_goes(
+    serve, study, tmp_path, role, action, changes
+):
+    admin = serve(study)("admin")
+    admin.post("/admin", data={"name": "other", "role": role})
+    before = (tmp_path / "home/prefect-login").read_text()
+    page = admin.post("/admin", data={"name": "other", "action": action, "confirmed": "yes"}).text
+    assert (before not in page) == ("Prefect has a new password" in page) == changes
+
+
+def test_one_login_cannot_see_anothers_answer(serve, study):
+    browser = serve(study)
+    made = browser("admin").post("/studies/s/downloads")
+    assert "token=TOKEN" not in made.text
+    assert "token=TOKEN" in browser("statistician").get(str(made.url)).text
+
+
+def test_a_misspelt_setting_leaves_the_results_in_reach_and_is_named(serve, study):
+    browser = serve(study)
+    (study.root / "study.toml").write_text("nmae = 'x'")
+    client = browser("statistician")
+    assert statuses(client)[1:3] == [200, 200]
+    assert client.get("/studies/s/results/all.zip").status_code == 200
+    assert "`nmae` is not a setting" in client.get("/").text
+    assert re.search("The study s takes no uploads.*`nmae`", browser("admin").get("/admin").text)
