@@ -16,7 +16,8 @@ ANIMAL_HEADINGS = (
         for noun in ("animal", "subject", "rat", "mouse")
         for ending in ("no", "nr", "num", "number", "code", "name")
     ),
-    "id",
+    *("id", "subj_idx", "subj_no", "subj_num", "subj_number"),
+    *(f"{noun}_tag" for noun in ("animal", "rat", "mouse")),
 )
 
 

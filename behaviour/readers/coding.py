@@ -35,9 +35,10 @@ SIDE_WORDS = ("left", "l", "right", "r")
 _SAME_TRUTH: tuple[Codes, ...] = ((1, "true", "yes"), (0, "false", "no"))
 _TRUTH_OF: dict[str, Code] = {">0": 1, ">=1": 1, "<=0": 0, "<1": 0}
 _NOTHING: Codes = ("<=0", *NO, "none", "off")
+_ZERO_WITH_TEXT = r"0[0:.,]* ?[^0-9]*"  # as in 00:00:00 and "0 pellets"
 # In a column of `forced`, a side is the one that was offered. An F with no T could be either.
 _FORCED: dict[str, Tests] = {
-    "yes": (*YES, "forced", "force", *SIDE_WORDS),
+    "yes": (*YES, "forced", "force", "x", *SIDE_WORDS),
     "no": (0, -1, "no", "n", "false", "free", "none"),
 }
 _OMISSION_WORDS = ("omission", "omitted", "omit", "none", "no response", "miss", "missed")
@@ -183,8 +184,11 @@ def _happened(raw: RawRows, name: Name) -> Mask:
     column = raw.column(name)
     if (positive := column.is_positive()) is not None:
         return positive
+    nothing = column.missing | column.matches(_NOTHING) | column.fullmatches(_ZERO_WITH_TEXT)
+    # One word beside empty cells is a tick. Beside another word or a number, it could be either.
     marks = column.words() - {*_NOTHING, *SIDE_WORDS}
-    if len(marks) > 1 and (unknown := marks - set(YES)):
+    has_rival = len(marks) > 1 or column.matches([">0"]).any()
+    if has_rival and (unknown := marks - set(YES)):
         raw.fail(
             column.matches(sorted(unknown)),
             lambda row: (
@@ -193,7 +197,7 @@ def _happened(raw: RawRows, name: Name) -> Mask:
             ),
             column=name,
         )
-    return ~column.missing & ~column.matches(_NOTHING)
+    return ~nothing
 
 
 def agree(one: Cases, other: Cases) -> Cases:

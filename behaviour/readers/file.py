@@ -295,7 +295,7 @@ def _animals(
 
 def _levels(raw: RawRows, records: Indices, name: str, factor: FactorKeys) -> list[str | None]:
     """A factor's level in each session. The code "*" takes whatever no other level does."""
-    texts = raw.session_values(factor.column, records)
+    texts = raw.session_labels(factor.column, records)
     if not factor.levels:
         return [text or None for text in texts]
     column = TextColumn.of(texts)

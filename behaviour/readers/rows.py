@@ -75,9 +75,12 @@ class TextColumn:
         return None if np.isnan(self._as_codes).any() else (self._as_codes > 0)[self.index]
 
     def words(self) -> set[str]:
-        """The distinct cells that are a word and no mark of a missing value, in lower case."""
-        levels = self.levels.filter(pc.utf8_is_alpha(self.levels))
+        """The distinct cells that have no digit and mark no missing value, in lower case."""
+        levels = self.levels.filter(pc.match_substring_regex(self.levels, r"^\D+$"))
         return set(pc.utf8_lower(levels.filter(~is_missing(levels))).to_pylist())
+
+    def fullmatches(self, pattern: str) -> Mask:
+        return np.asarray(pc.match_substring_regex(self.levels, f"^(?:{pattern})$"))[self.index]
 
     def matches(self, codes: Sequence[Code]) -> Mask:
         """Numbers match by value; text by `matches_pattern`; "" an empty cell; ">0" compares."""
@@ -197,6 +200,10 @@ class RawRows(ABC):
             values.append("" if key is None else header[key])
         return values
 
+    def session_labels(self, name: Name, records: Indices) -> list[str]:
+        """As `session_values`, for a column that names groups."""
+        return self.session_values(name, records)
+
     def header_column(self, name: Name, known: Sequence[str]) -> TextColumn:
         """A header field repeated on every row: the last resort of `column`."""
         records, index = np.unique(self.record, return_inverse=True)
@@ -237,6 +244,9 @@ class _Selection(RawRows):
 
     def session_values(self, name: Name, records: Indices) -> list[str]:
         return self._whole.session_values(name, records)
+
+    def session_labels(self, name: Name, records: Indices) -> list[str]:
+        return self._whole.session_labels(name, records)
 
     def unused_columns(self, named: Sequence[Name]) -> list[str]:
         return self._whole.unused_columns(named)

@@ -15,7 +15,9 @@ from behaviour.readers.sheet import Indices, Sheet, sheet_of_text
 from behaviour.readers.workbook import read_workbook
 from behaviour.source import read_content
 
-_FOOTERS = ("total", "totals", "grandtotal", "sum", "mean", "average")
+_FOOTERS = ("total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median")
+# These count only below one of those, as an animal could be called Max.
+_MORE_FOOTERS = ("sd", "stdev", "std", "stddev", "se", "sem", "n", "count", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -156,15 +158,21 @@ def _row_keys(sheet: Sheet, row: int) -> list[str]:
 
 
 def _without_trimmings(sheet: Sheet, rows: Indices) -> Indices:
-    """Leave out a rule under the header, and a row of totals at the foot."""
+    """Leave out a rule under the header, and rows such as Mean and SEM at the foot."""
     if len(rows) and not any(map(name_key, sheet.row(rows[0]))):
         rows = rows[1:]
-    if len(rows) > 1:
-        label, *cells = sheet.row(rows[-1])
-        sums = name_key(label) in _FOOTERS and not any(map(str.isalpha, "".join(cells)))
-        if sums and pc.sum(pc.equal(sheet.column(0, rows), label)).as_py() == 1:
-            rows = rows[:-1]
-    return rows
+    labels: list[str] = []
+    for row in rows[:0:-1]:
+        label, *cells = sheet.row(row)
+        is_summary = name_key(label) in (*_FOOTERS, *_MORE_FOOTERS)
+        if not is_summary or any(map(str.isalpha, "".join(cells))):
+            break
+        if pc.sum(pc.equal(sheet.column(0, rows), label)).as_py() > 1:
+            break
+        labels.append(name_key(label))
+    while labels and labels[-1] not in _FOOTERS:
+        labels.pop()
+    return rows[: len(rows) - len(labels)]
 
 
 def check_widths(table: SheetTable) -> None:

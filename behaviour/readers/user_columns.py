@@ -15,7 +15,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.names import name_key
-from behaviour.readers.values import to_dates, to_numbers, to_sex
+from behaviour.readers.values import SEXES, to_dates, to_numbers, to_sex
 
 DASHES = frozenset({"-", "--", "–", "—", "−"})
 # `null` and `none` are not among them, since those are the names of groups.
@@ -26,9 +26,9 @@ MAX_NUMERIC_LEVELS = 10
 
 _NUMBER = r"[-+−]?[.,]?[0-9][0-9., \xa0\u202f]*(?:[eE][-+]?[0-9]+)?"
 _NUMBER_WITH_TEXT = rf"[<>≤≥~≈]? ?{_NUMBER}[^0-9]*"
+_MASS = rf"{_NUMBER} ?(?:[mk]?g|grams?)"
 _QUANTITY = re.compile(r"([-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)) ?([^0-9]*)")
 _UNIT = re.compile(r"(?:[mkuµμn]?[glm]|%)(?:/\w+)*")
-_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 
 def place(cells: pd.Series, line: object) -> str:
@@ -75,6 +75,8 @@ def holds_numbers(cells: pd.Series, animals: pd.Series | None = None) -> bool:
     if not cells.str.contains("[0-9]").any():
         return False
     if (cells.str.fullmatch(_NUMBER) | cells.isna()).all():
+        return True
+    if cells.str.fullmatch(_MASS).sum() == cells.count() and _is_weight(cells.name):
         return True
     if animals is not None:
         cells = cells[~pd.MultiIndex.from_arrays([animals, cells]).duplicated()]
@@ -128,7 +130,7 @@ def as_labels(cells: pd.Series, levels: Sequence[str] = ()) -> pd.Series:
     _refuse_stray_unit(labels)
     if name_key(str(cells.name)) == "sex":
         found = labels.dropna().unique()
-        sexes = {_SEXES.get(each.casefold(), each) for each in found}
+        sexes = {SEXES.get(each.casefold(), each) for each in found}
         if len(found) > min(len(sexes), 2):
             return to_sex(labels)
     return labels
@@ -165,7 +167,7 @@ def disagree(one: pd.Series, other: pd.Series, name: str = "") -> pd.Series:
         cells = _tidied(cells)
         found = {label: _strict_key(label) for label in cells.dropna().unique()}
         if name_key(name) == "sex":
-            found = {label: _SEXES.get(key, key) for label, key in found.items()}
+            found = {label: SEXES.get(key, key) for label, key in found.items()}
         return cells.map(found).astype("str")
 
     first, second = keys(one), keys(other.set_axis(one.index))
@@ -192,6 +194,11 @@ def lone_misspelling(labels: pd.Series) -> str | None:
         where = place(labels, labels.index[labels == label][0])
         return f"{where}: no other animal or session is {label!r}. {doubt}"
     return None
+
+
+def _is_weight(heading: object) -> bool:
+    """In a small study, weights such as `305 g` are as few as the levels of a dose."""
+    return bool(re.search("weight|mass|^bw", name_key(str(heading))))
 
 
 def _tidied(cells: pd.Series, labels: Iterable[str] = ()) -> pd.Series:

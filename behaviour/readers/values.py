@@ -13,7 +13,7 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", 
 
 _MISSING = pc.SetLookupOptions(pa.array(sorted(MISSING_WORDS), pa.large_string()))
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
-_SEXES = {
+SEXES = {
     "f": "female",
     "female": "female",
     "♀": "female",
@@ -95,7 +95,7 @@ def to_dates(values: pd.Series, date_order: DateOrder | None = None) -> pd.Serie
 
 def to_sex(values: pd.Series) -> pd.Series:
     """A column of `read_table` as "female" and "male". Number codes differ by lab: refused."""
-    sexes = values.astype("str").str.strip(" .").str.casefold().map(_SEXES).astype("str")
+    sexes = values.astype("str").str.strip(" .").str.casefold().map(SEXES).astype("str")
     _refuse(values, sexes.isna().to_numpy(), "is not a sex. Write female or male (or F or M)")
     return sexes
 

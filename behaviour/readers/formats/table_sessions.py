@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from behaviour.names import ANIMAL_HEADINGS, name_key, position_of
+from behaviour.names import name_key, position_of
 from behaviour.protocols.plain import PLAIN, is_built_in, plain_columns
 from behaviour.protocols.schema import Name, Protocol, SessionKeys, TrialKeys, YesNoCoding
 from behaviour.readers.coding import NO, YES
 from behaviour.readers.dates import day_of
+from behaviour.readers.formats import table_headings as headings
 from behaviour.readers.formats.table_clocks import (
     CLOCK_HEADINGS,
     clock_order,
@@ -32,35 +33,6 @@ from behaviour.readers.table import SheetTable
 
 Keys = TypeVar("Keys", bound=BaseModel)
 
-# Patterns for headings, once `name_key` has taken out their case, spaces and punctuation.
-_NUMBER = "(id|no|nr|n|num|number|index|idx|ind|count|counter)"
-_KIND = "(test|testing|training|task|exp|experiment|recording|study)"
-_SESSION = (
-    f"(n|nr|num|i|{_KIND})?(session|sess|ses|day|visit|week){{1,2}}"
-    f"({_NUMBER}|name|label|(of|in)({_KIND}|phase|stage|block|week|day))?"
-)
-_DATE = (
-    rf"({_KIND}|run|session|start|schedulerun)?date(time)?|date(of)?({_KIND}|session|tested|run)"
-)
-_ANIMAL = "|".join(name_key(heading) for heading in ANIMAL_HEADINGS if heading != "id")
-# These often name the parts of a session, so they split it only if its trial numbers start again.
-_PART = f"(run|block|phase|stage){_NUMBER}?"
-# These cannot change in mid-session, though a trial's own condition may go by the same name.
-_CONSTANT = (
-    f"(run|cohort|group|squad|batch|box|sex|dose|drug|treatment|injection|file|timepoint|time)"
-    f"({_NUMBER}|name)?"
-)
-_TRIAL = f"[ni]?trial{_NUMBER}?"
-_FORCED = "(is|was)?(forced|forcedchoice|forcechoice|forcetrial)(trial)?s?(left|right|l|r|side)?"
-_FREE = "(is|was)?free(choice)?(trial)?s?"
-_TRIAL_TYPE = "(trial|choice)?(type|kind|mode|condition|forcedfree|freeforced)"
-# The other headings of a plain table's flags, with the case that a 1 in them means.
-_FLAGS = (
-    ("correction", "(is)?correction(trial)?", "yes"),
-    ("omitted", "(is)?(omitted|omission)", "yes"),
-    ("included", "(is)?included?", "yes"),
-    ("included", "(is)?excluded?", "no"),
-)
 _MIN_RUN_ROWS = 5
 _IGNORE = "If it should make no difference, list it under `ignore` in a protocol."
 
@@ -201,7 +173,7 @@ def _with_session(protocol: Protocol, **keys: Any) -> Protocol:
 
 
 def _with_key(protocol: Protocol, name: str) -> Protocol:
-    if protocol.session.date is None and re.fullmatch(_DATE, name_key(name)):
+    if protocol.session.date is None and re.fullmatch(headings.DATE, name_key(name)):
         return _with_session(protocol, date=name)
     return _with_session(protocol, keys=(*protocol.session.keys, name))
 
@@ -209,17 +181,11 @@ def _with_key(protocol: Protocol, name: str) -> Protocol:
 def _with_trial_columns(columns: TableColumns, protocol: Protocol) -> Protocol:
     """Add the table's trial numbers and its marks of forced trials, and a plain one's flags."""
     keys = protocol.trials
-    numbered = [
-        name
-        for name in columns.spare(protocol, _TRIAL)
-        if len(columns[name].levels) > 1
-        and (columns[name].missing | ~np.isnan(columns[name].numbers(","))).all()
-    ]
-    if numbered and not (keys.trial or keys.sort_by):
-        protocol = _with_trials(protocol, trial=(numbered[0],))
+    if not (keys.trial or keys.sort_by) and (counter := _trial_counter(columns, protocol)):
+        protocol = _with_trials(protocol, trial=(counter,))
     if not (keys.forced or "forced" in keys.own.flag) and (forced := _forced(columns, protocol)):
         protocol = _with_trials(protocol, forced=forced)
-    for key, pattern, case in _FLAGS if is_built_in(protocol) else ():
+    for key, pattern, case in headings.FLAGS if is_built_in(protocol) else ():
         for name in columns.spare(protocol, pattern):
             is_flag = columns[name].matches((*YES, *NO, "")).all()
             if is_flag and not getattr(protocol.trials, key):
@@ -228,18 +194,47 @@ def _with_trial_columns(columns: TableColumns, protocol: Protocol) -> Protocol:
     return protocol
 
 
+def _trial_counter(columns: TableColumns, protocol: Protocol) -> str | None:
+    """The column that numbers the trials. `trial_count` may instead be each session's total."""
+    usual = columns.spare(protocol, headings.TRIAL)
+    names = [
+        name
+        for name in (*usual, *columns.spare(protocol, headings.TRIAL_LIKE))
+        if (columns[name].missing | ~np.isnan(columns[name].numbers(","))).all()
+    ]
+    if not names:
+        return None
+    record = columns.session_numbers(protocol.session)
+    for name in columns.spare(protocol, f"{headings.SESSION}|{headings.DATE}"):
+        if not (columns.is_per_trial(name) or re.fullmatch(headings.VISIT, name_key(name))):
+            record = _split_by(record, value_numbers(columns[name]))
+    for name in names:
+        steps = pd.Series(columns[name].numbers(",")).groupby(record).diff().dropna()
+        counts_each = steps.ne(0).all() and not columns[name].missing.any()
+        if steps.ne(0).any() and (name in usual or counts_each):
+            return name
+    return None
+
+
 def _forced(columns: TableColumns, protocol: Protocol) -> YesNoCoding | None:
     def flags(pattern: str) -> list[str]:
         """Not those that count trials."""
         return [n for n in columns.spare(protocol, pattern) if not columns[n].matches([">2"]).any()]
 
-    if names := flags(_FORCED):
+    if names := flags(headings.FORCED):
         return YesNoCoding(column=names[0]) if len(names) == 1 else YesNoCoding(yes=tuple(names))
-    for name in flags(_FREE):
+    for name in flags(headings.FREE):
         return YesNoCoding(column=name, yes=(*NO, "forced"), no=(*YES, "free"))
-    for name in columns.spare(protocol, _TRIAL_TYPE):
-        if columns[name].matches(["force*"]).any():
-            return YesNoCoding(column=name, yes=("force*",))
+    for name in columns.spare(protocol, headings.TRIAL_TYPE):
+        cells = {text: name_key(text) for text in columns[name].levels.to_pylist()}
+        has_free = any(re.match("free|choice", key) for key in cells.values())
+        pattern = (
+            f"{headings.FORCED_CELL}|{headings.OPPOSITE_OF_FREE}"
+            if has_free
+            else headings.FORCED_CELL
+        )
+        if forced := [text for text, key in cells.items() if re.fullmatch(pattern, key)]:
+            return YesNoCoding(column=name, yes=tuple(forced))
     return None
 
 
@@ -269,12 +264,12 @@ def _with_session_columns(columns: TableColumns, protocol: Protocol) -> tuple[Pr
     has_keys = session.names_sessions
     names = []
     if is_built_in(protocol) or not has_keys:
-        names = columns.spare(protocol, _DATE) + columns.spare(protocol, _SESSION)
+        names = columns.spare(protocol, headings.DATE) + columns.spare(protocol, headings.SESSION)
     optional = columns.spare(protocol, "|".join(map(name_key, session.optional_keys)) or "-")
     record = columns.session_numbers(session)
     for name in dict.fromkeys([*names, *optional]):
         wider = _with_key(protocol, name)
-        if wider.session.date != name and columns.is_per_trial(name):
+        if wider.session.date != name and _describes_trials(columns, protocol, name, record):
             continue
         split = columns.session_numbers(wider.session)
         # With a file for each session nothing is split, but the column still orders them.
@@ -284,12 +279,26 @@ def _with_session_columns(columns: TableColumns, protocol: Protocol) -> tuple[Pr
     return protocol, record
 
 
+def _describes_trials(
+    columns: TableColumns, protocol: Protocol, name: str, record: Indices
+) -> bool:
+    """Whether a column that is headed like a session's changes too often to be one."""
+    if columns.is_per_trial(name):
+        return True
+    if not re.fullmatch(headings.VISIT, name_key(name)) or columns.repeats_trials(
+        protocol.trials, record
+    ):
+        return False
+    changes = bool(columns.changes(name, record).any())
+    return changes and not _comes_in_runs(columns, protocol.trials, name, record)
+
+
 def _with_restarts(
     columns: TableColumns, protocol: Protocol, record: Indices
 ) -> tuple[Protocol, Indices]:
     """Where trial numbers start again, use the column that says what they start again for."""
     keys = protocol.trials
-    parts = columns.spare(protocol, _PART) if is_built_in(protocol) else []
+    parts = columns.spare(protocol, headings.PART) if is_built_in(protocol) else []
     # A plain table's `block` could equally be a session, but a lab's protocol says that it is not.
     has_blocks = keys.block is not None and not is_built_in(protocol) and len(keys.trial) == 1
     if not ((parts or has_blocks) and columns.repeats_trials(keys, record)):
@@ -373,13 +382,14 @@ def _numbers_in_time(
 
 def _refuse_joined_sessions(columns: TableColumns, protocol: Protocol, record: Indices) -> None:
     """Fail the sessions within which an unused column says that another begins."""
-    names = columns.spare(protocol, f"{_SESSION}|{_DATE}|{_ANIMAL}")
-    if not protocol.trials.trial:
-        names += [
-            n for n in columns.spare(protocol, _CONSTANT) if _comes_in_runs(columns[n], record)
-        ]
+    names = columns.spare(protocol, f"{headings.SESSION}|{headings.DATE}|{headings.ANIMAL}")
+    names += [
+        name
+        for name in _suspect_columns(columns, protocol)
+        if _comes_in_runs(columns, protocol.trials, name, record)
+    ]
     for name in names:
-        if not columns.is_per_trial(name):
+        if not _describes_trials(columns, protocol, name, record):
             columns.fail(
                 record,
                 columns.changes(name, record),
@@ -390,8 +400,24 @@ def _refuse_joined_sessions(columns: TableColumns, protocol: Protocol, record: I
             )
 
 
-def _comes_in_runs(column: TextColumn, record: Indices) -> bool:
-    """Whether each value has one long run of rows in its session, and never comes back."""
-    groups = _split_by(record, value_numbers(column))[np.argsort(record, kind="stable")]
+def _suspect_columns(columns: TableColumns, protocol: Protocol) -> list[str]:
+    """The unused columns that could tell sessions apart. The less else does, the more they are."""
+    table, is_numbered = columns.table, bool(protocol.trials.trial)
+    patterns = [] if is_numbered else [headings.CONSTANT]
+    if not protocol.session.names_sessions:
+        patterns += (
+            [headings.SESSION_LIKE]
+            if is_numbered
+            else [headings.SESSION_LIKE, headings.SESSION_OR_PART]
+        )
+        cells = zip(table.names, table.sheet.row(table.rows[0]), strict=False)
+        patterns += [name_key(name) for name, cell in cells if re.match(headings.DATE_CELL, cell)]
+    return columns.spare(protocol, "|".join(patterns)) if patterns else []
+
+
+def _comes_in_runs(columns: TableColumns, keys: TrialKeys, name: str, record: Indices) -> bool:
+    """Whether each value has one long run of trials in its session, and never comes back."""
+    order = np.lexsort((*columns.trial_numbers(keys)[::-1], record))
+    groups = _split_by(record, value_numbers(columns[name]))[order]
     count = groups.max() + 1
     return bool(first_rows(groups).sum() == count and len(groups) >= _MIN_RUN_ROWS * count)

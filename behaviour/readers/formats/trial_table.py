@@ -23,8 +23,8 @@ from behaviour.readers.formats.table_protocols import (
     table_protocols,
 )
 from behaviour.readers.formats.table_sessions import TableColumns, arrange, value_numbers
-from behaviour.readers.rows import SheetRows, TextColumn, first_rows
-from behaviour.readers.sheet import Indices, Sheet
+from behaviour.readers.rows import SheetRows, TextColumn, first_rows, session_count
+from behaviour.readers.sheet import Indices, Mask, Sheet
 from behaviour.readers.table import SheetTable, check_widths, find_table, several_sheets
 from behaviour.reasons import reason_of
 
@@ -118,13 +118,22 @@ def _refuse_other_tables(file: InputFile) -> None:
 class _TableRows(SheetRows):
     def session_values(self, name: Name, records: Indices) -> list[str]:
         """The value that a column has throughout a session; it may be written only once."""
+        return self._constant(name, records, ~self.column(name).missing)
+
+    def session_labels(self, name: Name, records: Indices) -> list[str]:
+        """In a session that has no other label, `null` is one: a genotype, say."""
         column = self.column(name)
-        filled = np.flatnonzero(~column.missing)
+        given = ~column.missing
+        is_null = column.matches(["null"]) & (session_count(given, self.record) == 0)
+        return self._constant(name, records, given | is_null)
+
+    def _constant(self, name: Name, records: Indices, given: Mask) -> list[str]:
+        column, filled = self.column(name), np.flatnonzero(given)
         source = np.full(len(self.headers), -1)
         source[self.record[filled[::-1]]] = filled[::-1]
         value = value_numbers(column)
         self.fail(
-            ~column.missing & (value != value[source[self.record]]),
+            given & (value != value[source[self.record]]),
             lambda row: (
                 f"{name!r} changes from {column.text(source[self.record[row]])!r} to "
                 f"{column.text(row)!r} within a session. Correct it, or add the column to `keys` "

@@ -164,3 +164,18 @@ def test_a_cell_of_two_levels_is_not_given_the_first(read):
     both = read(text, keys % '{ CNO = "CNO*", vehicle = "*vehicle" }').sessions
     assert "both CNO and vehicle" in both["reason"][0]
     assert read(text, keys % '{ other = "*", CNO = "CNO*" }').sessions["drug"][0] == "CNO"
+
+
+LISTED = '[session]\nanimal = "animal"\n[trials]\nchoice = "choice"\nreward = { yes = ["paid"] }\n'
+
+
+@pytest.mark.parametrize(("yes", "no"), [("00:00:05", "00:00:00"), ("2 pellets", "0 pellets")])
+def test_a_zero_with_text_records_nothing(read, yes, no):
+    found = read(f"animal,choice,paid\nM1,L,{yes}\nM1,R,{no}\n", LISTED)
+    assert found.trials["reward"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1", "?"), ("1", "miss"), ("pellet", "no pellet")])
+def test_text_beside_another_mark_is_not_taken_for_a_yes(read, yes, no):
+    (reason,) = read(f"animal,choice,paid\nM1,L,{yes}\nM1,R,{no}\n", LISTED).sessions["reason"]
+    assert "could mean yes or no" in reason

@@ -213,3 +213,77 @@ def test_the_real_y_maze_table_has_its_fourteen_sessions(data, read):
     keys = (OWN % "").replace('animal = "animal"', 'animal_in_file_name = ".+"')
     found = read((data / "other-tables" / "y-maze-rules.csv").read_bytes(), keys)
     assert (len(found.sessions), len(found.trials)) == (14, 394)
+
+
+@pytest.mark.parametrize("heading", ["session_uuid", "SessionNb", "session_within_phase"])
+def test_further_headings_of_sessions_are_used(read, heading):
+    assert sizes(read(csv(trials(**{heading: DAY})))) == [30] * 3
+
+
+@pytest.mark.parametrize("numbers", [{}, {"trial": np.arange(1, 91)}], ids=["none", "running"])
+@pytest.mark.parametrize(
+    "column",
+    [{"reversal_day": DAY}, {"eid": DAY}, {"Datum": [f"2{day}.03.2024" for day in DAY]}],
+    ids=lambda column: next(iter(column)),
+)
+def test_a_column_that_is_likely_to_tell_sessions_apart_stops_the_read(read, column, numbers):
+    (reason,) = read(csv(trials(**column, **numbers))).sessions["reason"]
+    assert f"{next(iter(column))!r} changes within" in reason
+
+
+@pytest.mark.parametrize("heading", ["session_third", "reversals_in_session", "time_of_day"])
+def test_a_part_of_a_numbered_session_does_not_stop_it(read, heading):
+    assert sizes(read(csv(trials(trial=np.arange(90), **{heading: DAY})))) == [90]
+
+
+@pytest.mark.parametrize("heading", ["trial_in_session", "trials", "cum_trial", "trials.thisN"])
+def test_further_headings_of_trial_numbers_order_the_rows(read, heading):
+    table = trials(session=DAY, **{heading: TRIAL})
+    found = read(csv(table.sample(frac=1, random_state=0).sort_values("session", kind="stable")))
+    assert found.trials["choice"].tolist() == table["choice"].tolist()
+    (reason,) = read(csv(table.drop(columns="session"))).sessions["reason"]
+    assert "trial 1 is also on line" in reason
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"trial_count": 30 + DAY},
+        {"total_trials": TRIAL // 2},
+        {"visit": TRIAL},
+        {"visit": TRIAL % 3},
+    ],
+    ids=["a total", "a running total", "a count of visits", "the port visited"],
+)
+@pytest.mark.parametrize("sessions", ["session", "session_num"])
+def test_a_column_that_only_looks_like_a_key_makes_no_difference(read, column, sessions):
+    found = read(csv(trials(**{sessions: DAY}, **column)))
+    assert sizes(found) == [30] * 3 and found.unused_columns == tuple(column)
+
+
+@pytest.mark.parametrize(
+    ("heading", "forced", "free"),
+    [
+        ("forced", "x", ""),
+        ("forced_lever", "left", ""),
+        ("Forced (1=yes)", "1", "0"),
+        ("trial_class", "left_forced", "free"),
+        ("trial_type", "instructed", "free"),
+    ],
+)
+def test_further_marks_of_forced_trials_are_used(read, heading, forced, free):
+    found = read(csv(trials(**{heading: np.where(TRIAL < 5, forced, free)})))
+    assert found.trials["forced"].tolist() == (TRIAL < 5).tolist()
+
+
+def test_forced_swim_is_no_forced_trial(read):
+    found = read(csv(trials(session=DAY, condition=np.where(DAY > 1, "forced swim", "control"))))
+    assert "forced" not in found.trials
+
+
+def test_null_is_a_level_of_a_factor(read):
+    protocol = OWN % 'keys = ["day"]' + '[factors]\ngenotype = "genotype"\n'
+    table = trials(day=DAY, genotype=np.array(["null", "NA", "wt"])[DAY - 1])
+    table.loc[89, "genotype"] = "NULL"
+    levels = read(csv(table), protocol).sessions["genotype"]
+    assert levels.fillna("missing").tolist() == ["null", "missing", "wt"]

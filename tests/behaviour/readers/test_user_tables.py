@@ -112,3 +112,23 @@ def test_two_tables_fill_each_others_gaps_and_never_overrule_each_other(tmp_path
     table = table_of(tmp_path, "rat,group\nR2,stress\nR1,stress\n")
     with pytest.raises(InputError, match=r"line 3.*R1 has 'stress' here, but 'control' in animals"):
         join_agreeing(table, animals, "animal", ["group"], "animals.csv")
+
+
+@pytest.mark.parametrize(
+    ("foot", "kept"),
+    [
+        ("Mean,3.5\nSD,0.7\nn,2\n", []),
+        ("Max,5\nAverage,4\nSEM,0.6\n", ["Max"]),
+        ("Max,5\n", ["Max"]),
+    ],
+)
+def test_rows_of_summaries_are_no_animals(tmp_path, foot, kept):
+    (tmp_path / "t.csv").write_text(f"animal,weight\nR1,3\nR2,4\n{foot}")
+    assert read_user_table(tmp_path / "t.csv")["animal"].tolist() == ["R1", "R2", *kept]
+
+
+def test_a_few_weights_that_all_have_a_unit_are_no_factor():
+    cells = pd.Series(["305 g", "310 g", "305 g", "298 g"], name="Body weight")
+    with pytest.raises(InputError, match="'305 g' is not a number"):
+        as_predictor(cells)
+    assert as_predictor(cells.rename("dose")).nunique() == 3
