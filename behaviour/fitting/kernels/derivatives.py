@@ -23,7 +23,7 @@ from behaviour.fitting.kernels.wiener import passages
 LIMIT = 15.0
 # A rule's derivatives are differences, each from one more lane of the same pass. So a rule is
 # compiled once, and may use any arithmetic and comparison.
-_NUDGE = 1e-6
+NUDGE = 1e-6
 
 
 class Work(NamedTuple):
@@ -38,7 +38,7 @@ class Work(NamedTuple):
 
 
 @inner
-def _natural(x: float, scale: float) -> float:
+def to_natural(x: float, scale: float) -> float:
     if scale == IDENTITY:
         return x
     x = -LIMIT if x < -LIMIT else LIMIT if x > LIMIT else x
@@ -46,18 +46,18 @@ def _natural(x: float, scale: float) -> float:
 
 
 @inner
-def _set_parameters(learner: Learner, x: Floats, natural: Floats, weights: Floats) -> None:
+def set_parameters(learner: Learner, x: Floats, natural: Floats, weights: Floats) -> None:
     """Load the first lane, and fill `natural`."""
     wiring = learner.wiring
     for row in range(len(wiring)):
         source = int(wiring[row, SOURCE])
         if source >= 0:
-            natural[source] = _natural(x[source], wiring[row, SCALE])
+            natural[source] = to_natural(x[source], wiring[row, SCALE])
     load(learner, natural, weights)
 
 
 @inner
-def _slope(value: float, scale: float) -> float:
+def natural_slope(value: float, scale: float) -> float:
     """Of a natural value, along its unbounded scale."""
     return 1.0 if scale == IDENTITY else value if scale == LOG else value * (1 - value)
 
@@ -86,7 +86,7 @@ def _as_scores(learner: Learner, work: Work) -> None:
         factors, factor = slopes[j], 2.0
         for k in range(4):
             if wiring[len(wiring) - 4 + k, SOURCE] == j:
-                factor *= _slope(work.natural[j], wiring[len(wiring) - 4 + k, SCALE])
+                factor *= natural_slope(work.natural[j], wiring[len(wiring) - 4 + k, SCALE])
                 scores = learner.scores[k * n_trials :]
                 for t in range(n_trials):
                     factors[t] = factor * scores[t]
@@ -104,18 +104,18 @@ def differentiate(learner: Learner, x: Floats, work: Work) -> float:
     wiring, p, design = learner.wiring, learner.p, learner.design
     n_inputs, n_trials = p.shape[1], design.shape[2]
     slopes, natural, weights = work.slopes, work.natural, work.weights
-    _set_parameters(learner, x, natural, weights)
+    set_parameters(learner, x, natural, weights)
     for j in range(learner.n_learning):
         for i in range(n_inputs):
             nudged = wiring[i, SOURCE] == j
-            p[j + 1, i] = _natural(x[j] + _NUDGE, wiring[i, SCALE]) if nudged else p[0, i]
+            p[j + 1, i] = to_natural(x[j] + NUDGE, wiring[i, SCALE]) if nudged else p[0, i]
     lanes = learner.n_learning + 1
-    advance(learner.address, p, learner.state, learner.trials, design, lanes, 0, n_trials)
+    advance(learner.address, p, p, learner.state, learner.trials, design, lanes, 0, n_trials)
     for j in range(learner.n_learning):
         for t in range(n_trials):
             slopes[j, t] = 0.0
         for k in range(learner.n_values):
-            factor = weights[k] / _NUDGE
+            factor = weights[k] / NUDGE
             for t in range(n_trials):
                 slopes[j, t] += factor * (design[j + 1, k, t] - design[0, k, t])
     for k in range(len(weights)):
@@ -123,7 +123,7 @@ def differentiate(learner: Learner, x: Floats, work: Work) -> float:
         if j < 0:
             continue
         value = natural[j]
-        factor = _slope(value, scale)
+        factor = natural_slope(value, scale)
         if wiring[n_inputs + k, DIVIDES]:
             factor /= -value * value
         for t in range(n_trials):

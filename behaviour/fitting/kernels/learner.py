@@ -137,7 +137,7 @@ def run_lanes(learner: Learner, natural: Floats, first: int, count: int) -> None
     for lane in range(count):
         for i in range(p.shape[1]):
             p[lane, i] = wired(learner.wiring, i, natural[first + lane])
-    advance(learner.address, p, learner.state, trials, learner.design, count, 0, len(trials))
+    advance(learner.address, p, p, learner.state, trials, learner.design, count, 0, len(trials))
 
 
 @kernel
@@ -146,7 +146,7 @@ def replay(learner: Learner, natural: Floats, weights: Floats, values: Floats) -
     load(learner, natural, weights)
     for t in range(len(learner.trials)):
         advance(
-            learner.address, learner.p, learner.state, learner.trials, learner.design, 1, t, t + 1
+            learner.address, learner.p, learner.p, learner.state, learner.trials, learner.design, 1, t, t + 1
         )
         for k in range(learner.n_values):
             for side in range(2):

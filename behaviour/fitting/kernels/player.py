@@ -25,7 +25,7 @@ def choose(learner: Learner, natural: Floats, habits: Floats, t: int, chance: fl
     if not trials[t].starts_session:
         previous = trials[t - 1].previous if trials[t - 1].watched else trials[t - 1].sign
     trials[t].previous = previous
-    advance(learner.address, learner.p, state, trials, learner.design, 1, t, t + 1)
+    advance(learner.address, learner.p, learner.p, state, trials, learner.design, 1, t, t + 1)
     if trials[t].watched:
         trials[t].sign = 0.0
         return trials[t].choice

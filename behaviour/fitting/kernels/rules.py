@@ -18,7 +18,7 @@ from behaviour.fitting.kernels.jit import OPTIONS, SOURCES, digest
 from behaviour.models.model import Rule
 from behaviour.models.trial import LEFT, RIGHT, STIMULUS_FIELDS, TRIAL
 
-_SIGNATURE = types.void(*[types.voidptr] * 4, *[types.intp] * 5)
+_SIGNATURE = types.void(*[types.voidptr] * 5, *[types.intp] * 5)
 
 
 @cache
@@ -30,10 +30,10 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
     size, takes_missing_reward = rule.size, rule.takes_missing_reward
     carried = size if rule.carried is None else rule.carried
 
-    def run(p_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
+    def run(p_at, before_at, state_at, trials_at, design_at, lanes, rows, n_trials, first, last):  # type: ignore[no-untyped-def]
         # Each lane is a learner with its own parameters. They go through the trials side by
         # side, so the processor works on one while it waits for another.
-        p = carray(p_at, lanes, inputs)
+        p, before = carray(p_at, lanes, inputs), carray(before_at, lanes, inputs)
         state = carray(state_at, (lanes, 2, size), np.float64)
         trials = carray(trials_at, n_trials, TRIAL)
         design = carray(design_at, (lanes, rows, n_trials), np.float64)
@@ -112,23 +112,25 @@ def _jitable(function: Any) -> Any:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
-def _advance(_, address, p, state, trials, design, lanes, first, last):  # type: ignore[no-untyped-def]
+def _advance(_, address, p, before, state, trials, design, lanes, first, last):  # type: ignore[no-untyped-def]
     """Bring `lanes` learners up to each choice from trial `first` to just before `last`.
 
     `p` is (lanes, inputs) and `state` (lanes, 2, size). The leading rows of `design`, which is
     (lanes, weights, trials), receive each pair's value of the chosen side less the other's.
+    The trial just before `first` is learned from with the parameters `before`, which are `p`
+    unless the condition changes there.
     """
-    signature = types.void(types.intp, p, state, trials, design, *[types.intp] * 3)
+    signature = types.void(types.intp, p, before, state, trials, design, *[types.intp] * 3)
 
     def generate(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
         arrays = [
             context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[1:5], arguments[1:5], strict=True)
+            for kind, value in zip(signature.args[1:6], arguments[1:6], strict=True)
         ]
         pointer = context.get_value_type(types.voidptr)
-        shape = [builder.extract_value(arrays[3].shape, axis) for axis in (1, 2)]
+        shape = [builder.extract_value(arrays[4].shape, axis) for axis in (1, 2)]
         values = [builder.bitcast(array.data, pointer) for array in arrays]
-        values += [arguments[5], *shape, *arguments[6:]]
+        values += [arguments[6], *shape, *arguments[7:]]
         function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
         return context.get_dummy_value()
