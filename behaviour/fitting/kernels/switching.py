@@ -4,6 +4,7 @@ The learned state runs on through every switch. A trial's choice and what is lea
 outcome both follow that trial's condition.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -141,12 +142,13 @@ def _with_times(learner: Learner, c: int, first: int, last: int, scratch: _Scrat
 
 @kernel
 def evaluate(
-    switching: SwitchingLearner, points: Floats, n_informations: int
+    switching: SwitchingLearner, points: Floats, log_weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """At `points`, (points, conditions, parameters) on the unbounded scales, with d values each:
+    """The likelihood at `points`, (points, conditions, parameters) on the unbounded scales.
 
-    each condition's log-likelihood (points, conditions), the gradient of their sum (points, d),
-    and Fisher's information at the first few (n_informations, d, d).
+    Returns each condition's log-likelihood (points, conditions), the gradient of their sum
+    (points, d), and Fisher's information (d, d). That is its mean over the points, each weighted
+    by its likelihood times exp(`log_weights`). Empty `log_weights` save working it out.
     """
     learner = switching.learner
     n_points, n_conditions, n = points.shape
@@ -162,7 +164,8 @@ def evaluate(
         for t in range(n_trials):
             scratch.design[0, k, t] = learner.design[0, k, t]
     heights, gradients = np.zeros((n_points, n_conditions)), np.empty((n_points, d))
-    informations = np.empty((n_informations, d, d))
+    mean_information, here = np.zeros((d, d)), np.empty((d, d))
+    total_weight, highest = 0.0, -math.inf
     for point in range(n_points):
         _run_rule(switching, points[point], scratch)
         for stretch in range(len(switching.conditions)):
@@ -179,6 +182,20 @@ def evaluate(
             for c in range(n_conditions):
                 heights[point, c] += switching.unscored[c] * UNSCORED
         score(scratch.slopes, scratch.surprise, gradients[point])
-        if point < n_informations:
-            information(scratch.slopes, scratch.surprise, informations[point])
-    return heights, gradients, informations
+        if not len(log_weights):
+            continue
+        log_weight = log_weights[point]
+        for c in range(n_conditions):
+            log_weight += heights[point, c]
+        if not math.isfinite(log_weight):
+            continue
+        if log_weight > highest:
+            total_weight, highest = total_weight * math.exp(highest - log_weight), log_weight
+        weight = math.exp(log_weight - highest)
+        total_weight += weight
+        information(scratch.slopes, scratch.surprise, here)
+        for j in range(d):
+            for k in range(d):
+                change = here[j, k] - mean_information[j, k]
+                mean_information[j, k] += weight / total_weight * change
+    return heights, gradients, mean_information

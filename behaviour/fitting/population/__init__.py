@@ -1,0 +1,1 @@
+"""A learning model for a whole cohort, with the experiment's design in the population's mean."""
