@@ -182,9 +182,14 @@ def integrated_bic(population: Population, units: Sequence[Choices], seed: int =
             for variant, mode in zip(variants, modes, strict=True)
         ]
         evidence += np.logaddexp.reduce(each) - math.log(len(variants))
-    n = len(population.mean)
-    learned = 2 * n + (n * (n - 1) / 2 if model.correlated else 0)
+    learned = count_prior_numbers(variants[0])
     return float(-2 * evidence + learned * math.log(sum(map(count_choices, units))))
+
+
+def count_prior_numbers(model: Model) -> int:
+    """The means, variances and correlations that are learned for a model's prior."""
+    n = len(model.names)
+    return 2 * n + (n * (n - 1) // 2 if model.correlated else 0)
 
 
 def _log_evidence(

@@ -26,7 +26,7 @@ from behaviour.models.parameters import from_scale, to_scale
 TOLERANCE = 1e-9
 # For the maximum likelihood the priors are this many times wider. That costs under 0.01 of
 # log-likelihood, and stops a climb toward a rate of exactly 0 or 1.
-_FLAT = 300.0
+FLAT = 300.0
 _ROUNDING = 1e-10
 _NEARLY_0 = math.exp(-LIMIT)
 
@@ -170,7 +170,7 @@ def maximum_log_likelihood(fit: Fit, choices: Choices) -> float:
         return fit.log_likelihood
     best = fit.log_likelihood
     for variant in continuous_variants(fit.model):
-        learner, flat = bind(variant, choices), weak_prior(variant, _FLAT)
+        learner, flat = bind(variant, choices), weak_prior(variant, FLAT)
         starts = np.vstack(
             [to_unbounded(variant, fit.estimates), find_starts(variant, learner, flat, wide=True)]
         )

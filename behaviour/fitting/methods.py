@@ -39,8 +39,15 @@ def bic(fit: Fit, maximum: float) -> float:
 def summarise(fit: Fit, choices: Choices, baseline: Model = NO_LEARNING) -> Summary:
     """A row of the `fits` table, with the rows of `parameters` under that key."""
     maximum = maximum_log_likelihood(fit, choices)
+    return summary_of(fit, choices, baseline, maximum, informed(fit, choices))
+
+
+def summary_of(
+    fit: Fit, choices: Choices, baseline: Model, maximum: float, is_informed: Sequence[bool]
+) -> Summary:
+    """`maximum` is that of the log-likelihood, and `is_informed` is for each parameter."""
     is_timed = bool(fit.model.response)
-    rows = zip(fit.parameter_rows(), informed(fit, choices), strict=True)
+    rows = zip(fit.parameter_rows(), is_informed, strict=True)
     return {
         "explains": fit.model.explains,
         "n_trials": fit.n_trials,

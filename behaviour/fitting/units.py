@@ -10,6 +10,8 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices
+from behaviour.fitting.histories import History
+from behaviour.models.model import Model
 
 KEYS = ("animal", "task", "timepoint")
 # False where the order of a time point's sessions, or of an animal's time points, is not known.
@@ -29,6 +31,43 @@ class Unit:
     columns: dict[str, Any]
     choices: Choices
     is_ordered: bool = True  # whether the order of its sessions is known
+    # Where the animal's conditions take turns: all of their trials, and this unit's number there.
+    history: History | None = None
+    condition: int = 0
+
+    def history_for(self, model: Model) -> History | None:
+        """Its `history`, if what the model learns in other conditions reaches this one."""
+        if self.history and (model.links_sessions or self.history.switches_within_sessions):
+            return self.history
+        return None
+
+    def choices_for(self, model: Model) -> Choices:
+        """What to fit where this unit is fitted alone: all that the model would learn from."""
+        history = self.history_for(model)
+        return history.scoring(self.condition) if history else self.choices
+
+
+def histories_of(
+    units: Sequence[Unit], model: Model | None = None
+) -> list[tuple[History, list[Unit]]]:
+    """The units by history, each at the place of its condition.
+
+    A unit that has no history, or none that the `model` needs, or whose history has units that are
+    not given, is a history of its own.
+    """
+    groups: dict[int, list[Unit]] = {}
+    for unit in units:
+        groups.setdefault(id((unit.history_for(model) if model else unit.history) or unit), []).append(unit)
+    found = []
+    for members in groups.values():
+        history = members[0].history
+        if history and len(members) == history.n_conditions:
+            found.append((history, sorted(members, key=lambda unit: unit.condition)))
+            continue
+        for unit in members:
+            choices = unit.choices_for(model) if model else unit.choices
+            found.append((History.of_one_condition(choices), [unit]))
+    return found
 
 
 def make_units(
@@ -81,8 +120,7 @@ def make_units(
     groups: dict[tuple, list[dict[str, Any]]] = {}
     for row in table.where(table.notna(), None).to_dict("records"):
         groups.setdefault(tuple(row[name] for name in names), []).append(row)
-    marks = sessions.filter(ORDER_COLUMNS if kind == "animal" else ORDER_COLUMNS[:1])
-    unordered = set(sessions["session_id"][marks.eq(False).any(axis="columns")])
+    unordered = unordered_sessions(sessions, kind)
     units = []
     for rows in groups.values():
         ids = tuple(row.pop("session_id") for row in rows)
@@ -97,6 +135,12 @@ def make_units(
         name = _pooled_id(columns, conditions, kind)
         units.append(Unit(name, kind, ids, columns | {"session": None}, pooled, is_ordered))
     return units
+
+
+def unordered_sessions(sessions: pd.DataFrame, kind: str) -> set[str]:
+    """The sessions whose place is not known. Any two in a unit of this kind leave it unordered."""
+    marks = sessions.filter(ORDER_COLUMNS if kind == "animal" else ORDER_COLUMNS[:1])
+    return set(sessions["session_id"][marks.eq(False).any(axis="columns")])
 
 
 def _pooled(values: list[Any], is_covariate: bool) -> Any:
