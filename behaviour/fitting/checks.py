@@ -1,10 +1,13 @@
 """Whether a fitted model behaves as the animal did."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from behaviour.fitting.choices import from_trials, used_rows
-from behaviour.fitting.prediction import trial_values
+from behaviour.fitting.histories import History
+from behaviour.fitting.prediction import history_values
 from behaviour.fitting.replay import REPEATS, FittedAnimal, as_fitted
 from behaviour.fitting.response_times import time_histogram
 from behaviour.models.model import Model
@@ -12,14 +15,21 @@ from behaviour.models.model import Model
 
 def values_table(model: Model, animal: FittedAnimal) -> pd.DataFrame:
     """`trial_values` for every trial that was fitted, omissions aside."""
-    tables = []
-    for fit in animal.fits:
-        trials = animal.analysed(animal.trials_of(fit))
-        choices = from_trials(trials, model.data_layout)
-        keys = trials.filter(["session_id", "trial", "source_trial"])
-        made = keys[used_rows(trials, model.data_layout)].reset_index(drop=True)
-        values = trial_values(as_fitted(model, fit.estimates), choices, fit.estimates)
-        tables.append(made.assign(fit_id=fit.fit_id).join(values))
+    tables, layout = [], model.data_layout
+    for history, fits in animal.passes(model):
+        if history:
+            trials = animal.trials_of(replace(fits[0], session_ids=history.session_ids))
+        else:
+            trials = animal.analysed(animal.trials_of(fits[0]))
+        run = history or History.of_one_condition(from_trials(trials, layout))
+        estimates = [fit.estimates for fit in fits]
+        keys = trials.filter(["session_id", "trial", "source_trial"])[used_rows(trials, layout)]
+        keys["fit_id"] = np.array([fit.fit_id for fit in fits])[run.condition]
+        values = history_values(as_fitted(model, estimates[0]), run, estimates)
+        table = keys.reset_index(drop=True).join(values)
+        if history and animal.cut:
+            table = table.merge(animal.analysed(trials)[["session_id", "trial"]])
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
 
@@ -27,7 +37,10 @@ def response_times_table(model: Model, animal: FittedAnimal) -> pd.DataFrame:
     """A diffusion model's `time_histogram` for every fit."""
     tables = []
     for fit in animal.fits:
-        choices = from_trials(animal.analysed(animal.trials_of(fit)), model.data_layout)
+        if fit.history and (model.links_sessions or animal.shares_sessions):
+            choices = fit.history.scoring(fit.condition)
+        else:
+            choices = from_trials(animal.analysed(animal.trials_of(fit)), model.data_layout)
         table = time_histogram(as_fitted(model, fit.estimates), choices, fit.estimates)
         table.insert(0, "fit_id", fit.fit_id)
         tables.append(table)
@@ -77,7 +90,7 @@ def _simulate_animal(
     random = np.random.default_rng([seed, *animal.name.encode()])
     tables = []
     for fit in animal.fits:
-        trials = animal.simulate(model, fit, random, REPEATS)
+        trials = animal.simulate_in_turn(model, fit, random, REPEATS)
         if trials is not None:
             repeat, index = np.divmod(trials["session"].to_numpy() - 1, len(fit.session_ids))
             place = ids.get_indexer(fit.session_ids)[index]

@@ -42,10 +42,10 @@ class History:
         return scoring_only(self.choices, self.condition == condition)
 
 
-def scoring_only(choices: Choices, scored: NDArray[np.bool_]) -> Choices:
+def scoring_only(choices: Choices, scored: NDArray[np.bool_] | bool) -> Choices:
     """A copy in which the other trials are learned from, and add nothing to the likelihood."""
     choices = choices.copy()
-    choices["sign"][~scored] = 0
+    choices["sign"] = np.where(scored, choices["sign"], 0)
     return choices
 
 
@@ -69,7 +69,7 @@ def after_gaps(sessions: pd.DataFrame) -> set[str]:
         numbers = together["session"].astype(float)
         before = numbers.groupby(together["animal"]).shift(fill_value=numbers.min() - 1)
         found.update(together["session_id"][numbers - before > 1])
-        if "started" in together:
+        if "started" in together.select_dtypes("datetime"):
             found.update(_after_missing_days(together.dropna(subset="started")))
     return found
 

@@ -1,11 +1,12 @@
 """What a model with given parameters expects of each trial, and of sessions it has not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from behaviour.fitting.choices import Choices, count_sessions, from_arrays, model_for
+from behaviour.fitting.histories import History
 from behaviour.fitting.kernels.learner import Floats, bind, replay
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE, log_likelihoods
 from behaviour.fitting.kernels.wiener import compile_passages, log_densities
@@ -22,20 +23,23 @@ from behaviour.models.trial import LEFT, RIGHT
 MAX_FOLDS = 5
 
 
-def _replay(model: Model, choices: Choices, natural: Floats) -> tuple[Floats, Floats, Floats]:
-    """The values (trials, pairs, 2), the weights, and the log-odds of left or the drift to it."""
-    as_left = choices.copy()
+def _replay(
+    model: Model, history: History, estimates: Sequence[Mapping[str, float]]
+) -> tuple[Floats, Floats, Floats]:
+    """The values (trials, pairs, 2), each condition's weights, and the log-odds or drift to left."""
+    as_left = history.choices.copy()
     as_left["sign"] = 1
     learner = bind(model, as_left)
-    values = np.empty((len(choices), learner.n_values, 2))
-    weights = np.empty(learner.design.shape[1])
-    replay(learner, natural, weights, values)
-    return values, weights, weights @ learner.design[0]
+    values = np.empty((len(as_left), learner.n_values, 2))
+    natural = np.array([model.vector(each) for each in estimates])
+    weights = np.empty((len(natural), learner.design.shape[1]))
+    replay(learner, natural, history.condition, weights, values)
+    return values, weights, np.einsum("tk,kt->t", weights[history.condition], learner.design[0])
 
 
 def leanings(model: Model, choices: Choices, parameters: Mapping[str, float]) -> Floats:
     """Each trial's log-odds of left; for a diffusion model, its drift toward left."""
-    return _replay(model, choices, model.vector(parameters))[2]
+    return _replay(model, History.of_one_condition(choices), [parameters])[2]
 
 
 def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -> pd.DataFrame:
@@ -46,11 +50,23 @@ def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -
     whose values are in no such unit has no prediction error, and a rule that works out the
     log-odds itself has no values either. A trial that was no choice has no probability.
     """
-    pairs, weights, lean = _replay(model, choices, model.vector(parameters))
+    return history_values(model, History.of_one_condition(choices), [parameters])
+
+
+def history_values(
+    model: Model, history: History, estimates: Sequence[Mapping[str, float]]
+) -> pd.DataFrame:
+    """`trial_values` where each condition of the history has its own `estimates`."""
+    pairs, weights, lean = _replay(model, history, estimates)
+    choices, weights = history.choices, weights[history.condition].T
+    p_left = np.full(len(choices), np.nan)
+    for condition, parameters in enumerate(estimates):
+        own = (history.condition == condition) & (choices["watched"] == 0)
+        p_left[own] = _p_left(model, parameters, lean[own])
     names = [each.name for each in model.weights if each.name != STIMULUS_STICKINESS.name]
     values, outcome = pairs[:, 0], choices["reward"]
     if len(names) > 1:
-        values = np.einsum("k,tks->ts", weights[: len(model.weights)], pairs)
+        values = np.einsum("kt,tks->ts", weights[: len(model.weights)], pairs)
     if names == [each.name for each in SENSITIVITIES]:
         outcome = outcome * weights[0] - (1 - outcome) * weights[1]
     elif len(names) > 1 or names[0] == DRIFT.name:
@@ -61,7 +77,7 @@ def trial_values(model: Model, choices: Choices, parameters: dict[str, float]) -
         {
             "value_left": values[:, LEFT],
             "value_right": values[:, RIGHT],
-            "p_left": np.where(choices["watched"], np.nan, _p_left(model, parameters, lean)),
+            "p_left": p_left,
             "prediction_error": outcome - values[np.arange(len(values)), choices["choice"]],
         }
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from behaviour.fitting.histories import History
 from behaviour.fitting.tables import Fitted
 from behaviour.fitting.units import KEYS
 from behaviour.models.model import Model
@@ -39,6 +40,8 @@ class FittedSessions:
     session_ids: tuple[str, ...]
     estimates: dict[str, float]
     rule: Any  # when the task's contingencies change, if its protocol says
+    history: History | None = None  # as in `Unit`
+    condition: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,25 @@ class FittedAnimal:
             return self.trials
         return self.trials[self.trials["session_id"].isin(fit.session_ids)]
 
+    @property
+    def shares_sessions(self) -> bool:
+        """Whether conditions change within sessions, so that no one fit can play a session."""
+        return any(fit.history and fit.history.switches_within_sessions for fit in self.fits)
+
+    def passes(self, model: Model) -> list[tuple[History | None, list[FittedSessions]]]:
+        """The fits whose trials the model goes through in one pass, by condition."""
+        groups: dict[int, list[FittedSessions]] = {}
+        for fit in self.fits:
+            is_linked = fit.history and (model.links_sessions or self.shares_sessions)
+            groups.setdefault(id(fit.history if is_linked else fit), []).append(fit)
+        found: list[tuple[History | None, list[FittedSessions]]] = []
+        for fits in groups.values():
+            if (history := fits[0].history) and len(fits) == history.n_conditions:
+                found.append((history, sorted(fits, key=lambda fit: fit.condition)))
+            else:
+                found += [(None, [fit]) for fit in fits]
+        return found
+
     def analysed(self, trials: pd.DataFrame) -> pd.DataFrame:
         return self.cut(trials) if self.cut else trials
 
@@ -85,6 +107,22 @@ class FittedAnimal:
             seed=random,
             repeats=repeats,
         )
+
+    def simulate_in_turn(
+        self, model: Model, fit: FittedSessions, random: np.random.Generator, repeats: int = 1
+    ) -> pd.DataFrame | None:
+        """As `simulate`, but the model also plays the days between the fit's, to learn from them."""
+        if self.shares_sessions:
+            return None
+        if not (fit.history and model.links_sessions):
+            return self.simulate(model, fit, random, repeats)
+        every = pd.Index(fit.history.session_ids)
+        trials = self.simulate(model, replace(fit, session_ids=tuple(every)), random, repeats)
+        if trials is None:
+            return None
+        repeat, index = np.divmod(trials["session"].to_numpy() - 1, len(every))
+        place = pd.Index(fit.session_ids).get_indexer(every)[index]
+        return trials.assign(session=repeat * len(fit.session_ids) + place + 1)[place >= 0]
 
     def compared_measures(self, trials: pd.DataFrame) -> pd.DataFrame:
         """The whole-session measures of real or simulated trials that a check compares."""
@@ -113,11 +151,13 @@ def fitted_animals(
     groups: dict[tuple, list[FittedSessions]] = {}
     for each in fitted:
         ids = each.unit.session_ids
-        fit = FittedSessions(each.id, ids, each.estimates, rules.get(ids[0]))
+        fit = FittedSessions(
+            each.id, ids, each.estimates, rules.get(ids[0]), each.unit.history, each.unit.condition
+        )
         groups.setdefault(tuple(each.unit.columns[key] for key in KEYS), []).append(fit)
     animals = []
     for key, fits in groups.items():
-        rows = np.sort(np.concatenate([rows_of[s] for fit in fits for s in fit.session_ids]))
+        rows = np.unique(np.concatenate([rows_of[s] for fit in fits for s in fit.session_ids]))
         own = trials.take(rows)
         own.index = pd.RangeIndex(len(rows))
         keys = dict(zip(KEYS, key, strict=True))

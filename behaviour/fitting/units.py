@@ -57,7 +57,9 @@ def histories_of(
     """
     groups: dict[int, list[Unit]] = {}
     for unit in units:
-        groups.setdefault(id((unit.history_for(model) if model else unit.history) or unit), []).append(unit)
+        groups.setdefault(
+            id((unit.history_for(model) if model else unit.history) or unit), []
+        ).append(unit)
     found = []
     for members in groups.values():
         history = members[0].history

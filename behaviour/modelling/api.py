@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args, overload
 
 import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.hierarchical.request import McmcRequest
-from behaviour.modelling.data import FitData, prepare_data
+from behaviour.modelling.data import TaskSessions, prepare_data
+from behaviour.modelling.effects import Comparisons, ParameterTests
 from behaviour.modelling.executor import Executor
 from behaviour.modelling.fits import FitPlan, Fits, Job, usual_method
 from behaviour.modelling.frames import task_sessions
@@ -55,7 +56,11 @@ def fit(
     grids: Mapping[str, Sequence[float]] | None = None,
     priors: Mapping[str, tuple[float, float]] | str | None = None,
     held_out: bool = True,
+    one_pass: bool = True,
+    formula: str | None = None,
     animals: Any = None,
+    contrasts: str | Sequence[str] = (),
+    parameter_tests: ParameterTests = "auto",
     executor: Executor | None = None,
     **mcmc: Any,
 ) -> Fits | HierarchicalFits:
@@ -77,13 +82,15 @@ def fit(
         them. "all" is the task's usual models. By default it is the task's main model.
     method
         "grid", "map", "em" or "mcmc". By default it is the task's own: "map" for reversal
-        learning, and "em" for the others once there are five fits.
+        learning, and "em" for the others and for crossovers, once there are five fits.
     unit
         What gets a fit: each "session", an animal's sessions in a "timepoint", or all those of an
         "animal". By default it is "session" for the grid, and otherwise "timepoint".
     conditions
         Sessions are pooled only if they agree on these columns. By default they must agree on all
-        their factors, except that the unit "animal" pools them all.
+        their factors, and on any other column of the `formula` that changes within an animal,
+        except that the unit "animal" pools them all. A column that changes from trial to trial,
+        such as a laser, gives each of its levels its own parameters.
     up_to_reversal
         Use each session only as far as this reversal.
     start_value
@@ -95,12 +102,23 @@ def fit(
         beta). With "mcmc" it may instead be "thesis".
     held_out
         Whether pooled "map" fits also predict held-out sessions. That takes a few times as long.
+    one_pass
+        Whether an animal's conditions are fitted together, with what it learned running through
+        all its sessions in their true order. False fits each as if the others had not happened.
+    formula
+        What the parameters vary by, such as "sex * dose", for `.anova` and the tables like it, or
+        for "mcmc". By default it crosses the conditions that change within animals.
     animals
-        For "mcmc": a data frame or file with a row per animal, for the formula's columns.
+        A data frame or file with a row per animal, for the formula's columns and any `litter`.
+    contrasts
+        What to compare, such as "dose | sex". By default it is every simple effect.
+    parameter_tests
+        "population" tests the formula in the population's mean, and "estimates" tests the animals'
+        own estimates. "auto" is the first wherever the second would mislead.
     executor
         Does the work and shows the messages. By default, all is done in this process.
     **mcmc
-        For "mcmc": `formula`, `varying`, `contrasts`, `leave_out`, `chains`, `draws`, `retries` and
+        For "mcmc": `varying`, `bayes_factors`, `leave_out`, `chains`, `draws`, `retries` and
         `seed`, as in a [[hierarchical]] section of study.toml.
 
     Returns
@@ -118,13 +136,15 @@ def fit(
     executor = executor or Executor()
     if isinstance(priors, str):
         mcmc["priors"], priors = priors, None
-    _check_options(method, unit, [*mcmc, *([] if animals is None else ["animals"])])
+    _check_options(method, unit, parameter_tests, list(mcmc))
     grid_values = {name: tuple(values) for name, values in (grids or {}).items()}
     settings = ModelSettings(start_value, grid_values, priors or {})
-    data, specs = _prepare(trials, model, conditions, up_to_reversal, settings, executor)
+    source, specs = _prepare(trials, model, conditions, formula, settings, executor)
+    source = replace(source, up_to_reversal=up_to_reversal, one_pass=one_pass)
+    data = prepare_data(source, [spec.model for spec in specs.values()], executor)
     unit = unit or ("session" if method == "grid" else "timepoint")
     if method == "mcmc":
-        request = McmcRequest(**mcmc)
+        request = McmcRequest(formula or "1", contrasts=contrasts, **mcmc)
         add_predictors = partial(_with_animals, request.formula, animals)
         analysis = HierarchicalFits(data, specs, unit, request, add_predictors, executor)
         executor.inform(f"Parameters vary as ~ {analysis.formula}")
@@ -132,7 +152,8 @@ def fit(
         return analysis
     method = method or usual_method(data, unit, executor)
     jobs = tuple(Job(name, method, unit) for name in specs)
-    fits = Fits(data, FitPlan(specs, jobs, jobs[0], held_out=held_out), executor)
+    asked = Comparisons(formula, animals, contrasts, parameter_tests)
+    fits = Fits(data, FitPlan(specs, jobs, jobs[0], None, held_out, asked), executor)
     if not fits.fitted(jobs[:1]):
         raise InputError(executor.problems[-1][1])
     return fits
@@ -185,11 +206,17 @@ def recover(
     return Recovery(**tables, fits=fits)
 
 
-def _check_options(method: str | None, unit: str | None, for_mcmc: Sequence[str]) -> None:
-    for name, value, allowed in (("method", method, METHODS), ("unit", unit, UNITS)):
+def _check_options(
+    method: str | None, unit: str | None, tests: str, for_mcmc: Sequence[str]
+) -> None:
+    for name, value, allowed in (
+        ("method", method, METHODS),
+        ("unit", unit, UNITS),
+        ("parameter_tests", tests, get_args(ParameterTests)),
+    ):
         if value is not None and value not in allowed:
             raise InputError(f"There is no {name} {value!r}. Choose from: {', '.join(allowed)}.")
-    known = ["animals", *(each.name for each in fields(McmcRequest))]
+    known = ["animals", "one_pass", *(each.name for each in fields(McmcRequest))]
     for name in for_mcmc:
         if name not in known:
             raise InputError(f"`fit` has no option {name!r}.{suggestion(name, known)}")
@@ -201,13 +228,14 @@ def _prepare(
     trials: Trials,
     model: Models,
     conditions: Sequence[str] | None,
-    up_to_reversal: int | None,
+    formula: str | None,
     settings: ModelSettings,
     executor: Executor,
-) -> tuple[FitData, dict[str, ModelSpec]]:
+) -> tuple[TaskSessions, dict[str, ModelSpec]]:
     asked = [model] if isinstance(model, (str, Model)) else list(model or ())
     conditions = [conditions] if isinstance(conditions, str) else conditions
-    source = task_sessions(trials, [each for each in asked if each != "all"], conditions, executor)
+    named = [each for each in asked if each != "all"]
+    source = task_sessions(trials, named, conditions, executor, formula)
     task = source.task
     names: list[str | Model] = []
     for each in asked or [task.models.main]:
@@ -216,7 +244,7 @@ def _prepare(
     models = [spec.model for spec in specs.values()]
     for misfit in filter(None, map(task.models.misfit, models)):
         executor.note(misfit)
-    return prepare_data(replace(source, up_to_reversal=up_to_reversal), models, executor), specs
+    return source, specs
 
 
 def _with_animals(formula: str, animals: Any, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import Choices, refusal
+from behaviour.fitting.histories import History
 from behaviour.fitting.replay import FittedAnimal, as_fitted
 from behaviour.modelling.specs import ModelSpec
 
@@ -30,12 +31,36 @@ def fit_population(spec: ModelSpec, units: Sequence[Choices]) -> list[Summary | 
     """Each unit's `em` summary, or why it could not take part."""
     from behaviour.fitting.methods import summarise_em
 
-    reasons = [refusal(spec.model, choices) for choices in units]
-    if reasons and all(reasons):
-        raise InputError(reasons[0])
+    reasons = _refusals(spec, units)
     usable = [choices for choices, reason in zip(units, reasons, strict=True) if not reason]
     summaries = iter(summarise_em(spec.model, usable, spec.baseline))
     return [reason or next(summaries) for reason in reasons]
+
+
+def fit_history(spec: ModelSpec, history: History, held_out: bool) -> list[Summary]:
+    from behaviour.fitting.one_pass import summarise_history
+
+    return summarise_history(spec.model, history, spec.baseline, held_out)
+
+
+def fit_histories(spec: ModelSpec, histories: Sequence[History]) -> list[Summary | str]:
+    """As `fit_population`, for each condition of each history."""
+    from behaviour.fitting.one_pass import summarise_histories
+
+    reasons = _refusals(spec, [history.choices for history in histories])
+    usable = [history for history, reason in zip(histories, reasons, strict=True) if not reason]
+    summaries = iter(summarise_histories(spec.model, usable, spec.baseline))
+    found: list[Summary | str] = []
+    for history, reason in zip(histories, reasons, strict=True):
+        found += [reason] * history.n_conditions if reason else next(summaries)
+    return found
+
+
+def _refusals(spec: ModelSpec, units: Sequence[Choices]) -> list[str | None]:
+    reasons = [refusal(spec.model, choices) for choices in units]
+    if reasons and all(reasons):
+        raise InputError(reasons[0])
+    return reasons
 
 
 def profile_unit(spec: ModelSpec, choices: Choices) -> pd.DataFrame:

@@ -1,21 +1,25 @@
 """Fits by `grid`, `map` and `em`, and the tables that follow from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.tables import Fitted, fit_tables, stack, with_likelihood
-from behaviour.fitting.units import KEYS, MIN_EM_UNITS, Unit
+from behaviour.fitting.units import KEYS, MIN_EM_UNITS, Unit, histories_of
 from behaviour.modelling import calls
 from behaviour.modelling.calls import Tables
 from behaviour.modelling.data import FitData, order_refusal
+from behaviour.modelling.effects import Comparisons, compare_parameters
 from behaviour.modelling.executor import Call, Executor
 from behaviour.modelling.specs import ModelSpec
+
+if TYPE_CHECKING:
+    from behaviour.statistics.analysis import MixedModels
 
 CANNOT_SIMULATE = "These sessions cannot be simulated: the better side is not known."
 
@@ -35,6 +39,7 @@ class FitPlan:
     main: Job  # the fits that are checked
     roles: Mapping[Job, str] | None = None  # if given, the tables have a column `role`
     held_out: bool = True  # whether pooled `map` fits also predict sessions that they did not see
+    comparisons: Comparisons = field(default_factory=Comparisons)  # of the main fits
 
     def __post_init__(self) -> None:
         for job in self.jobs:
@@ -43,9 +48,13 @@ class FitPlan:
 
 
 def usual_method(data: FitData, unit: str, executor: Executor) -> str:
-    """The task's own method, unless that is `em` and there are too few units to learn a prior."""
-    method = data.task.models.method
-    if method != "em" or len(data.units(unit)) >= MIN_EM_UNITS:
+    """The task's own method, or `em` where conditions take turns, if it has enough to learn from.
+
+    A fixed prior draws an animal's conditions toward it unequally, and `em` does not.
+    """
+    units = data.units(unit)
+    method = "em" if any(each.history for each in units) else data.task.models.method
+    if method != "em" or len(histories_of(units)) >= MIN_EM_UNITS:
         return method
     executor.note(
         f"These fits are by map. Empirical Bayes takes over once there are {MIN_EM_UNITS} fits to "
@@ -97,6 +106,8 @@ class Fits(Estimates):
         The sessions in each fit.
     model_comparison, model_pairs
         The models against each other.
+    anova, contrasts, marginal_means, coefficients
+        The formula's effects on each parameter of the first model, as `lme` gives them.
     trial_values
         Each trial's values, probability of the first option, and prediction error.
     predicted_measures, choice_curves
@@ -124,6 +135,49 @@ class Fits(Estimates):
         from behaviour.fitting.comparison import compare_pairs
 
         return compare_pairs(self.fits, {name: s.model for name, s in self.plan.specs.items()})
+
+    @cached_property
+    def effects(self) -> "MixedModels":
+        """The models behind `anova` and the three tables like it, with their `notes`."""
+        asked, tables = self.plan.comparisons, fit_tables(self.main)
+        n_trials = tables["fits"].set_index("fit_id")["n_trials"]
+        rows = tables["parameters"].join(n_trials, on="fit_id")
+        if asked.formula is None:
+            asked = replace(asked, formula=self._usual_formula(rows))
+        return compare_parameters(
+            rows[rows["informed"] | (rows["method"] == "grid")],
+            asked,
+            lambda model, kind: (self.plan.specs[model], self.data.units(kind)),
+            self.executor,
+        )
+
+    @property
+    def anova(self) -> pd.DataFrame:
+        return self.effects.anova
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        return self.effects.contrasts
+
+    @property
+    def marginal_means(self) -> pd.DataFrame:
+        return self.effects.marginal_means
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return self.effects.coefficients
+
+    def _usual_formula(self, rows: pd.DataFrame) -> str:
+        """The conditions that change within animals, crossed."""
+        from behaviour.statistics.formula import crossed
+
+        names = [name for name in self.data.conditions(self.plan.main.unit) if name in rows]
+        varying = [name for name in names if (rows.groupby("animal")[name].nunique() > 1).any()]
+        numbers = [name for name in varying if rows[name].dtype.kind == "f"]
+        parts = [crossed([name], "factor({})" if name in numbers else "{}") for name in varying]
+        if not parts:
+            raise InputError('Say what to test with a formula, such as "sex * treatment".')
+        return " * ".join(parts)
 
     @cached_property
     def trial_values(self) -> pd.DataFrame:
@@ -206,7 +260,7 @@ class Fits(Estimates):
             Call(
                 f"profile the likelihood of {unit.id}",
                 calls.profile_unit,
-                {"spec": spec, "choices": unit.choices},
+                {"spec": spec, "choices": unit.choices_for(spec.model)},
             )
             for unit in units
         ]
@@ -259,7 +313,7 @@ class Fits(Estimates):
             units = [fit.unit for fit in self.main if fit.unit.columns["animal"] in of_animal.index]
             arguments = {
                 "spec": self.plan.specs[model],
-                "units": [unit.choices for unit in units],
+                "units": [unit.choices_for(self.plan.specs[model].model) for unit in units],
                 "groups": [of_animal[unit.columns["animal"]] for unit in units],
             }
             name = f"compare {task} priors by {factor}"
@@ -328,13 +382,16 @@ class Fits(Estimates):
         for (_, job, units, _), done in zip(planned, results, strict=True):
             if done.error:
                 continue
-            summaries = done.value if job.method == "em" else [done.value]
+            summaries = done.value if isinstance(done.value, list) else [done.value]
             for unit, summary in zip(units, summaries, strict=True):
                 if isinstance(summary, str):
                     refused.append((_name_of(job, unit), summary))
                 else:
                     fitted[job].append(Fitted(unit, job.model, job.method, summary))
         self.executor.fail(refused)
+        if self.plan.main in jobs:
+            for note in self.data.one_pass_notes(self.plan.main.unit):
+                self.executor.note(note)
         for job, of_job in fitted.items():
             if of_job and not of_job[0].summary.get("converged", True):
                 self.executor.note(
@@ -346,23 +403,35 @@ class Fits(Estimates):
     def _calls(self, job: Job, units: list[Unit]) -> list[tuple[list[Unit], Call]]:
         """The calls that do a job, each with the units that it fits."""
         spec = self.plan.specs[job.model]
-        if job.method != "em":
-            how = {"spec": spec, "method": job.method, "held_out": self.plan.held_out}
-            return [
-                (
-                    [unit],
-                    Call(_name_of(job, unit), calls.fit_unit, {**how, "choices": unit.choices}),
-                )
-                for unit in units
-            ]
-        call = Call(
+        if job.method == "em":
+            return [self._em_call(job, units)] if units else []
+        how, planned = {"spec": spec, "held_out": self.plan.held_out}, []
+        for history, members in histories_of(units, spec.model):
+            if job.method == "map" and len(members) > 1:
+                name = f"{_name_of(job, members[0])} and its other conditions"
+                planned.append((members, Call(name, calls.fit_history, how | {"history": history})))
+                continue
+            for unit in members:
+                arguments = how | {"method": job.method, "choices": unit.choices_for(spec.model)}
+                planned.append(([unit], Call(_name_of(job, unit), calls.fit_unit, arguments)))
+        return planned
+
+    def _em_call(self, job: Job, units: list[Unit]) -> tuple[list[Unit], Call]:
+        function: Callable[..., Any]
+        arguments: dict[str, Any]
+        if any(unit.history for unit in units):
+            histories = histories_of(units)
+            units = [unit for _, members in histories for unit in members]
+            function, arguments = calls.fit_histories, {"histories": [h for h, _ in histories]}
+        else:
+            function, arguments = calls.fit_population, {"units": [each.choices for each in units]}
+        return units, Call(
             f"fit {job.model} by em to every {self.data.task.name} {job.unit}",
-            calls.fit_population,
-            {"spec": spec, "units": [unit.choices for unit in units]},
+            function,
+            {"spec": self.plan.specs[job.model], **arguments},
             # Among quick fits it would hold up their batch. Otherwise a running process will do.
             is_long=any(other.method != "em" for other in self.plan.jobs),
         )
-        return [(units, call)] if units else []
 
 
 def _name_of(job: Job, unit: Unit) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.choices import session_numbers
+from behaviour.fitting.histories import MAX_CONDITIONS
 from behaviour.fitting.units import KEYS, ORDER_COLUMNS
 from behaviour.modelling.data import TaskSessions
 from behaviour.modelling.executor import Executor
@@ -26,8 +27,12 @@ def task_sessions(
     models: Sequence[str | Model],
     conditions: Sequence[str] | None,
     executor: Executor,
+    formula: str | None = None,
 ) -> TaskSessions:
-    """The sessions in a table of trials. Without a `task` column, the `models` tell the task."""
+    """The sessions in a table of trials. Without a `task` column, the `models` tell the task.
+
+    Unless `conditions` are given, the `formula`'s columns that change within an animal join them.
+    """
     table = given.trials if isinstance(given, FoundSessions) else given
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("Give the result of read_sessions, or a data frame with a row per trial.")
@@ -39,9 +44,13 @@ def task_sessions(
     else:
         factors = [name for name in factor_columns(trials) if name not in _TIME_COLUMNS]
         covariates = _covariates(trials, task)
-    described = ["session_id", *KEYS, "session", *ORDER_COLUMNS, *factors, *covariates]
+    if "started" not in trials and "date" in trials.select_dtypes("datetime"):
+        trials = trials.assign(started=trials["date"])
+    described = ["session_id", *KEYS, "session", "started", *ORDER_COLUMNS, *factors, *covariates]
     sessions = trials.drop_duplicates("session_id").filter(described).reset_index(drop=True)
     sessions = sessions.astype(dict.fromkeys(covariates, float))
+    if conditions is None and (tested := _changing_predictors(trials, formula, factors)):
+        conditions = [*factors, *tested]
     for name in covariates if conditions is None else ():
         if sessions.groupby(list(KEYS), dropna=False)[name].nunique().max() > 1:
             executor.note(
@@ -58,6 +67,25 @@ def task_sessions(
         conditions=conditions,
         rules=_rules(given) if isinstance(given, FoundSessions) else {},
     )
+
+
+def _changing_predictors(
+    trials: pd.DataFrame, formula: str | None, factors: Sequence[str]
+) -> list[str]:
+    """The formula's columns, other than factors, that take a few levels within an animal."""
+    if formula is None:
+        return []
+    from behaviour.statistics.formula import parse_formula
+
+    ours = {*factors, *reserved_columns()}
+    names = parse_formula(formula, trials.columns).columns
+    names = [name for name in names if name in trials and name not in ours]
+    of_animal = trials.groupby(list(KEYS), dropna=False)
+    return [
+        name
+        for name in names
+        if of_animal[name].nunique().max() > 1 and trials[name].nunique() <= MAX_CONDITIONS
+    ]
 
 
 def _task_of(trials: pd.DataFrame, models: Sequence[str | Model]) -> Task:

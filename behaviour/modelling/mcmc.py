@@ -22,11 +22,17 @@ from behaviour.modelling.specs import ModelSpec
 
 if TYPE_CHECKING:
     from behaviour.fitting.hierarchical.analysis import HierarchicalModel
+    from behaviour.fitting.hierarchical.bayes_factors import Effect
+    from behaviour.fitting.hierarchical.bridge import Evidence
     from behaviour.fitting.hierarchical.posterior import Posterior
 
 CHAINS_FILE, DRAWS_FILE = "chains.npz", "draws.nc"
 # A draw holds a number for each effect, and a few copies of it are alive at once.
 _GB_PER_UNIT_DRAW = 6e-7
+_UNRELIABLE = (
+    "One of its two fits did not converge, or bridge sampling was imprecise. Do not report this "
+    "Bayes factor. Try more draws."
+)
 
 # (a row per unit, with its keys and factors) -> those rows with the formula's columns, the formula
 AddPredictors = Callable[[pd.DataFrame], tuple[pd.DataFrame, str]]
@@ -84,6 +90,28 @@ def _assess(job: McmcJob, draws: "Posterior | Path", left_out: LeftOut, seed: in
     return assess(*job.open(draws), left_out, seed)
 
 
+def _evidence(job: McmcJob, draws: "Posterior | Path", seed: int) -> tuple["Evidence", bool]:
+    """The marginal likelihood, and whether the fit converged."""
+    from behaviour.fitting.hierarchical.bridge import bridge_sample
+
+    posterior = job.open(draws)[1]
+    return bridge_sample(posterior, seed), not posterior.diagnostics.failures
+
+
+def _evidence_without(
+    job: McmcJob,
+    effect: "Effect",
+    sampling: Sampling,
+    threads: int,
+    progress: Callable[[str], None] | None,
+) -> tuple["Evidence", bool]:
+    from behaviour.fitting.hierarchical.bayes_factors import without
+    from behaviour.fitting.hierarchical.bridge import bridge_sample
+
+    posterior = without(job.prepare(), effect).sample(sampling, threads=threads, progress=progress)
+    return bridge_sample(posterior, sampling.seed), not posterior.diagnostics.failures
+
+
 def _check(
     job: McmcJob, draws: "Posterior | Path", animals: Sequence[FittedAnimal], seed: int
 ) -> Tables:
@@ -113,6 +141,8 @@ class HierarchicalFits(Estimates):
         The groups' means, their differences, the formula's coefficients, and the SDs.
     posterior_comparison, posterior_loo
         The models against each other, by bridge sampling and leave-one-out.
+    posterior_bayes_factors
+        The evidence for each effect that `bayes_factors` names.
     posterior_checks
         What the animals did, beside simulations from the posterior.
     problems
@@ -137,6 +167,7 @@ class HierarchicalFits(Estimates):
     ) -> None:
         """Find every mistake that can be found before `sample_all`, which takes minutes."""
         from behaviour.fitting.hierarchical.analysis import check_varying, fittable, unit_rows
+        from behaviour.fitting.hierarchical.bayes_factors import read_effect
         from behaviour.fitting.hierarchical.summaries import read_contrasts
         from behaviour.statistics.formula import parse_formula
 
@@ -150,11 +181,16 @@ class HierarchicalFits(Estimates):
         rows = rows[rows.columns.intersection([*KEYS, "session", "litter", "cohort", *named])]
         structure = Structure(formula, request.priors, request.varying)
         self.jobs = {model: McmcJob(spec, units, rows, structure) for model, spec in specs.items()}
-        first, *_ = (job.prepare() for job in self.jobs.values())
+        prepared = {model: job.prepare() for model, job in self.jobs.items()}
+        first = next(iter(prepared.values()))
+        self.effects = {
+            model: list(dict.fromkeys(read_effect(each, text) for text in request.bayes_factors))
+            for model, each in prepared.items()
+        }
         read_contrasts(first.hierarchy.design, request.contrasts)
         first.fold_columns(request.leave_out)
         executor.fail((f"fit {each} by mcmc", reason) for each, reason in refused.items())
-        for note in first.hierarchy.notes:
+        for note in (*first.hierarchy.notes, *data.one_pass_notes(unit)):
             executor.note(note)
         self.units, self.formula = first.units, str(first.hierarchy.design.formula)
         self.draws: dict[str, Posterior | Path] = {}
@@ -173,6 +209,29 @@ class HierarchicalFits(Estimates):
     @property
     def posterior_loo(self) -> pd.DataFrame:
         return self._comparison["posterior_loo"]
+
+    @cached_property
+    def posterior_bayes_factors(self) -> pd.DataFrame:
+        """Each takes another fit, of the model without that effect."""
+        from behaviour.fitting.hierarchical.bayes_factors import bayes_factor_row
+
+        if not self.request.bayes_factors:
+            raise InputError('Name the effects to weigh, as in bayes_factors=["dose"].')
+        wanted = [(model, effect) for model in self.draws for effect in self.effects[model]]
+        planned = [self._call("weigh", m, _evidence, seed=self.request.seed) for m in self.draws]
+        planned += [self._call_without(model, effect, len(wanted)) for model, effect in wanted]
+        results = self.executor.run("weigh the evidence for effects", planned)
+        full, rows = dict(zip(self.draws, results, strict=False)), []
+        for (model, effect), null in zip(wanted, results[len(full) :], strict=True):
+            if null.error or full[model].error:
+                continue
+            (with_it, converged), (without_it, too) = full[model].value, null.value
+            row = bayes_factor_row(effect, with_it, without_it, converged and too)
+            rows.append({"model": model, **row})
+            if not row["reliable"]:
+                subject = f"weigh the evidence for {effect.name} in {self._title(model)}"
+                self.executor.fail([(subject, _UNRELIABLE)])
+        return pd.DataFrame(rows)
 
     @property
     def posterior_checks(self) -> pd.DataFrame:
@@ -245,6 +304,19 @@ class HierarchicalFits(Estimates):
             is_long=function is _sample,
             memory_gb=0.5 + _GB_PER_UNIT_DRAW * len(job.units) * sampling.chains * sampling.draws,
             folder=f"hierarchical/{self.name}/{self.file_names[model]}" if writes_files else None,
+        )
+
+    def _call_without(self, model: str, effect: "Effect", n_calls: int) -> Call:
+        verb = f"sample, without {effect.name} in {' '.join(effect.parameters)},"
+        call = self._call(
+            verb, model, _evidence_without, effect=effect, sampling=self.request.sampling
+        )
+        progress = self.executor.progress_of(f"{self._title(model)} without {effect.name}")
+        return replace(
+            call,
+            arguments={name: value for name, value in call.arguments.items() if name != "draws"},
+            is_long=True,
+            tuning={"threads": self.executor.threads_for(n_calls), "progress": progress},
         )
 
     def _summarise(self) -> None:

@@ -41,6 +41,7 @@ from behaviour.statistics.selection import (
     usual_rows,
     without_shrunk,
 )
+from behaviour.statistics.shrinkage import CAUSES, find_shrinkage
 from behaviour.statistics.variables import choices, require_columns, with_levels
 
 # Two tables that both have one of these must agree on it, whether or not a formula names it.
@@ -93,6 +94,10 @@ def read_model_input(
     apart = split[0] if split and split[0] not in unlike else None
     notes += check_identity(rows[rows[outcome].notna()], formula, each=apart, strict=strict)
     notes += _spelling_notes(rows, formula) + _scale_notes(rows, formula, long)
+    if cause := find_shrinkage(rows, formula):
+        notes.append(
+            f"{CAUSES[cause]} Give the formula to `fit` instead, which tests it in the population."
+        )
     if split and (n_blank := rows[split[0]].isna().sum()):
         notes.append(f"{n_blank} of the rows have no {split[0]}, and are in no model.")
     return ModelInput(rows, formula, each, list(dict.fromkeys(notes)))

@@ -47,7 +47,7 @@ ConditionsOption = Annotated[
     list[str] | None,
     Parameter(
         help="Pool only sessions that agree on this factor. May be repeated. By default they "
-        "must agree on all their factors.",
+        "must agree on all their factors. A column of the trials splits the trials.",
         negative="--pool-all",
     ),
 ]
@@ -67,6 +67,7 @@ FitTable = Literal[
     "profile",
     "response_times",
 ]
+EffectTable = Literal["anova", "contrasts", "marginal_means", "coefficients"]
 PosteriorTable = Literal[
     "posterior_fits",
     "posterior_means",
@@ -75,22 +76,38 @@ PosteriorTable = Literal[
     "posterior_spreads",
     "posterior_comparison",
     "posterior_loo",
+    "posterior_bayes_factors",
     "posterior_checks",
 ]
 Repeated = Annotated[list[str] | None, Parameter(negative=())]
 
 
-@Parameter(name="*", group="For mcmc")
+@Parameter(name="*", group="What to test")
 @dataclass(frozen=True, kw_only=True)
-class McmcOptions:
-    formula: str = "1"
+class EffectOptions:
+    formula: str | None = None
     """What the parameters vary by, such as "sex * stress". The random part may be left out."""
     animals: Path | None = None
     """A table with a row per animal, for the formula's groups and scores, and any `litter`."""
-    varying: Repeated = None
-    """A parameter that the formula's fixed terms apply to. May be repeated. By default, all."""
     contrast: Repeated = None
     """What to compare, such as "stress | sex". May be repeated. By default, every simple effect."""
+    parameter_tests: Literal["auto", "population", "estimates"] = "auto"
+    """Test the population's mean, or the animals' own estimates; `auto` unless those mislead."""
+
+    def for_fit(self) -> dict[str, Any]:
+        """As `behaviour.fit` takes them."""
+        options = asdict(self)
+        options["contrasts"] = options.pop("contrast") or ()
+        return options
+
+
+@Parameter(name="*", group="For mcmc")
+@dataclass(frozen=True, kw_only=True)
+class McmcOptions:
+    varying: Repeated = None
+    """A parameter that the formula's fixed terms apply to. May be repeated. By default, all."""
+    bayes_factor: Repeated = None
+    """An effect whose Bayes factor is wanted, such as dose or "kappa ~ dose". May be repeated."""
     priors: PriorSet = "weak"
     """Of the group means. `thesis` is Table 2.1 of Zühlsdorff (2022)."""
     leave_out: LeftOut = "animal"
@@ -114,7 +131,7 @@ class McmcOptions:
         """As `behaviour.fit` takes them."""
         options = asdict(self)
         del options["save_draws"]
-        options["contrasts"] = options.pop("contrast") or ()
+        options["bayes_factors"] = options.pop("bayes_factor") or ()
         return options | {"varying": self.varying or None}
 
 
@@ -126,12 +143,14 @@ def fit(
     method: Literal["grid", "map", "em", "mcmc"] | None = None,
     unit: UnitOption = None,
     protocol: ProtocolOption = None,
-    table: Literal[FitTable, PosteriorTable] = "parameters",
+    table: Literal[FitTable, EffectTable, PosteriorTable] | None = None,
     conditions: ConditionsOption = None,
+    one_pass: bool = True,
     up_to_reversal: CutOption = None,
     start_value: float | None = None,
     plots: PlotsOption = None,
     date_order: DateOrderOption = None,
+    tests: EffectOptions | None = None,
     mcmc: McmcOptions | None = None,
 ) -> int:
     """Fit learning models to session files, and print their parameters.
@@ -140,10 +159,14 @@ def fit(
     ----------
     method
         The exact grid search, maximum a posteriori, empirical Bayes, or hierarchical Bayes. By
-        default the task's own, as in a study: map for reversal learning, and em for the others.
+        default the task's own, as in a study: map for reversal learning, and em for the others and
+        for crossovers.
     table
-        What to print. Those from trial_values to response_times describe the first model, and the
-        posterior ones are for mcmc.
+        What to print. Those from trial_values to coefficients describe the first model, and the
+        posterior ones are for mcmc. By default it is parameters, or what a formula or a Bayes
+        factor asks for.
+    one_pass
+        Fit an animal's conditions together, through all its sessions in their true order.
     start_value
         A Q-learner's value of each side when a session starts. By default 0.
     """
@@ -152,8 +175,9 @@ def fit(
     from flows.cli.fit_output import ConsoleExecutor, plots_of, save_plots
     from flows.study.tables.csv import print_csv
 
-    options = mcmc or McmcOptions()
-    _check_method(method, table, options)
+    options, asked = mcmc or McmcOptions(), tests or EffectOptions()
+    shown = table or _usual_table(method, asked, options)
+    _check_method(method, shown, options)
     if options.save_draws:  # before the sampler has run for minutes
         options.save_draws.mkdir(parents=True, exist_ok=True)
     found = read_and_report(files, protocol, date_order)
@@ -165,24 +189,34 @@ def fit(
         conditions=conditions,
         up_to_reversal=up_to_reversal,
         start_value=start_value,
-        held_out=table in ("fits", "model_comparison"),
+        held_out=shown in ("fits", "model_comparison"),
+        one_pass=one_pass,
         executor=ConsoleExecutor(),
+        **asked.for_fit(),
         **(options.for_fit() if method == "mcmc" else {}),
     )
     if options.save_draws:
         fits.save_draws(options.save_draws)
-    print_csv(getattr(fits, table))
+    print_csv(getattr(fits, shown))
     if plots:
         save_plots(plots_of(fits), plots)
     return int(bool(found.problems or fits.problems))
 
 
+def _usual_table(method: str | None, asked: EffectOptions, options: McmcOptions) -> str:
+    if method == "mcmc":
+        return "posterior_bayes_factors" if options.bayes_factor else "parameters"
+    if asked.contrast:
+        return "contrasts"
+    return "parameters" if asked == EffectOptions() else "anova"
+
+
 def _check_method(method: str | None, table: str, options: McmcOptions) -> None:
     tables = get_args(PosteriorTable)
     if method != "mcmc" and (table in tables or options != McmcOptions()):
-        raise InputError(
-            "A formula, the sampler's options and posterior tables need --method mcmc."
-        )
+        raise InputError("The sampler's options and posterior tables need --method mcmc.")
+    if table == "posterior_bayes_factors" and not options.bayes_factor:
+        raise InputError("Name the effects to weigh, as in --bayes-factor dose.")
     if method == "mcmc" and table not in ("parameters", "fits", *tables):
         raise InputError(
             f"mcmc has no table {table}. It has parameters, fits, {', '.join(tables)}."

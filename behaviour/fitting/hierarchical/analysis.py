@@ -35,7 +35,7 @@ class HierarchicalModel:
 
     @property
     def target(self) -> SamplingTarget:
-        return target_of(self.model, [unit.choices for unit in self.units], self.hierarchy)
+        return target_of(self.model, self.units, self.hierarchy)
 
     def sample(
         self,
@@ -48,7 +48,8 @@ class HierarchicalModel:
         sampling = sampling or Sampling()
         if self.model.response:
             sampling = replace(sampling, acceptance=max(sampling.acceptance, _TIMED_ACCEPTANCE))
-        guess = first_guess(self.model, [unit.choices for unit in self.units], self.hierarchy)
+        choices = [unit.choices_for(self.model) for unit in self.units]
+        guess = first_guess(self.model, choices, self.hierarchy)
         return sample(self.target, guess, sampling, threads=threads, progress=progress)
 
     def natural(self, x: ArrayLike) -> NDArray[np.float64]:
@@ -102,7 +103,7 @@ def prepare(
     """
     structure = structure or Structure()
     rows = unit_rows(units) if rows is None else rows
-    model = common_model(model, [unit.choices for unit in units]) if units else model
+    model = common_model(model, [unit.choices_for(model) for unit in units]) if units else model
     hierarchy = build_hierarchy(
         model, rows, structure.formula, priors=structure.priors, varying=structure.varying
     )

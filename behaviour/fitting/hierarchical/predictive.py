@@ -65,7 +65,7 @@ def _replay(
         runs = [real.assign(session=pd.factorize(real["session_id"])[0] + 1)]
         for row in values[:, unit].tolist():
             drawn = replace(fit, estimates=dict(zip(model.names, row, strict=True)))
-            if (played := animal.simulate(model, drawn, random)) is None:
+            if (played := animal.simulate_in_turn(model, drawn, random)) is None:
                 break
             runs.append(played)
         else:

@@ -46,6 +46,7 @@ class McmcRequest:
     priors: PriorSet = "weak"
     varying: Sequence[str] | None = None
     contrasts: Sequence[str] = ()
+    bayes_factors: Sequence[str] = ()
     leave_out: LeftOut = "animal"
     chains: int = Sampling.chains
     draws: int = Sampling.draws
@@ -53,7 +54,7 @@ class McmcRequest:
     seed: int = Sampling.seed
 
     def __post_init__(self) -> None:
-        for name in ("varying", "contrasts"):
+        for name in ("varying", "contrasts", "bayes_factors"):
             if isinstance(text := getattr(self, name), str):
                 object.__setattr__(self, name, (text,))
         for name, allowed in (("priors", get_args(PriorSet)), ("leave_out", get_args(LeftOut))):

@@ -21,7 +21,9 @@ from behaviour.fitting.hierarchical.standardise import (
 )
 from behaviour.fitting.hierarchical.structure import Hierarchy
 from behaviour.fitting.kernels.batch import log_likelihood_gradients, pack
+from behaviour.fitting.kernels.switching import bind_switching, evaluate
 from behaviour.fitting.map import highest_mode, weak_prior
+from behaviour.fitting.units import Unit, histories_of
 from behaviour.models.model import Model
 from behaviour.statistics.scales import Array
 
@@ -35,9 +37,11 @@ _PILOTS = [
 ]
 
 
-def target_of(model: Model, units: Sequence[Choices], hierarchy: Hierarchy) -> SamplingTarget:
+def target_of(model: Model, units: Sequence[Unit], hierarchy: Hierarchy) -> SamplingTarget:
     """`units` are those of `hierarchy.design.rows`."""
-    return SamplingTarget(hierarchy, partial(_likelihood, model, units))
+    if any(unit.history_for(model) for unit in units):
+        return SamplingTarget(hierarchy, partial(_one_pass_likelihood, model, units))
+    return SamplingTarget(hierarchy, partial(_likelihood, model, [each.choices for each in units]))
 
 
 def _likelihood(model: Model, units: Sequence[Choices]) -> Likelihood:
@@ -46,6 +50,24 @@ def _likelihood(model: Model, units: Sequence[Choices]) -> Likelihood:
     def likelihood(x: Array) -> tuple[Array, Array]:
         each, gradient = np.empty(len(x)), np.empty(x.shape)
         log_likelihood_gradients(batch, x, gradient, each)
+        return each, gradient
+
+    return likelihood
+
+
+def _one_pass_likelihood(model: Model, units: Sequence[Unit]) -> Likelihood:
+    """Where conditions take turns, a unit's parameters also bear on the others' choices."""
+    place, no_weights = {unit.id: index for index, unit in enumerate(units)}, np.empty(0)
+    learners = [
+        (bind_switching(model, each.choices, each.condition), [place[u.id] for u in members])
+        for each, members in histories_of(units, model)
+    ]
+
+    def likelihood(x: Array) -> tuple[Array, Array]:
+        each, gradient = np.empty(len(x)), np.empty(x.shape)
+        for learner, own in learners:
+            heights, slopes, _ = evaluate(learner, x[own][None], no_weights)
+            each[own], gradient[own] = heights[0], slopes.reshape(len(own), -1)
         return each, gradient
 
     return likelihood

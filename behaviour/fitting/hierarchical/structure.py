@@ -59,6 +59,7 @@ class Hierarchy:
     priors: Array  # a `LogPrior` for each free coefficient
     spread_scales: Array  # (parameters,): of the half-normal prior of each spread
     notes: tuple[str, ...]
+    n_means: int = 1  # how many of the first `columns` are means rather than effects
 
     @property
     def to_design(self) -> Array:
@@ -100,7 +101,7 @@ def build_hierarchy(
     ]
     scales = np.array([each.prior[1] for each in model.parameters], dtype=float)
     return Hierarchy(
-        design, _levels(design), columns, free, np.array(densities), scales, tuple(notes)
+        design, _levels(design), columns, free, np.array(densities), scales, tuple(notes), n_means
     )
 
 

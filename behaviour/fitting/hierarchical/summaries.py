@@ -100,7 +100,10 @@ def unit_summaries(analysis: HierarchicalModel, posterior: Posterior) -> list[di
         n, values = count_choices(unit.choices), analysis.natural(centre[i])
         fit = Fit(model, "mcmc", n, values, sd[i], log_likelihoods[i], prior_sd)
         rows = zip(
-            fit.parameter_rows(), errors[i].tolist(), informed(fit, unit.choices), strict=True
+            fit.parameter_rows(),
+            errors[i].tolist(),
+            informed(fit, unit.choices_for(model)),
+            strict=True,
         )
         summaries.append(
             {

@@ -141,12 +141,20 @@ def run_lanes(learner: Learner, natural: Floats, first: int, count: int) -> None
 
 
 @kernel
-def replay(learner: Learner, natural: Floats, weights: Floats, values: Floats) -> None:
-    """Fill `values`, (trials, pairs, 2), as they stood before each choice, and `weights`."""
-    load(learner, natural, weights)
+def replay(
+    learner: Learner, natural: Floats, condition: Integers, weights: Floats, values: Floats
+) -> None:
+    """Fill `values`, (trials, pairs, 2), as they stood before each choice, and `weights`.
+
+    `natural` and `weights` have a row for each condition, and `condition` is each trial's.
+    """
+    p, before = learner.p, learner.p[1:]
     for t in range(len(learner.trials)):
+        for i in range(p.shape[1]):
+            before[0, i] = p[0, i]
+        load(learner, natural[condition[t]], weights[condition[t]])
         advance(
-            learner.address, learner.p, learner.p, learner.state, learner.trials, learner.design, 1, t, t + 1
+            learner.address, p, before, learner.state, learner.trials, learner.design, 1, t, t + 1
         )
         for k in range(learner.n_values):
             for side in range(2):

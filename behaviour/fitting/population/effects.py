@@ -18,16 +18,15 @@ from behaviour.statistics.formula import Formula
 from behaviour.statistics.scales import SCALES
 from behaviour.statistics.variables import group_codes, is_factor
 
-OWN_ESTIMATE = "own_estimate"
 # Beyond this a logit or a log cannot be turned into natural units and back.
 _LIMITS = {"logit": 20.0, "log": 200.0, "log2": 200.0, "log10": 100.0}
 _NUDGE = 1e-5
 
 
-def population_rows(
+def population_values(
     model: Model, units: Sequence[Unit], rows: pd.DataFrame, formula: Formula
-) -> tuple[pd.DataFrame, bool]:
-    """The rows with pseudo-values in place of the estimates, and whether the fit converged.
+) -> tuple[Floats, bool]:
+    """Each row's pseudo-value in natural units, and whether the fit converged.
 
     Parameters
     ----------
@@ -37,8 +36,7 @@ def population_rows(
         Those that the rows describe, and any others that share a history with them.
     rows
         A row for each unit and parameter, with `unit_id`, `parameter`, `value` in natural units,
-        the `scale` to test on, and the formula's columns. The result keeps each `value` as
-        `own_estimate`. A discrete parameter keeps its values.
+        the `scale` to test on, and the formula's columns. A discrete parameter keeps its values.
     formula
         Its fixed terms go into the mean of every parameter.
     """
@@ -60,9 +58,11 @@ def population_rows(
     for (name, scale), own in rows.groupby(["parameter", "scale"]).indices.items():
         if name in model.names:
             place, j = ids.get_indexer(rows["unit_id"].iloc[own]), model.names.index(name)
-            natural = _in_natural_units(values[:, j], fit.means[:, j], model.parameters[j].scale, scale)
+            natural = _in_natural_units(
+                values[:, j], fit.means[:, j], model.parameters[j].scale, scale
+            )
             found[own] = np.where(place >= 0, natural[place], np.nan)
-    return rows.assign(**{OWN_ESTIMATE: rows["value"], "value": found}), fit.converged
+    return found, fit.converged
 
 
 def _design(

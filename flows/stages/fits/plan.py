@@ -57,6 +57,7 @@ def study_sessions(run: Run, name: str) -> TaskSessions:
             zip(sessions["session_id"], map(rule_of.get, sessions["protocol"]), strict=True)
         ),
         up_to_reversal=options.up_to_reversal or None,
+        one_pass=options.one_pass,
     )
 
 

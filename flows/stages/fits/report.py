@@ -231,6 +231,14 @@ def _ranking(model: str, rows: pd.DataFrame) -> str:
 
 
 def _checks(task: Task, plan: FitPlan, tables: Tables) -> list[Block]:
+    if (
+        "predicted_measures" not in tables
+        and tables["fit_sessions"]
+        .merge(rows_of(tables["fits"], plan.main)[["fit_id"]])["session_id"]
+        .duplicated()
+        .any()
+    ):
+        return [Text(text="Conditions change within the sessions, so none was simulated.")]
     if "predicted_measures" not in tables:
         return [Text(text="The sessions do not say which side was better, so none was simulated.")]
     paired = tables["predicted_measures"].dropna(subset=["observed", "simulated"])
@@ -270,6 +278,11 @@ def _methods(fits: Fits) -> str:
         f"The model {name} ({', '.join(model.names)}) was fitted to {fitted_to[unit]} "
         f"by {_METHODS[method]}."
     )
+    if any(fit.unit.history for fit in fits.main):
+        text += (
+            " An animal's conditions were fitted in one pass through its trials in their true "
+            "order, each with its own parameters, and with their differences centred on zero."
+        )
     if method == "map":
         priors = [
             f"{on_scale(p.name, p.scale)} {p.prior[0]:.3g} ± {p.prior[1]:.3g}"

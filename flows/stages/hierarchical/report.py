@@ -62,6 +62,9 @@ def describe(
     if "posterior_comparison" in tables:
         blocks += _comparison(tables["posterior_comparison"])
         blocks += draw(run, result, title, comparison_plots(tables, stem))
+    if "posterior_bayes_factors" in tables:
+        caption = "Bayes factors for each effect, against the same model without it"
+        blocks.append(listing(tables["posterior_bayes_factors"], caption))
     names = analysis.file_names
     for model, converged, reason in fits[["model", "converged", "reason"]].itertuples(index=False):
         if not converged:
@@ -131,6 +134,12 @@ def _methods(asked: Hierarchical, task: str, tables: Tables) -> str:
             "Marginal likelihoods were estimated by bridge sampling (Meng and Wong, 1996), and "
             "predictive accuracy by Pareto-smoothed leave-one-out cross-validation (Vehtari et "
             f"al., 2017) over each {asked.leave_out}, with its own effects integrated out."
+        )
+    if "posterior_bayes_factors" in tables:
+        sentences.append(
+            "The Bayes factor of an effect was that of the model against the same one with the "
+            "effect at zero, by bridge sampling (Meng and Wong, 1996). The effect had a normal "
+            "prior under which two equal groups differ by the SD of the parameter's own prior."
         )
     if "posterior_checks" in tables:
         sentences.append("The conventional measures were checked against posterior simulations.")

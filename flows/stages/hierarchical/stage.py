@@ -90,6 +90,8 @@ def _with_predictors(
 def _finish(run: Run, result: StageResult, asked: Hierarchical, fits: HierarchicalFits) -> Tables:
     compare = len(fits.jobs) > 1 if asked.compare is None else asked.compare
     tables = fits.summary_tables | fits.examine(compare=compare, simulate=True)
+    if asked.bayes_factors and len(weighed := fits.posterior_bayes_factors):
+        tables["posterior_bayes_factors"] = weighed
     files = {m: f"hierarchical/{asked.name}/{fits.file_names[m]}.nc" for m in fits.draws_files}
     result.files |= {files[model]: path for model, path in fits.draws_files.items()}
     rows = tables["posterior_fits"]

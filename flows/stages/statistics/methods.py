@@ -84,6 +84,14 @@ def _models(run: Run, models: FinishedModels) -> str:
         "Excluded sessions and scans, and rows with a missing value, were left out; flagged values "
         "were kept. Conditional residuals were examined by Shapiro-Wilk tests.",
     ]
+    if in_population := [source_name(job.asked) for job, _ in models if job.in_population]:
+        sentences.append(
+            f"For {_and(in_population)}, the fixed terms were first put in the population mean of "
+            "every parameter of the learning model, and that model was fitted to all the choices "
+            "by marginal likelihood, with normal variation between and within animals. The mixed "
+            "models were of its pseudo-values: the fitted mean plus each animal's score over the "
+            "mean information."
+        )
     if any(job.repeats for job, _ in models):
         sentences.append(
             "Tests of the parameters were repeated by the method of Zühlsdorff (2022): grid fits "

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.modelling.effects import OWN_ESTIMATE
 from behaviour.models.parameters import on_scale
 from behaviour.statistics.analysis import Analysis
 from behaviour.statistics.correlations import per_animal
@@ -31,6 +32,7 @@ from behaviour.statistics.selection import LONG_COLUMNS
 from behaviour.statistics.variables import require_columns, with_levels
 from behaviour.tasks.registry import get_task
 from flows.engine.stage import Run
+from flows.stages.statistics.population import order_cautions, tested_values
 from flows.stages.statistics.sources import (
     NO_PREDICTORS,
     ROW_IDS,
@@ -44,10 +46,9 @@ from flows.stages.statistics.sources import (
 from flows.study.settings.statistics import Correlation, Covariate, ModelAnalysis, Outcomes
 
 THESIS_SUFFIX = "-thesis-method"
-_SHRUNK = (
-    "Empirical Bayes draws every estimate toward one shared mean. Groups can still be tested, but "
-    "their differences come out too small, and the limits of their means too narrow. For sizes, "
-    "use a [[hierarchical]] fit."
+_IN_POPULATION = (
+    "The formula was fitted in the population's mean, to the choices themselves, and is tested "
+    "there. The rows are that fit's pseudo-values, which are not shrunk as the estimates are."
 )
 # What to say of the rows where a column has this value.
 _FLAGS = {
@@ -71,6 +72,11 @@ class ModelJob:
     notes: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     repeats: str | None = None
+
+    @property
+    def in_population(self) -> bool:
+        """Whether the rows are the pseudo-values of a fit of the population."""
+        return OWN_ESTIMATE in self.rows
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,7 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
     if not ((estimates["role"] == "thesis") & (estimates["task"] == job.asked.task)).any():
         return [job]
     changes = {"name": asked.name + THESIS_SUFFIX, "where": asked.where | {"role": "thesis"}}
+    changes["parameter_tests"] = "estimates"
     changes |= {"outcomes": (), "formula": str(replace(job.analysis.formula, random=()))}
     try:
         again = _model_job(run, job.asked.model_copy(update=changes))
@@ -174,8 +181,12 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         notes += [protocol_note(rows.loc[is_used, PROTOCOL])] if PROTOCOL in formula.columns else []
     used = source[is_used]
     if asked.table == "parameters" and (used["method"] == "em").any():
-        cautions += [*_no_learning_cautions(run, used[used["method"] == "em"]), _SHRUNK]
+        cautions += _no_learning_cautions(run, used[used["method"] == "em"])
     notes += _source_notes(used, asked) + _flag_notes(used)
+    rows, in_population, doubts = tested_values(run, asked, rows, formula)
+    cautions += order_cautions(run, asked, rows, formula) + doubts
+    if in_population:
+        notes.append(_IN_POPULATION)
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
     analysis = Analysis(
         replace(formula, response=None),
@@ -185,7 +196,7 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         comparisons or None,
     )
     wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *ROW_IDS, *formula.columns, *LONG_COLUMNS])
-    rows = rows[[name for name in wanted if name in rows]].reset_index(drop=True)
+    rows = rows[[name for name in (*wanted, OWN_ESTIMATE) if name in rows]].reset_index(drop=True)
     return ModelJob(asked, rows, analysis, notes, cautions)
 
 

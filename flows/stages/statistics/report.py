@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from behaviour.modelling.effects import OWN_ESTIMATE
 from behaviour.plots.style import Plot
 from behaviour.statistics import plots
 from behaviour.statistics.analysis import MixedModels
@@ -103,7 +104,11 @@ def _model_parts(
     parts: list[Block | Plot] = [Text(text=_description(job, fitted, anova)), *cautions]
     if len(found):
         parts.append(listing(_tests(found), "Effects that pass the false discovery rate of 5%"))
-    if job.asked.table == "parameters" and found["term"].duplicated().any():
+    if (
+        job.asked.table == "parameters"
+        and found["term"].duplicated().any()
+        and not job.in_population
+    ):
         parts.append(Text(text=_TRADE_OFF, warning=True))
     shown = plots.strongest(anova[anova["outcome"].isin(fitted["outcome"])], n_panels)
     rows = results.rows[results.rows[".outcome"].isin(shown)]
@@ -174,6 +179,12 @@ def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcom
     shown = list(cells["outcome"].unique())
     labels = {name: with_unit(name, job.asked, by_quantity=True) for name in shown}
     caption = "Each point is an animal. Larger marks are marginal means, with 95% intervals."
+    if job.in_population:
+        rows = rows.assign(value=rows[OWN_ESTIMATE].fillna(rows["value"]))
+        caption = (
+            "Each point is an animal's own estimate, which its prior draws toward the others. "
+            "Larger marks are the population's means, with 95% intervals."
+        )
     if len(shown) < n_outcomes:
         caption += f" These are the {len(shown)} of {n_outcomes} outcomes with the smallest p."
     arguments = {"rows": rows, "cells": cells, "labels": labels}

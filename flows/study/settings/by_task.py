@@ -40,6 +40,7 @@ class TaskOptions:
     # Whether every model is fitted in the main model's way too, and the main model on the grid.
     fitted_alike: bool
     conditions: tuple[str, ...] | None
+    one_pass: bool
     start_value: float
     grids: Mapping[str, Steps | tuple[float, ...]]
     priors: Mapping[str, tuple[float, float]]
@@ -55,7 +56,7 @@ class TaskOptions:
 
 def task_options(settings: Settings, task: str) -> TaskOptions:
     """The settings that hold for the task of this name."""
-    shared = ("models", "main_model", "main_method", "conditions", "grids", "priors")
+    shared = ("models", "main_model", "main_method", "conditions", "one_pass", "grids", "priors")
     if task == DEFAULT_TASK:
         sessions, fitting = settings.sessions, settings.fitting
         units = {"grid": fitting.grid, "map": fitting.map, "em": fitting.em}

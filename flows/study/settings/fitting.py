@@ -53,13 +53,25 @@ class FittingSettings(Section):
         "you look at group results.",
         examples=["ql3+bias"],
     )
-    main_method: Method = Field("map", description="How the main model is fitted.")
+    main_method: Method | None = Field(
+        None,
+        description='How the main model is fitted. Unset, it is "map", or "em" where conditions '
+        "take turns within an animal, as in a crossover.",
+        examples=["em"],
+    )
     main_unit: Unit = Field("timepoint", description="What the main model is fitted to.")
     conditions: tuple[str, ...] | None = Field(
         None,
         description="Sessions are pooled only if they agree on these factors. Unset, they must "
-        "agree on all of their factors.",
+        "agree on all of their factors. A column of the trials, such as a laser, gives each of its "
+        "levels its own parameters.",
         examples=[["dose"]],
+    )
+    one_pass: bool = Field(
+        True,
+        description="Fit an animal's conditions together, with what it learned running through all "
+        "its sessions in their true order. If false, each is fitted as if the others had not "
+        "happened, which makes false effects in a crossover.",
     )
     start_value: float = Field(
         0.0, ge=0, le=1, description="A Q-learner's value of each side when a session starts."

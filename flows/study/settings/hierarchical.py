@@ -50,6 +50,13 @@ class Hierarchical(Section):
         description="What to compare, and within what. Unset, it is every simple effect.",
         examples=[["stress | sex:maternal_separation"]],
     )
+    bayes_factors: tuple[str, ...] = Field(
+        (),
+        max_length=32,
+        description="Terms of the formula whose Bayes factor is wanted: in every parameter that "
+        "varies, or with a parameter in front in that one alone. Each takes another fit.",
+        examples=[["stress", "kappa ~ sex:stress"]],
+    )
     unit: Literal["session", "timepoint", "animal"] | None = Field(
         None,
         description='What has its own parameters: each "session", an animal\'s sessions pooled in '

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from flows.study.settings.section import Section
 
 Df = Literal["kenward-roger", "satterthwaite", "containment"]
+ParameterTests = Literal["auto", "population", "estimates"]
 Label = str | bool | int | float
 # A name is also that of a folder.
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$"
@@ -74,6 +75,9 @@ class ModelAnalysis(Outcomes):
     df: Df | None = Field(
         None, description="Replaces `statistics.df` here.", examples=["satterthwaite"]
     )
+    parameter_tests: ParameterTests | None = Field(
+        None, description="Replaces `statistics.parameter_tests` here.", examples=["estimates"]
+    )
     note: str | None = Field(
         None, description="A sentence about it for the report.", examples=["Planned in advance."]
     )
@@ -122,6 +126,13 @@ class StatisticsSettings(Section):
     )
     adjust: Literal["tukey", "holm", "none"] = Field(
         "tukey", description="The adjustment within each family of contrasts."
+    )
+    parameter_tests: ParameterTests = Field(
+        "auto",
+        description='How a model\'s parameters are tested. "population" fits the formula in the '
+        "population's mean and tests it there, and \"estimates\" tests the animals' own estimates. "
+        '"auto" is the first wherever the second would mislead: for em, in crossovers, and where '
+        "groups have unequal numbers of choices.",
     )
     correlate_within_groups: bool = Field(
         True,

@@ -27,6 +27,7 @@ class TaskSettings(Section):
     main_unit: Unit | None = None
     also_fitted: tuple[tuple[Method, Unit], ...] | None = None
     conditions: tuple[str, ...] | None = None
+    one_pass: bool = True
     grids: dict[str, Steps | tuple[float, ...]] = Field(default_factory=dict)
     priors: dict[str, tuple[float, float]] = Field(default_factory=dict)
     columns: dict[str, str] = Field(default_factory=dict)

@@ -146,6 +146,24 @@ TABLES = (
         refers_to=("posterior_fits",),
     ),
     Table(
+        "posterior_bayes_factors",
+        "A row per model and effect that `bayes_factors` names.",
+        key=("analysis", "model", "term", "parameters"),
+        columns=(
+            *OF_A_FIT,
+            Column("term", "string", "The term of the formula."),
+            Column("parameters", "string", "Those that it is left out of, separated by spaces."),
+            Column(
+                "bayes_factor", "number", "Above 1 favours the effect, and below 1 its absence."
+            ),
+            Column("log_bayes_factor", "number", "Its natural logarithm."),
+            Column("log_bayes_factor_error", "number", "The Monte Carlo SD of that."),
+            Column("reliable", "boolean", "Both fits converged, with bridge errors within 0.3."),
+            CONVERGED,
+        ),
+        refers_to=("posterior_fits",),
+    ),
+    Table(
         "posterior_loo",
         "A row per model and fold that is left out.",
         key=("analysis", "model", "animal", "timepoint", "session"),

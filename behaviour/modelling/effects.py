@@ -1,0 +1,142 @@
+"""Tests of a design's effects on a model's parameters, for `behaviour.fit` and for a study."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import pandas as pd
+
+from behaviour.errors import InputError
+from behaviour.fitting.units import MIN_EM_UNITS, Unit
+from behaviour.modelling.executor import Call, Executor
+from behaviour.modelling.specs import ModelSpec
+
+if TYPE_CHECKING:
+    from behaviour.statistics.analysis import MixedModels
+    from behaviour.statistics.formula import Formula
+
+ParameterTests = Literal["auto", "population", "estimates"]
+# (model, kind of unit) -> the model, and the units that it was fitted to
+FindUnits = Callable[[str, str], tuple[ModelSpec, Sequence[Unit]]]
+
+OWN_ESTIMATE = "own_estimate"  # the column that keeps the estimate beside its pseudo-value
+MAX_UNITS_OF_AN_ANIMAL = 24
+_UNSETTLED = (
+    "The population's mean was still moving at the last iteration of its fit, so treat tests of "
+    "its poorly identified parameters with care."
+)
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """What `behaviour.fit` is asked to test."""
+
+    formula: str | None = None
+    animals: Any = None
+    contrasts: str | Sequence[str] = ()
+    parameter_tests: ParameterTests = "auto"
+
+
+class ValuesToTest(NamedTuple):
+    rows: pd.DataFrame
+    in_population: bool  # whether any are pseudo-values
+    cautions: list[str]
+
+
+def values_to_test(
+    rows: pd.DataFrame,
+    formula: "Formula",
+    how: ParameterTests,
+    find_units: FindUnits,
+    executor: Executor,
+    name: str,
+) -> ValuesToTest:
+    """The rows, with the population's pseudo-values wherever the estimates would mislead.
+
+    `rows` are of the `parameters` table, with each fit's `n_trials`, the formula's columns, and
+    the estimate as `value`. `name` tells this analysis from others.
+    """
+    from behaviour.statistics.shrinkage import CAUSES, find_shrinkage
+
+    parts, cautions, in_population = [], [], False
+    for (model, method, kind), own in rows.groupby(["model", "method", "unit"], sort=False):
+        cause = find_shrinkage(own, formula)
+        is_wanted = how == "population" or (how == "auto" and cause is not None)
+        obstacle = _obstacle(own, formula, str(method)) if is_wanted else None
+        if not is_wanted or obstacle is not None:
+            parts.append(own)
+            if cause or obstacle:
+                said = ["The animals' own estimates are tested.", obstacle, cause and CAUSES[cause]]
+                cautions.append(" ".join(filter(None, said)))
+            continue
+        spec, units = find_units(str(model), str(kind))
+        ids = own["fit_id"].str.removesuffix(f":{model}:{method}")
+        given = own[["parameter", "value", "scale", *formula.columns]].assign(unit_id=ids)
+        arguments = {"spec": spec, "units": units, "rows": given, "formula": formula}
+        call = Call(f"fit the population of {name} by {model} {method} {kind}", _fit, arguments)
+        (done,) = executor.execute("fit the population", [call])
+        if done.error:
+            raise InputError(f"The population could not be fitted: {done.error}")
+        values, converged = done.value
+        parts.append(own.assign(**{OWN_ESTIMATE: own["value"], "value": values}))
+        in_population = True
+        if not converged:
+            cautions.append(_UNSETTLED)
+        if len(lost := own["outcome"][own["value"].notna() & pd.isna(values)].unique()):
+            cautions.append(
+                f"The choices of some groups or conditions say too little about {', '.join(lost)} "
+                "to estimate a mean, so those are left out of its tests."
+            )
+    return ValuesToTest(pd.concat(parts).loc[rows.index], in_population, cautions)
+
+
+def _obstacle(rows: pd.DataFrame, formula: "Formula", method: str) -> str | None:
+    """Why the population cannot be fitted. It is empty where the mixed model will say so itself."""
+    from behaviour.statistics.design import build_design
+
+    fits = rows.dropna(subset=formula.columns).drop_duplicates("fit_id")
+    if method == "grid":
+        return "They are from the grid, which has no population."
+    if fits["animal"].nunique() < MIN_EM_UNITS:
+        return f"A population needs at least {MIN_EM_UNITS} animals."
+    if max(Counter(fits["animal"]).values()) > MAX_UNITS_OF_AN_ANIMAL:
+        return f"A population takes up to {MAX_UNITS_OF_AN_ANIMAL} fits of one animal."
+    try:
+        build_design(fits, replace(formula, random=()))
+    except InputError:
+        return ""
+    return None
+
+
+def _fit(spec: ModelSpec, units: Sequence[Unit], rows: pd.DataFrame, formula: "Formula") -> Any:
+    from behaviour.fitting.population.effects import population_values
+
+    return population_values(spec.model, units, rows, formula)
+
+
+def compare_parameters(
+    parameters: pd.DataFrame, asked: Comparisons, find_units: FindUnits, executor: Executor
+) -> "MixedModels":
+    """The mixed models of one job's `parameters`, which have each fit's `n_trials`."""
+    from behaviour.statistics.lme import ModelWarning, lme
+    from behaviour.statistics.model_input import read_model_input
+
+    text = asked.formula or "1"
+    if text.partition("~")[0].strip() and "~" in text:
+        raise InputError(
+            f"The formula applies to every parameter. Write it as ~{text.split('~')[1]}."
+        )
+    text = text if "~" in text else f"~ {text}"
+    given = read_model_input(parameters, text, join=asked.animals)
+    tested = values_to_test(
+        given.rows, given.formula, asked.parameter_tests, find_units, executor, "the parameters"
+    )
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        rows = tested.rows.drop(columns=["estimate", "method"])
+        results = lme(rows, text, each="outcome", contrasts=asked.contrasts)
+    notes = (*tested.cautions, *results.notes)
+    for note in notes:
+        executor.note(note)
+    return replace(results, notes=notes)

@@ -1,0 +1,56 @@
+"""What an analysis of a task's tables takes from its sessions: their order, and their choices."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import pandas as pd
+
+from behaviour.fitting.histories import order_notes
+from behaviour.fitting.units import Unit
+from behaviour.modelling.data import prepare_data
+from behaviour.modelling.effects import ValuesToTest, values_to_test
+from behaviour.modelling.specs import ModelSpec
+from behaviour.statistics.formula import Formula
+from flows.engine.stage import Run, StageResult
+from flows.stages.fits.executor import StepExecutor
+from flows.stages.fits.plan import study_sessions, study_specs
+from flows.stages.sessions.tables import session_factors
+from flows.study.settings.by_task import task_options
+from flows.study.settings.statistics import ModelAnalysis
+from flows.study.tables.schema import ANALYSED
+
+
+def tested_values(
+    run: Run, asked: ModelAnalysis, rows: pd.DataFrame, formula: Formula
+) -> ValuesToTest:
+    """The rows of an analysis, with pseudo-values for parameters that need the population."""
+    if asked.table != "parameters" or asked.value not in (None, "estimate"):
+        return ValuesToTest(rows, False, [])
+    n_trials = run.tables["fits"].set_index("fit_id")["n_trials"]
+    # The fits stage has already reported whatever could not be fitted.
+    executor = StepExecutor(run, StageResult())
+    find_units = partial(_find_units, run, str(asked.task), executor)
+    how = asked.parameter_tests or run.study.settings.statistics.parameter_tests
+    rows = rows.assign(n_trials=rows["fit_id"].map(n_trials)).reset_index(drop=True)
+    return values_to_test(rows, formula, how, find_units, executor, asked.name)
+
+
+def order_cautions(
+    run: Run, asked: ModelAnalysis, rows: pd.DataFrame, formula: Formula
+) -> list[str]:
+    """On each of the formula's session factors that is confounded with the order of days."""
+    if asked.task is None or "sessions" not in run.tables:
+        return []
+    sessions = run.tables["sessions"]
+    is_used = sessions["status"].isin(ANALYSED) & sessions["animal"].isin(rows["animal"])
+    sessions = sessions[is_used & (sessions["task"] == asked.task)]
+    return order_notes(sessions, [f for f in session_factors(sessions) if f in formula.columns])
+
+
+def _find_units(
+    run: Run, task: str, executor: StepExecutor, model: str, kind: str
+) -> tuple[ModelSpec, Sequence[Unit]]:
+    source = study_sessions(run, task)
+    specs = study_specs(source.task, task_options(run.study.settings, task), run.study.root)
+    data = prepare_data(source, [spec.model for spec in specs.values()], executor)
+    return specs[model], data.units(kind)
