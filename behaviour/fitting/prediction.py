@@ -26,7 +26,7 @@ MAX_FOLDS = 5
 def _replay(
     model: Model, history: History, estimates: Sequence[Mapping[str, float]]
 ) -> tuple[Floats, Floats, Floats]:
-    """The values (trials, pairs, 2), each condition's weights, and the log-odds or drift to left."""
+    """The values (trials, pairs, 2), each condition's weights, and the lean toward left."""
     as_left = history.choices.copy()
     as_left["sign"] = 1
     learner = bind(model, as_left)

@@ -111,7 +111,7 @@ class FittedAnimal:
     def simulate_in_turn(
         self, model: Model, fit: FittedSessions, random: np.random.Generator, repeats: int = 1
     ) -> pd.DataFrame | None:
-        """As `simulate`, but the model also plays the days between the fit's, to learn from them."""
+        """As `simulate`, but the model also learns from playing the days between the fit's."""
         if self.shares_sessions:
             return None
         if not (fit.history and model.links_sessions):

@@ -10,11 +10,11 @@ from behaviour.models.model import Model, Record, Rule, State
 from behaviour.models.parameters import INVERSE_TEMPERATURE, WHOLE, Parameter, steps
 from behaviour.models.reward import LAYOUT, LEAN, RICH, SLOW_ALPHA
 
-# Where things lie in the state, after the log-odds. The last three are not carried over.
+# Where things lie in the state, after the log-odds. The last four are not carried over.
 VALUE = 2
 MARGINAL = VALUE + 4
-SCORE = MARGINAL + 2
-BETA, RATE = SCORE + 1, SCORE + 2
+POWERS = MARGINAL + 2  # a pair: the powers of 10 that the two gains were last worked out for
+BETA_GAIN, RATE_GAIN = POWERS + 2, POWERS + 3
 
 # Perseveration feeds on itself. These keep the log-odds finite when it runs away.
 _RAREST, _MOST_LOG_ODDS = 1e-100, 300.0
@@ -23,20 +23,24 @@ _LN_10 = math.log(10)
 
 def start(p: Record, state: State) -> None:
     state[MARGINAL + RICH] = state[MARGINAL + LEAN] = 0.5
-    state[BETA], state[RATE] = p.inverse_temperature, p.alpha_perseveration
+    state[BETA_GAIN] = state[RATE_GAIN] = 1.0
 
 
 def look(p: Record, state: State, trial: Record) -> None:
     """The trial's score x multiplies two parameters by 10^(s·x). A rate stops at 1."""
-    if p.scaled and trial.x != state[SCORE]:
-        state[SCORE], power = trial.x, _LN_10 * trial.x
-        gain = math.exp(min(p.scaling_inverse_temperature * power, _MOST_LOG_ODDS))
-        state[BETA] = p.inverse_temperature * gain
-        gain = math.exp(min(p.scaling_perseveration * power, _MOST_LOG_ODDS))
-        state[RATE] = min(p.alpha_perseveration * gain, 1.0)
+    if p.scaled:
+        of_beta, of_rate = (
+            p.scaling_inverse_temperature * trial.x,
+            p.scaling_perseveration * trial.x,
+        )
+        if of_beta != state[POWERS] or of_rate != state[POWERS + 1]:
+            state[POWERS], state[POWERS + 1] = of_beta, of_rate
+            state[BETA_GAIN] = math.exp(min(_LN_10 * of_beta, _MOST_LOG_ODDS))
+            state[RATE_GAIN] = math.exp(min(_LN_10 * of_rate, _MOST_LOG_ODDS))
     shown = VALUE + 2 * trial.stimulus
     habit = math.log(state[MARGINAL + RICH] / state[MARGINAL + LEAN])
-    state[RICH] = state[BETA] * (state[shown + RICH] - state[shown + LEAN]) + habit
+    beta = p.inverse_temperature * state[BETA_GAIN]
+    state[RICH] = beta * (state[shown + RICH] - state[shown + LEAN]) + habit
 
 
 def learn(p: Record, state: State, trial: Record) -> None:
@@ -46,7 +50,8 @@ def learn(p: Record, state: State, trial: Record) -> None:
     if trial.watched:  # a forced response follows no policy, so it builds no habit
         return
     odds = math.exp(min(state[RICH], _MOST_LOG_ODDS))
-    kept, gained = 1 - state[RATE], state[RATE] / (1 + odds)
+    rate = min(p.alpha_perseveration * state[RATE_GAIN], 1.0)
+    kept, gained = 1 - rate, rate / (1 + odds)
     state[MARGINAL + RICH] = kept * state[MARGINAL + RICH] + gained * odds + _RAREST
     state[MARGINAL + LEAN] = kept * state[MARGINAL + LEAN] + gained + _RAREST
 
@@ -75,7 +80,7 @@ _SCALINGS = (
     _scaling("scaling_inverse_temperature", INVERSE_TEMPERATURE, 0.25),
 )
 _READS = (*(each.name for each in (*_PLAIN, *_SCALINGS)), "scaled")
-RESOURCE_BOUNDED = Rule(learn, _READS, start, RATE + 1, SCORE, look, needs=("stimulus",))
+RESOURCE_BOUNDED = Rule(learn, _READS, start, RATE_GAIN + 1, POWERS, look, needs=("stimulus",))
 
 COMPRESSION = Model(
     "compression",

@@ -41,7 +41,8 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
             trial = trials[t]
             sign = trial.sign
             teaches = t > 0 and (takes_missing_reward or not math.isnan(trials[t - 1].reward))
-            if teaches and not trial.starts_session:  # nearly every trial, so it has its own loop
+            # This is nearly every trial, so it has its own loop.
+            if teaches and t > first and not trial.starts_session:
                 for lane in range(lanes):
                     learn(p[lane], state[lane, 0], trials[t - 1])
                     look(p[lane], state[lane, 0], trial)
@@ -50,7 +51,7 @@ def compile_rule(rule: Rule, n_values: int) -> Any:
             for lane in range(lanes):
                 now, fresh = state[lane, 0], state[lane, 1]
                 if teaches:
-                    learn(p[lane], now, trials[t - 1])
+                    learn(p[lane] if t > first else before[lane], now, trials[t - 1])
                 if t == 0 or trial.starts_session:
                     for i in range(size):
                         fresh[i] = 0.0

@@ -28,6 +28,10 @@ from behaviour.fitting.kernels.wiener import passages
 from behaviour.models.model import Model
 
 
+# The information costs as much as all the rest, and changes little from point to point.
+_INFORMATION_EVERY = 3
+
+
 class SwitchingLearner(NamedTuple):
     """A learner, and its trials cut into stretches of one condition."""
 
@@ -147,7 +151,7 @@ def evaluate(
     """The likelihood at `points`, (points, conditions, parameters) on the unbounded scales.
 
     Returns each condition's log-likelihood (points, conditions), the gradient of their sum
-    (points, d), and Fisher's information (d, d). That is its mean over the points, each weighted
+    (points, d), and Fisher's information (d, d). That is a mean over points, each weighted
     by its likelihood times exp(`log_weights`). Empty `log_weights` save working it out.
     """
     learner = switching.learner
@@ -182,7 +186,7 @@ def evaluate(
             for c in range(n_conditions):
                 heights[point, c] += switching.unscored[c] * UNSCORED
         score(scratch.slopes, scratch.surprise, gradients[point])
-        if not len(log_weights):
+        if not len(log_weights) or point % _INFORMATION_EVERY:
             continue
         log_weight = log_weights[point]
         for c in range(n_conditions):

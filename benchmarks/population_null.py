@@ -1,0 +1,147 @@
+"""False positives, recovery and coverage of the tests of parameters in the population's mean.
+
+    python -m benchmarks.population_null [--only NAME ...] [--studies N] [--cache FOLDER]
+
+The animals share no code with the fit. For speed, each study goes straight to the functions that
+`behaviour.fit` and a study call for their tests. `--estimates` tests the animals' own estimates
+instead, fitted apart by `map` in reversal learning and by `em` in the other tasks.
+"""
+
+import argparse
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from threadpoolctl import threadpool_limits
+
+from behaviour.fitting.choices import from_arrays
+from behaviour.fitting.histories import History, with_run_in
+from behaviour.fitting.methods import fit_all
+from behaviour.fitting.population.effects import population_values
+from behaviour.fitting.units import Unit
+from behaviour.models.catalogue import get_model
+from behaviour.models.parameters import to_scale
+from behaviour.statistics.formula import parse_formula
+from behaviour.statistics.model import fit_model, fit_outcome
+from tests.behaviour.reference.cohort_studies import QUICK_RATS, Reversal, TwoGroups
+
+BATCH = 50
+FORMULA = parse_formula("dose")
+# Each with its number of studies.
+SCENARIOS = {
+    "every-4-days": (Reversal(8, 4), 1000),
+    "every-3-days": (Reversal(12, 3), 1000),
+    "no-reversal": (Reversal(6, 99), 1000),
+    "reward-sensitivity": (TwoGroups("prt-belief", {"reward_sensitivity": -0.73}), 1000),
+    "crossover-alpha": (Reversal(12, 3, {"alpha_reward": 0.6}, drift=0.5), 400),
+    "crossover-kappa": (Reversal(8, 4, {"kappa": 0.3}, drift=0.5), 400),
+    "pavlovian": (TwoGroups("leaky", {"retention": -1.5}), 400),
+    "choice-value": (TwoGroups("choice-two-rates+carry", {"inverse_temperature": -0.6}), 400),
+    "compression": (TwoGroups("compression-scaled", {"scaling_perseveration": 0.6}, (31, 24)), 300),
+    "reward-alpha": (TwoGroups("prt-belief", {"alpha": -1.46}), 400),
+    "unequal-trials": (Reversal(8, 2, treated="animals", treated_days=3, n_animals=24), 400),
+    "lost-days": (Reversal(12, 3, lost=0.3), 400),
+    "laser": (Reversal(4, None, {"alpha_reward": -0.8}, "trials", QUICK_RATS, drift=0.5), 400),
+    "litters": (TwoGroups("prt-belief", {"reward_sensitivity": -0.73}, (18, 18), 12), 400),
+}
+
+
+def units_of(study):
+    units = []
+    for animal, trials in enumerate(study):
+        trials = dict(trials)
+        treated, litter = trials.pop("treated"), trials.pop("litter", None)
+        choices, (condition, levels) = from_arrays(**trials), pd.factorize(treated)
+        days = np.unique(trials["session"])
+        for day in days[1:][np.diff(days) > 1]:
+            choices[trials["session"] == day] = with_run_in(choices[trials["session"] == day])
+        history = History(choices, condition) if len(levels) > 1 else None
+        for code, level in enumerate(levels):
+            columns = {"animal": str(animal), "dose": ("control", "treated")[level]}
+            if litter is not None:
+                columns["litter"] = str(litter[0])
+            own = choices[condition == code]
+            if history and history.switches_within_sessions:
+                own = history.scoring(code)
+            units.append(
+                Unit(f"{animal}-{level}", "timepoint", (), columns, own, True, history, code)
+            )
+    return units
+
+
+def tested_values(model, units, described, estimates):
+    """(units, parameters) in natural units, and whether the fit converged."""
+    if estimates:
+        method = "map" if model.name == Reversal.model else "em"
+        return np.array(
+            [f.values for f in fit_all(model, method, [u.choices for u in units])]
+        ), True
+    scales = pd.DataFrame({"parameter": model.names, "scale": [p.scale for p in model.parameters]})
+    rows = described.merge(scales, how="cross").assign(value=np.nan)
+    values, converged = population_values(model, units, rows, FORMULA)
+    return values.reshape(len(units), -1), converged
+
+
+def run_batch(name, batch, estimates):
+    scenario, _ = SCENARIOS[name]
+    model, rows, designs = get_model(scenario.model), [], {}
+    rng = np.random.default_rng([zlib.crc32(name.encode()), batch])
+    for study in scenario.draw(rng, BATCH):
+        units = units_of(study)
+        described = pd.DataFrame([unit.columns | {"unit_id": unit.id} for unit in units])
+        values, converged = tested_values(model, units, described, estimates)
+        for each, natural in zip(model.parameters, values.T, strict=True):
+            y, layout = to_scale(natural, each.scale), tuple(described["unit_id"])
+            row = {"parameter": each.name, "converged": converged}
+            if not np.isnan(y).any():
+                if layout not in designs:
+                    designs[layout] = fit_model(described.assign(y=y), "y ~ dose").design
+                found = fit_outcome(designs[layout], y).inference.estimate(np.array([[0.0, -2.0]]))
+                row |= dict(zip(("estimate", "error", "df"), np.ravel(found), strict=True))
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def summary(name, results):
+    """`missed` is the share of 95% intervals without the truth: with no effect, false positives."""
+    true = results["parameter"].map(SCENARIOS[name][0].effect).astype(float).fillna(0)
+    margin = stats.t.ppf(0.975, results["df"]) * results["error"]
+    columns = {
+        "planted": true,
+        "estimate": results["estimate"],
+        "missed %": 100 * ((results["estimate"] - true).abs() > margin),
+        "found %": 100 * (results["estimate"].abs() > margin),
+        "untested %": 100 * results["estimate"].isna(),
+        "converged %": 100 * results["converged"],
+    }
+    groups = pd.DataFrame(columns).groupby(results["parameter"], sort=False)
+    return groups.mean().assign(studies=groups.size())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--studies", type=int)
+    parser.add_argument("--estimates", action="store_true")
+    parser.add_argument("--cache", type=Path, help="keeps each batch, so that a run can resume")
+    asked = parser.parse_args()
+    for name in asked.only:
+        parts = []
+        for batch in range(-(-(asked.studies or SCENARIOS[name][1]) // BATCH)):
+            file = asked.cache and asked.cache / f"{name}-{batch}-{asked.estimates}.csv"
+            if file and file.exists():
+                parts.append(pd.read_csv(file))
+                continue
+            parts.append(run_batch(name, batch, asked.estimates))
+            if file:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                parts[-1].to_csv(file, index=False)
+        table = summary(name, pd.concat(parts, ignore_index=True))
+        print(f"\n{name}\n{table.round(3).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
