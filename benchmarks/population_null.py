@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from behaviour.fitting.choices import from_arrays
 from behaviour.fitting.histories import History, with_run_in
 from behaviour.fitting.methods import fit_all
-from behaviour.fitting.population.effects import population_values
+from behaviour.modelling.population import population_values
 from behaviour.fitting.units import Unit
 from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import to_scale

@@ -111,7 +111,7 @@ def _obstacle(rows: pd.DataFrame, formula: "Formula", method: str) -> str | None
 
 
 def _fit(spec: ModelSpec, units: Sequence[Unit], rows: pd.DataFrame, formula: "Formula") -> Any:
-    from behaviour.fitting.population.effects import population_values
+    from behaviour.modelling.population import population_values
 
     return population_values(spec.model, units, rows, formula)
 
@@ -133,9 +133,11 @@ def compare_parameters(
     tested = values_to_test(
         given.rows, given.formula, asked.parameter_tests, find_units, executor, "the parameters"
     )
+    # Without `method` they are no longer taken for estimates, of which `lme` would warn.
+    rows = tested.rows.assign(estimate=tested.rows["value"])
+    rows = rows.drop(columns=["method", "outcome", "value"], errors="ignore")
     with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        rows = tested.rows.drop(columns=["estimate", "method"])
-        results = lme(rows, text, each="outcome", contrasts=asked.contrasts)
+        results = lme(rows, text, contrasts=asked.contrasts)
     notes = (*tested.cautions, *results.notes)
     for note in notes:
         executor.note(note)

@@ -78,8 +78,9 @@ def test_neither_labels_nor_the_order_of_rows_change_a_test(crossover, fitted):
 
 
 def test_a_second_test_of_the_estimates_is_warned_of(fitted):
-    with pytest.warns(ModelWarning, match="Give the formula to `fit`"):
+    with pytest.warns(ModelWarning) as caught:
         behaviour.lme(fitted.parameters, "kappa ~ dose")
+    assert any("Give the formula to `fit`" in str(each.message) for each in caught)
 
 
 def test_after_an_excluded_day_half_a_session_is_only_learned_from(crossover):

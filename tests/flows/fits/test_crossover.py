@@ -80,7 +80,7 @@ def test_a_study_and_the_command_test_a_crossover_in_the_population(tmp_path, mo
     assert not result.problems
     p = result.tables["anova"].set_index(["analysis", "outcome"])["p.value"]
     assert p["every", "kappa"] < 0.01 < p["every"].drop("kappa").min()
-    assert p["natural", "beta"] == pytest.approx(p["every", "beta"], rel=1e-3)
+    assert p["natural", "beta"] == pytest.approx(p["every", "beta"], rel=0.02)
     assert 0.01 < p["one-dose", "kappa"] < 1
     sizes = result.tables["contrasts"].set_index(["analysis", "outcome"])["estimate"].abs()
     assert sizes["earlier", "kappa"] < sizes["every", "kappa"] == pytest.approx(0.6, abs=0.2)

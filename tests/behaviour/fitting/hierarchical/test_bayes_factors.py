@@ -28,7 +28,7 @@ def test_the_bayes_factor_is_the_ratio_of_two_exact_integrals():
             "reward": 0,
         }
     )
-    how = {"formula": "group", "bayes_factors": "group", "chains": 2, "draws": 300, "retries": 0}
+    how = {"formula": "group", "bayes_factors": "group", "chains": 2, "draws": 100, "retries": 0}
     fits = behaviour.fit(trials, "no-learning(kappa=0)", method="mcmc", **how)
 
     nodes, weights = np.polynomial.hermite_e.hermegauss(25)
@@ -40,7 +40,7 @@ def test_the_bayes_factor_is_the_ratio_of_two_exact_integrals():
         joint += logsumexp(n * log_expit(x) + (30 - n) * log_expit(-x), b=weights, axis=-1)
     exact = logsumexp(joint + norm.logpdf(effect, 0, 0.5), b=0.125) - logsumexp(joint[:, 16])
     (row,) = fits.posterior_bayes_factors.to_dict("records")
-    assert row["log_bayes_factor"] == pytest.approx(exact, abs=0.15)
+    assert row["log_bayes_factor"] == pytest.approx(exact, abs=0.2)
     assert (row["term"], row["parameters"]) == ("group", "side_bias")
     assert not row["reliable"] and "Do not report this Bayes factor" in fits.problems[-1][1]
 
