@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 from behaviour.fitting.choices import from_arrays
 from behaviour.fitting.histories import History, with_run_in
 from behaviour.fitting.methods import fit_all
-from behaviour.modelling.population import population_values
 from behaviour.fitting.units import Unit
+from behaviour.modelling.population import population_values
 from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import to_scale
 from behaviour.statistics.formula import parse_formula

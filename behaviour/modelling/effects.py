@@ -12,6 +12,7 @@ from behaviour.errors import InputError
 from behaviour.fitting.units import MIN_EM_UNITS, Unit
 from behaviour.modelling.executor import Call, Executor
 from behaviour.modelling.specs import ModelSpec
+from behaviour.names import suggestion
 
 if TYPE_CHECKING:
     from behaviour.statistics.analysis import MixedModels
@@ -120,6 +121,7 @@ def compare_parameters(
     parameters: pd.DataFrame, asked: Comparisons, find_units: FindUnits, executor: Executor
 ) -> "MixedModels":
     """The mixed models of one job's `parameters`, which have each fit's `n_trials`."""
+    from behaviour.statistics.formula import parse_formula
     from behaviour.statistics.lme import ModelWarning, lme
     from behaviour.statistics.model_input import read_model_input
 
@@ -129,6 +131,14 @@ def compare_parameters(
             f"The formula applies to every parameter. Write it as ~{text.split('~')[1]}."
         )
     text = text if "~" in text else f"~ {text}"
+    lacking = [
+        name for name in parse_formula(text, list(parameters)).columns if name not in parameters
+    ]
+    if lacking and asked.animals is None:
+        raise InputError(
+            f"The sessions have no factor {lacking[0]!r}.{suggestion(lacking[0], list(parameters))} Give "
+            "a table of `animals` for their groups, or a factor table or protocol for the sessions'."
+        )
     given = read_model_input(parameters, text, join=asked.animals)
     tested = values_to_test(
         given.rows, given.formula, asked.parameter_tests, find_units, executor, "the parameters"

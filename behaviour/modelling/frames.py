@@ -40,7 +40,9 @@ def task_sessions(
     settings = settings_of(table, task)
     ((_, trials),) = by_task(_with_keys(table, task))
     if isinstance(given, FoundSessions):
-        factors, covariates = [name for name in given.factors if name in trials], []
+        named = [name for name in given.factors if name in trials]
+        covariates = [name for name in named if trials[name].dtype.kind == "f"]
+        factors = [name for name in named if name not in covariates]
     else:
         factors = [name for name in factor_columns(trials) if name not in _TIME_COLUMNS]
         covariates = _covariates(trials, task)

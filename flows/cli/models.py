@@ -1,9 +1,9 @@
 """Commands for the learning models. Each imports what it needs, so that `--help` is quick."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from cyclopts import App, Parameter
 from cyclopts.validators import Number
@@ -20,6 +20,9 @@ from behaviour.fitting.hierarchical.request import (
     Sampling,
 )
 from flows.cli.files import DateOrderOption, FilesArgument, ProtocolOption
+
+if TYPE_CHECKING:
+    from behaviour.readers.sessions import FoundSessions
 
 ModelsOption = Annotated[
     list[str] | None,
@@ -145,6 +148,7 @@ def fit(
     protocol: ProtocolOption = None,
     table: Literal[FitTable, EffectTable, PosteriorTable] | None = None,
     conditions: ConditionsOption = None,
+    factor_table: Path | None = None,
     one_pass: bool = True,
     up_to_reversal: CutOption = None,
     start_value: float | None = None,
@@ -165,6 +169,9 @@ def fit(
         What to print. Those from trial_values to coefficients describe the first model, and the
         posterior ones are for mcmc. By default it is parameters, or what a formula or a Bayes
         factor asks for.
+    factor_table
+        Each session's dose or other factors, by `animal` and `date` or by `session_id`, as in a
+        study.
     one_pass
         Fit an animal's conditions together, through all its sessions in their true order.
     start_value
@@ -181,6 +188,8 @@ def fit(
     if options.save_draws:  # before the sampler has run for minutes
         options.save_draws.mkdir(parents=True, exist_ok=True)
     found = read_and_report(files, protocol, date_order)
+    if factor_table:
+        found = _with_factor_table(found, factor_table, conditions or [], date_order)
     fits: Any = behaviour.fit(
         found,
         model,
@@ -201,6 +210,28 @@ def fit(
     if plots:
         save_plots(plots_of(fits), plots)
     return int(bool(found.problems or fits.problems))
+
+
+def _with_factor_table(
+    found: "FoundSessions", file: Path, conditions: list[str], date_order: str | None
+) -> "FoundSessions":
+    from behaviour.readers.user_tables import read_user_table
+    from behaviour.sessions.factors import check_factor_names
+    from flows.stages.sessions.factors import factors_of_sessions, session_conditions
+    from flows.study.settings.study import Settings
+
+    sessions = found.sessions.dropna(subset="animal")
+    stated = {"fitting": {"conditions": conditions}, "sessions": {"date_order": date_order}}
+    settings = Settings.model_validate(stated)
+    table = read_user_table(file, ["session_id", "animal", "date", *conditions], plain_names=True)
+    added = factors_of_sessions(table, sessions, sessions[["animal"]].drop_duplicates(), settings)
+    check_factor_names([*found.factors, *added], set(found.trials) - set(found.factors))
+    # A record such as `notes` must not keep sessions apart.
+    kept = [*session_conditions(added, settings), *added.select_dtypes(float)]
+    added = added[list(dict.fromkeys(kept))].set_axis(sessions["session_id"])
+    trials = found.trials.join(added[~added.index.duplicated()], on="session_id")
+    trials.attrs = found.trials.attrs
+    return replace(found, trials=trials, factors=(*found.factors, *added))
 
 
 def _usual_table(method: str | None, asked: EffectOptions, options: McmcOptions) -> str:

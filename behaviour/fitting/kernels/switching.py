@@ -27,7 +27,6 @@ from behaviour.fitting.kernels.rules import advance
 from behaviour.fitting.kernels.wiener import passages
 from behaviour.models.model import Model
 
-
 # The information costs as much as all the rest, and changes little from point to point.
 _INFORMATION_EVERY = 3
 

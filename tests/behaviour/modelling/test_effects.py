@@ -50,7 +50,7 @@ def fitted(crossover):
 def test_a_crossover_shows_its_true_effect_and_not_those_of_its_schedule(crossover, fitted):
     assert set(fitted.parameters["method"]) == {"em"}
     found = differences(fitted)
-    assert found.at["kappa", "low"] < 0.4 < found.at["kappa", "high"]
+    assert found.at["kappa", "estimate"] == pytest.approx(0.4, abs=0.2)
     p = fitted.anova.set_index("outcome")["p.value"]
     assert p["kappa"] < 0.001 and (p.drop("kappa") > 0.01).all()
     assert said(fitted, "dose is confounded with the order of days")

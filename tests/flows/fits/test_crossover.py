@@ -89,9 +89,10 @@ def test_a_study_and_the_command_test_a_crossover_in_the_population(tmp_path, mo
     assert "own estimates are tested" in text["Effects: earlier"]
     assert "pseudo-values" in " ".join(result.methods)
 
-    trials.to_csv(tmp_path / "all.csv", index=False)
+    trials.drop(columns="dose").to_csv(tmp_path / "all.csv", index=False)
+    doses = ["--factor-table", str(study.root / "doses.csv")]
     capsys.readouterr()
-    assert main(["fit", str(tmp_path / "all.csv"), "--formula", "dose"]) == 0
+    assert main(["fit", str(tmp_path / "all.csv"), "--formula", "dose", *doses]) == 0
     printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert printed["p.value"].tolist() == pytest.approx(p["every"].tolist(), rel=1e-4)
 
