@@ -9,6 +9,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.fitting.hierarchical.request import McmcRequest
+from behaviour.fitting.units import KEYS
 from behaviour.modelling.data import TaskSessions, prepare_data
 from behaviour.modelling.effects import Comparisons, ParameterTests
 from behaviour.modelling.executor import Executor
@@ -153,6 +154,8 @@ def fit(
     method = method or usual_method(data, unit, executor)
     jobs = tuple(Job(name, method, unit) for name in specs)
     asked = Comparisons(formula, animals, contrasts, parameter_tests)
+    if formula is not None:
+        asked.checked_formula([*KEYS, "session", *source.factors, *source.trial_conditions])
     fits = Fits(data, FitPlan(specs, jobs, jobs[0], None, held_out, asked), executor)
     if not fits.fitted(jobs[:1]):
         raise InputError(executor.problems[-1][1])

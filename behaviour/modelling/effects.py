@@ -39,6 +39,23 @@ class Comparisons:
     contrasts: str | Sequence[str] = ()
     parameter_tests: ParameterTests = "auto"
 
+    def checked_formula(self, columns: Sequence[str]) -> str:
+        """The formula from its tilde on. `columns` are those that the sessions have."""
+        from behaviour.statistics.formula import parse_formula
+
+        formula = parse_formula(self.formula or "1", columns)
+        text = "~ " + (self.formula or "1").rpartition("~")[2].strip()
+        if formula.response:
+            raise InputError(f"The formula applies to every parameter. Write it as {text}.")
+        lacking = [name for name in formula.columns if name not in columns]
+        if lacking and self.animals is None:
+            raise InputError(
+                f"The sessions have no factor {lacking[0]!r}.{suggestion(lacking[0], columns)} "
+                "Give a table of `animals` for their groups, or a factor table or a protocol for "
+                "the sessions' own."
+            )
+        return text
+
 
 class ValuesToTest(NamedTuple):
     rows: pd.DataFrame
@@ -121,24 +138,10 @@ def compare_parameters(
     parameters: pd.DataFrame, asked: Comparisons, find_units: FindUnits, executor: Executor
 ) -> "MixedModels":
     """The mixed models of one job's `parameters`, which have each fit's `n_trials`."""
-    from behaviour.statistics.formula import parse_formula
     from behaviour.statistics.lme import ModelWarning, lme
     from behaviour.statistics.model_input import read_model_input
 
-    text = asked.formula or "1"
-    if text.partition("~")[0].strip() and "~" in text:
-        raise InputError(
-            f"The formula applies to every parameter. Write it as ~{text.split('~')[1]}."
-        )
-    text = text if "~" in text else f"~ {text}"
-    lacking = [
-        name for name in parse_formula(text, list(parameters)).columns if name not in parameters
-    ]
-    if lacking and asked.animals is None:
-        raise InputError(
-            f"The sessions have no factor {lacking[0]!r}.{suggestion(lacking[0], list(parameters))} Give "
-            "a table of `animals` for their groups, or a factor table or protocol for the sessions'."
-        )
+    text = asked.checked_formula(list(parameters))
     given = read_model_input(parameters, text, join=asked.animals)
     tested = values_to_test(
         given.rows, given.formula, asked.parameter_tests, find_units, executor, "the parameters"

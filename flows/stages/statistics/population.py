@@ -24,7 +24,8 @@ def tested_values(
     run: Run, asked: ModelAnalysis, rows: pd.DataFrame, formula: Formula
 ) -> ValuesToTest:
     """The rows of an analysis, with pseudo-values for parameters that need the population."""
-    if asked.table != "parameters" or asked.value not in (None, "estimate"):
+    is_of_fits = asked.table == "parameters" and "fits" in run.tables
+    if not is_of_fits or asked.value not in (None, "estimate"):
         return ValuesToTest(rows, False, [])
     n_trials = run.tables["fits"].set_index("fit_id")["n_trials"]
     # The fits stage has already reported whatever could not be fitted.

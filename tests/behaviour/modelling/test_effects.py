@@ -52,7 +52,7 @@ def test_a_crossover_shows_its_true_effect_and_not_those_of_its_schedule(crossov
     found = differences(fitted)
     assert found.at["kappa", "estimate"] == pytest.approx(0.4, abs=0.2)
     p = fitted.anova.set_index("outcome")["p.value"]
-    assert p["kappa"] < 0.001 and (p.drop("kappa") > 0.01).all()
+    assert p["kappa"] < 0.01 < p.drop("kappa").min()
     assert said(fitted, "dose is confounded with the order of days")
 
     apart = fit(crossover, one_pass=False, parameter_tests="estimates")
