@@ -25,7 +25,10 @@ from behaviour.models.catalogue import get_model
 from behaviour.models.parameters import to_scale
 from behaviour.statistics.formula import parse_formula
 from behaviour.statistics.model import fit_model, fit_outcome
+from behaviour.statistics.shrinkage import find_shrinkage
 from tests.behaviour.reference.cohort_studies import QUICK_RATS, Reversal, TwoGroups
+from tests.behaviour.reference.reversal_animals import draw_rat, play
+from tests.behaviour.reference.reversal_studies import GROUP_SIZE, NULL_SCENARIOS
 
 BATCH = 50
 FORMULA = parse_formula("dose")
@@ -46,6 +49,26 @@ SCENARIOS = {
     "laser": (Reversal(4, None, {"alpha_reward": -0.8}, "trials", QUICK_RATS, drift=0.5), 400),
     "litters": (TwoGroups("prt-belief", {"reward_sensitivity": -0.73}, (18, 18), 12), 400),
 }
+
+
+# The scenarios of models_recovery, in which kappa is the same in both groups.
+THESIS = {f"thesis-{number}": each for number, each in enumerate(NULL_SCENARIOS.values(), 1)}
+SCENARIOS |= {name: (Reversal(3, None), 1000) for name in THESIS}
+
+
+def thesis_units(name, rng):
+    *groups, task = THESIS[name]
+    return [
+        Unit(
+            f"{dose}{rat}",
+            "timepoint",
+            (),
+            {"animal": f"{dose}{rat}", "dose": dose},
+            np.concatenate(play(draw_rat(rng, **group), rng, **task)),
+        )
+        for dose, group in zip(("control", "treated"), groups, strict=True)
+        for rat in range(GROUP_SIZE)
+    ]
 
 
 def units_of(study):
@@ -72,29 +95,41 @@ def units_of(study):
 
 
 def tested_values(model, units, described, estimates):
-    """(units, parameters) in natural units, and whether the fit converged."""
-    if estimates:
-        method = "map" if model.name == Reversal.model else "em"
-        return np.array(
-            [f.values for f in fit_all(model, method, [u.choices for u in units])]
-        ), True
+    """(units, parameters) in natural units; whether the fit converged; whether of a population."""
     scales = pd.DataFrame({"parameter": model.names, "scale": [p.scale for p in model.parameters]})
     rows = described.merge(scales, how="cross").assign(value=np.nan)
+    is_reversal = model.name == Reversal.model
+    if estimates or (is_reversal and not any(unit.history for unit in units)):
+        fits = fit_all(model, "map" if is_reversal else "em", [unit.choices for unit in units])
+        own = np.array([fit.values for fit in fits])
+        table = rows.assign(
+            fit_id=rows["unit_id"],
+            estimate=own.ravel(),
+            n_trials=np.repeat([fit.n_trials for fit in fits], len(model.names)),
+            **{"method": "map", "unit": "timepoint", "timepoint": None, "session": None},
+        )
+        if estimates or not find_shrinkage(table, FORMULA):
+            return own, True, False
     values, converged = population_values(model, units, rows, FORMULA)
-    return values.reshape(len(units), -1), converged
+    return values.reshape(len(units), -1), converged, True
 
 
 def run_batch(name, batch, estimates):
     scenario, _ = SCENARIOS[name]
     model, rows, designs = get_model(scenario.model), [], {}
     rng = np.random.default_rng([zlib.crc32(name.encode()), batch])
-    for study in scenario.draw(rng, BATCH):
-        units = units_of(study)
+    if name in THESIS:
+        studies = (thesis_units(name, rng) for _ in range(BATCH))
+    else:
+        studies = map(units_of, scenario.draw(rng, BATCH))
+    for units in studies:
         described = pd.DataFrame([unit.columns | {"unit_id": unit.id} for unit in units])
-        values, converged = tested_values(model, units, described, estimates)
+        values, converged, in_population = tested_values(model, units, described, estimates)
         for each, natural in zip(model.parameters, values.T, strict=True):
             y, layout = to_scale(natural, each.scale), tuple(described["unit_id"])
-            row = {"parameter": each.name, "converged": converged}
+            if name in THESIS and each.name != "kappa":
+                continue
+            row = {"parameter": each.name, "converged": converged, "population": in_population}
             if not np.isnan(y).any():
                 if layout not in designs:
                     designs[layout] = fit_model(described.assign(y=y), "y ~ dose").design
@@ -114,6 +149,7 @@ def summary(name, results):
         "missed %": 100 * ((results["estimate"] - true).abs() > margin),
         "found %": 100 * (results["estimate"].abs() > margin),
         "untested %": 100 * results["estimate"].isna(),
+        "in population %": 100 * results["population"],
         "converged %": 100 * results["converged"],
     }
     groups = pd.DataFrame(columns).groupby(results["parameter"], sort=False)

@@ -24,6 +24,10 @@ FindUnits = Callable[[str, str], tuple[ModelSpec, Sequence[Unit]]]
 
 OWN_ESTIMATE = "own_estimate"  # the column that keeps the estimate beside its pseudo-value
 MAX_UNITS_OF_AN_ANIMAL = 24
+_OF_AN_ESTIMATE = ["parameter", "estimate", "scale", "n_trials"]
+_APART = (
+    "Each condition was fitted as if the others had not happened, which can pass for an effect."
+)
 _UNSETTLED = (
     "The population's mean was still moving at the last iteration of its fit, so treat tests of "
     "its poorly identified parameters with care."
@@ -65,6 +69,7 @@ class ValuesToTest(NamedTuple):
 
 def values_to_test(
     rows: pd.DataFrame,
+    estimates: pd.DataFrame,
     formula: "Formula",
     how: ParameterTests,
     find_units: FindUnits,
@@ -73,14 +78,21 @@ def values_to_test(
 ) -> ValuesToTest:
     """The rows, with the population's pseudo-values wherever the estimates would mislead.
 
-    `rows` are of the `parameters` table, with each fit's `n_trials`, the formula's columns, and
-    the estimate as `value`. `name` tells this analysis from others.
+    `rows` are those of the `parameters` table that are tested, with the formula's columns and the
+    estimate as `value`. `estimates` is that whole table, with each fit's `n_trials`. `name` tells
+    this analysis from others.
     """
     from behaviour.statistics.shrinkage import CAUSES, find_shrinkage
 
     parts, cautions, in_population = [], [], False
-    for (model, method, kind), own in rows.groupby(["model", "method", "unit"], sort=False):
-        cause = find_shrinkage(own, formula)
+    # In `rows`, a user's column may have taken one of these names.
+    jobs = estimates.drop_duplicates("fit_id").set_index("fit_id")[["model", "method", "unit"]]
+    by_job = [rows["fit_id"].map(jobs[name]) for name in jobs]
+    for (model, method, kind), own in rows.groupby(by_job, sort=False):
+        # An analysis of one parameter gets the same test of it as an analysis of all.
+        fits = own.drop_duplicates("fit_id").drop(columns=_OF_AN_ESTIMATE, errors="ignore")
+        fits = fits.merge(estimates[["fit_id", *_OF_AN_ESTIMATE]]).assign(method=method, unit=kind)
+        cause = find_shrinkage(fits, formula)
         is_wanted = how == "population" or (how == "auto" and cause is not None)
         obstacle = _obstacle(own, formula, str(method)) if is_wanted else None
         if not is_wanted or obstacle is not None:
@@ -90,6 +102,12 @@ def values_to_test(
                 cautions.append(" ".join(filter(None, said)))
             continue
         spec, units = find_units(str(model), str(kind))
+        if (
+            cause == "conditions"
+            and spec.model.links_sessions
+            and not any(u.history for u in units)
+        ):
+            cautions.append(_APART)
         ids = own["fit_id"].str.removesuffix(f":{model}:{method}")
         given = own[["parameter", "value", "scale", *formula.columns]].assign(unit_id=ids)
         arguments = {"spec": spec, "units": units, "rows": given, "formula": formula}
@@ -144,7 +162,13 @@ def compare_parameters(
     text = asked.checked_formula(list(parameters))
     given = read_model_input(parameters, text, join=asked.animals)
     tested = values_to_test(
-        given.rows, given.formula, asked.parameter_tests, find_units, executor, "the parameters"
+        given.rows,
+        parameters,
+        given.formula,
+        asked.parameter_tests,
+        find_units,
+        executor,
+        "the parameters",
     )
     # Without `method` they are no longer taken for estimates, of which `lme` would warn.
     rows = tested.rows.assign(estimate=tested.rows["value"])

@@ -32,8 +32,10 @@ def tested_values(
     executor = StepExecutor(run, StageResult())
     find_units = partial(_find_units, run, str(asked.task), executor)
     how = asked.parameter_tests or run.study.settings.statistics.parameter_tests
-    rows = rows.assign(n_trials=rows["fit_id"].map(n_trials)).reset_index(drop=True)
-    return values_to_test(rows, formula, how, find_units, executor, asked.name)
+    estimates = run.tables["parameters"].join(n_trials, on="fit_id")
+    return values_to_test(
+        rows.reset_index(drop=True), estimates, formula, how, find_units, executor, asked.name
+    )
 
 
 def order_cautions(

@@ -132,7 +132,7 @@ class StatisticsSettings(Section):
         description='How a model\'s parameters are tested. "population" fits the formula in the '
         "population's mean and tests it there, and \"estimates\" tests the animals' own estimates. "
         '"auto" is the first wherever the second would mislead: for em, in crossovers, and where '
-        "groups have unequal numbers of choices.",
+        "groups have unequal numbers of choices or differ greatly.",
     )
     correlate_within_groups: bool = Field(
         True,

@@ -127,13 +127,15 @@ def test_empirical_bayes_is_tested_in_the_population_and_by_litter():
     assert found["estimate"] < shrunk < 0
 
 
-def test_map_estimates_are_tested_as_they_are_unless_the_groups_have_unequal_trials():
+def test_map_estimates_are_tested_as_they_are_unless_the_groups_are_unlike():
     trials = trials_of(Reversal(3, None, treated="animals", traits=QUICK_RATS, n_animals=8))
     fits = fit(trials, "ql3", formula="dose")
     usual = behaviour.lme(fits.parameters, "~ dose").anova["p.value"]
     assert fits.anova["p.value"].tolist() == pytest.approx(usual.tolist())
     fewer = trials[(trials["dose"] == "control") | (trials["session"] == 1)]
     assert "own_estimate" in fit(fewer, "ql3", formula="dose").effects.rows
+    unlike = trials_of(Reversal(3, None, {"beta": 1.0}, "animals", QUICK_RATS, n_animals=8))
+    assert "own_estimate" in fit(unlike, "ql3", formula="dose").effects.rows
 
 
 def test_mistakes_in_what_to_test_are_named(crossover):
