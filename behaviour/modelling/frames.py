@@ -13,13 +13,15 @@ from behaviour.fitting.units import KEYS, ORDER_COLUMNS
 from behaviour.modelling.data import TaskSessions
 from behaviour.modelling.executor import Executor
 from behaviour.models.model import Model
-from behaviour.readers.sessions import FoundSessions
+from behaviour.readers.sessions import SESSION_COLUMNS, FoundSessions
 from behaviour.sessions.trials import factor_columns, reserved_columns, settings_of
 from behaviour.tasks.record import DEFAULT_TASK, Task
 from behaviour.tasks.registry import by_task, get_task, task_of_model
 
 # They say when a session was run, and so differ between any two.
 _TIME_COLUMNS = ("started", "date")
+# Nor are these conditions: remarks, and what a merge with `FoundSessions.sessions` brings.
+_NO_FACTORS = (*_TIME_COLUMNS, *SESSION_COLUMNS, "note", "notes", "comment", "comments")
 
 
 def task_sessions(
@@ -36,6 +38,7 @@ def task_sessions(
     table = given.trials if isinstance(given, FoundSessions) else given
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("Give the result of read_sessions, or a data frame with a row per trial.")
+    table = table.reset_index([name for name in table.index.names if name and name not in table])
     task = _task_of(table, models)
     settings = settings_of(table, task)
     ((_, trials),) = by_task(_with_keys(table, task))
@@ -44,7 +47,7 @@ def task_sessions(
         covariates = [name for name in named if trials[name].dtype.kind == "f"]
         factors = [name for name in named if name not in covariates]
     else:
-        factors = [name for name in factor_columns(trials) if name not in _TIME_COLUMNS]
+        factors = [name for name in factor_columns(trials) if name not in _NO_FACTORS]
         covariates = _covariates(trials, task)
     if "started" not in trials and "date" in trials.select_dtypes("datetime"):
         trials = trials.assign(started=trials["date"])
@@ -120,6 +123,11 @@ def _with_keys(trials: pd.DataFrame, task: Task) -> pd.DataFrame:
         session_id=_session_ids(firsts, numbers).array.take(which),
         session=numbers.array.take(which),
     )
+    # Days that were read one by one and then joined are each number 1.
+    is_tied = firsts.assign(session=numbers).duplicated([*KEYS, "session"], keep=False)
+    if is_tied.any():
+        known = trials.get("order_known", pd.Series(True, trials.index)).ne(False).fillna(True)
+        trials["order_known"] = known & ~is_tied.to_numpy()[which]
     # A time point's sessions take the places that they have among the others, in their own order.
     places = np.empty(len(firsts), dtype=np.int64)
     for rows in firsts.groupby(list(KEYS), dropna=False).indices.values():
@@ -140,7 +148,8 @@ def _refuse_unnamed_animals(trials: pd.DataFrame) -> None:
     """Under another heading, the IDs would pass for a factor, and all animals for one."""
     from behaviour.readers.user_tables import animal_headings
 
-    if "animal" not in trials and (found := animal_headings(trials.columns)):
+    found = [*animal_headings(trials.columns), *trials.columns.intersection(["animal_x"])]
+    if "animal" not in trials and found:
         raise InputError(f"Rename the column {found[0]!r} to `animal`, or use `read_sessions`.")
 
 

@@ -1,5 +1,6 @@
 """Several session files, read as one set of sessions."""
 
+import json
 import os
 import warnings
 from collections import Counter
@@ -35,7 +36,7 @@ from behaviour.sessions.order import ORDER_COLUMNS, SERIES, with_order
 from behaviour.sessions.status import is_ok, set_aside
 from behaviour.sessions.trials import (
     SESSION_KEYS,
-    SETTINGS_ATTRIBUTE,
+    SETTINGS_COLUMN,
     reserved_columns,
     with_session_columns,
 )
@@ -60,7 +61,8 @@ class FoundSessions:
     sessions
         A row per session, whatever its `status`, with a `reason` and a `reason_code` unless "ok".
     trials
-        A row per trial of the "ok" sessions, with its session's keys and factors.
+        A row per trial of the "ok" sessions, with its session's keys and factors. If a protocol
+        has `settings`, the column `protocol_settings` brings them to `measures` and `fit`.
     factors
         The names of the sessions' factors, such as dose.
     protocols
@@ -162,7 +164,7 @@ def read_sessions(
         if len(trials) < every:
             notes.append(f"Left out {every - len(trials):,} trials that are not `included`.")
     if settings := _protocol_settings(ok, protocols):
-        trials.attrs[SETTINGS_ATTRIBUTE] = settings
+        trials[SETTINGS_COLUMN] = trials["task"].map(settings).astype("category")
     if (problems or notes) and not quiet:
         warnings.warn("\n".join([*first_messages(problems), *notes]), stacklevel=2)
     return FoundSessions(
@@ -347,7 +349,7 @@ def _check_protocols_fit(
     return [f"The protocol {name!r} fits none of these files, and was not used." for name in idle]
 
 
-def _protocol_settings(sessions: pd.DataFrame, protocols: Sequence[Protocol]) -> dict[str, Any]:
+def _protocol_settings(sessions: pd.DataFrame, protocols: Sequence[Protocol]) -> dict[str, str]:
     """What `settings_of` needs. Protocols that clash stop only what uses the settings."""
     stated: dict[str, Any] = {}
     for name, used in sessions["protocol"].groupby(sessions["task"]):
@@ -357,7 +359,7 @@ def _protocol_settings(sessions: pd.DataFrame, protocols: Sequence[Protocol]) ->
             stated[str(name)] = str(error)
         else:
             stated[str(name)] = settings.model_dump(mode="json", exclude_unset=True)
-    return {name: own for name, own in stated.items() if own}
+    return {name: json.dumps(own, sort_keys=True) for name, own in stated.items() if own}
 
 
 def _nothing_read(outcome: str, said: Sequence[str]) -> str:

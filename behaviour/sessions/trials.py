@@ -1,5 +1,6 @@
 """The table of trials that stands alone: each row repeats its session's keys and factors."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +13,9 @@ from behaviour.tasks.record import Task
 from behaviour.tasks.registry import TASKS
 
 SESSION_KEYS = ("session_id", "animal", "task", "timepoint", "session")
-# In `DataFrame.attrs`: for each task, the settings that its protocols gave, or why they clash.
-SETTINGS_ATTRIBUTE = "task_settings"
+# As JSON, the settings that the protocols of a row's task gave, or why they clash. It is a column
+# because pandas drops a frame's `attrs` in a merge or a concat.
+SETTINGS_COLUMN = "protocol_settings"
 _EVERY_TASKS_COLUMNS = (
     "trial", "source_trial", "choice", "reward", "correct", "correct_side", "block", "reversal",
     "correction", "forced", "included", "response_time", "initiation_time", "collection_time",
@@ -26,7 +28,7 @@ def reserved_columns() -> set[str]:
     tasks = TASKS.values()
     of_tasks = [name for task in tasks for name in task.trial_columns]
     of_tasks += [column.name for task in tasks for column in task.own_columns]
-    return {*SESSION_KEYS, *ORDER_COLUMNS, *_EVERY_TASKS_COLUMNS, *of_tasks}
+    return {*SESSION_KEYS, *ORDER_COLUMNS, SETTINGS_COLUMN, *_EVERY_TASKS_COLUMNS, *of_tasks}
 
 
 def with_session_columns(
@@ -58,7 +60,16 @@ def factor_columns(trials: pd.DataFrame) -> list[str]:
 
 def settings_of(trials: pd.DataFrame, task: Task) -> BaseModel:
     """The task's settings: those of the protocols that read these trials, or else its defaults."""
-    stated = trials.attrs.get(SETTINGS_ATTRIBUTE, {}).get(task.name, {})
+    if SETTINGS_COLUMN not in trials:
+        return task.settings()
+    own = trials[SETTINGS_COLUMN]
+    texts = (own[trials["task"] == task.name] if "task" in trials else own).dropna().unique()
+    if len(texts) > 1:
+        raise InputError(
+            f"These trials were read with different settings ({texts[0]} and {texts[1]}). Analyse "
+            "them apart, or read them in one call."
+        )
+    stated = json.loads(texts[0]) if len(texts) else {}
     if isinstance(stated, str):
         raise InputError(stated)
     return task.settings.model_validate(stated)

@@ -72,10 +72,11 @@ def trials(
     files: FilesArgument, /, *, protocol: ProtocolOption = None, date_order: DateOrderOption = None
 ) -> int:
     """Print the trials of session files."""
+    from behaviour.sessions.trials import SETTINGS_COLUMN
     from flows.study.tables.csv import print_csv
 
     found = read_and_report(files, protocol, date_order, every_trial=True)
-    print_csv(found.trials)
+    print_csv(found.trials.drop(columns=SETTINGS_COLUMN, errors="ignore"))
     return int(bool(found.problems))
 
 
