@@ -33,14 +33,16 @@ class Level(NamedTuple):
 # Lengths are for a rat. Visits differ by growth, which hardly shears; animals differ in any way.
 WITHIN = Stiffness(volume=6.5e-5, shear=6.5e-3)
 BETWEEN = Stiffness(volume=1.5e-4, shear=6e-4)
-WITHIN_LEVELS = (Level(0.6, 4.0, 4, 15), Level(0.4, 2.4, 2, 20), Level(0.0, 1.8, 3, 25))
-BETWEEN_LEVELS = (Level(0.6, 4.0, 8, 15), Level(0.4, 2.4, 5, 20), Level(0.0, 1.8, 4, 25))
+WITHIN_LEVELS = (Level(0.6, 4.0, 3, 15), Level(0.4, 2.4, 2, 20), Level(0.0, 1.8, 2, 25))
+BETWEEN_LEVELS = (Level(0.6, 4.0, 6, 15), Level(0.4, 2.4, 4, 20), Level(0.0, 1.8, 3, 25))
 BOX_MARGIN_MM = 2.5
 WINDOW_SD_MM = 0.7
+NARROWEST_WINDOW_VOXELS = 1.2
 NODES_PER_WAVE = 3
 # As shares of the mean brightness.
 FAINT_DETAIL = 0.01  # In a window with less, the slope is the one that holds across the brain.
 SMALLEST_USUAL_DIFFERENCE = 0.01
+UNDAMPED_DIFFERENCE = 0.015  # a little more than noise leaves
 FULL_WEIGHT_VARIANCES = 1.5  # A window that differs by more than so many usual ones counts less.
 _PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 _PAIR_AT = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
@@ -106,7 +108,7 @@ class _Comparison:
         else:
             shared = self._coverage(reference)
             self._reference = self._sample(reference.blurred_like(resolution_mm), 0, shared)
-        window_mm = max(WINDOW_SD_MM * domain.size, 1.2 * voxel_mm)
+        window_mm = max(WINDOW_SD_MM * domain.size, NARROWEST_WINDOW_VOXELS * voxel_mm)
         masks = [ndimage.binary_erosion(seen & shared) & self.grid.data for seen in self._seen]
         self._windows = [_Windows(self.grid.with_data(mask), window_mm) for mask in masks]
 
@@ -121,13 +123,21 @@ class _Comparison:
             weights = np.where(self._seen, np.float32(1), np.float32(1e-6))
             reference = (weights * moved).sum(axis=0) / weights.sum(axis=0)
         # The reference's gradient has less noise than a view's, and none in common with the misfit.
-        gradient = np.stack(np.gradient(reference, np.float32(self.grid.voxel_mm[0])))
+        voxel_mm = np.float32(self.grid.voxel_mm[0])
+        gradient = np.gradient(reference, voxel_mm)
         pulls = []
         for image, windows in zip(moved, self._windows, strict=True):
-            misfit, slope, weight = windows.regress(image, reference)
-            own = slope * gradient
+            # What a window's line would absorb of a shift can neither show nor resist that shift.
+            rests, slopes = windows.regress([image, *gradient], reference)
+            misfit, own = rests[0], slopes[0] * rests[1:]
+            weight, unexplained = windows.weights(misfit)
             weighted = weight * own
-            tensor = along_axes(self._to_nodes, np.stack([weighted[a] * own[b] for a, b in _PAIRS]))
+            products = np.stack([weighted[a] * own[b] for a, b in _PAIRS])
+            # Where the anatomies differ, a full step overshoots and the next one swings back.
+            # This holds it to about half a voxel, as in Thirion's demons (1998).
+            excess = np.maximum(unexplained - UNDAMPED_DIFFERENCE**2, 0)
+            products[:3] += weight * excess / voxel_mm**2
+            tensor = along_axes(self._to_nodes, products)
             curvature = self._nodes.with_data(np.moveaxis(tensor[_PAIR_AT], (0, 1), (3, 4)))
             pulls.append((weighted * misfit * np.float32(-self.grid.voxel_mm3), curvature))
         return pulls
@@ -158,18 +168,27 @@ class _Windows:
         self._filled = along_axes(self._down, self._mask[None])[0] + np.float32(1e-6)
         self._filled_fine = along_axes(self._up, self._filled[None])[0]
 
-    def regress(self, image: Array, reference: Array) -> tuple[Array, Array, Array]:
-        """At each voxel: what a line in `reference` leaves of `image`, its slope, and a weight."""
-        own, other, square, product = self._means(image, reference, reference**2, image * reference)
-        variance, covariance = square - other**2, product - own * other
-        overall = np.vdot(covariance, self._filled) / (np.vdot(variance, self._filled) + 1e-9)
-        slope = (covariance + overall * FAINT_DETAIL**2) / (variance + FAINT_DETAIL**2)
-        slope, offset = self._spread(slope, own - slope * other)
-        misfit = image - slope * reference - offset
+    def regress(self, images: Sequence[Array], reference: Array) -> tuple[Array, Array]:
+        """For each image, at each voxel: what a line in `reference` leaves of it, and its slope."""
+        other, square = self._means(reference, reference**2)
+        own, products = self._means(*images), self._means(*(i * reference for i in images))
+        variance, covariances = square - other**2, products - own * other
+        overall = np.tensordot(covariances, self._filled, 3) / (
+            np.vdot(variance, self._filled) + 1e-9
+        )
+        slopes = (covariances + overall[:, None, None, None] * FAINT_DETAIL**2) / (
+            variance + FAINT_DETAIL**2
+        )
+        slopes, offsets = self._spread(*slopes), self._spread(*(own - slopes * other))
+        return images - slopes * reference - offsets, slopes
+
+    def weights(self, misfit: Array) -> tuple[Array, Array]:
+        """Each voxel's weight, which is 1 unless its window fits badly, and its mean square."""
         (unexplained,) = self._means(misfit**2)
         inside = unexplained[self._filled >= self._filled.max() / 2]
         limit = FULL_WEIGHT_VARIANCES * max(float(np.median(inside)), SMALLEST_USUAL_DIFFERENCE**2)
-        return misfit, slope, self._mask * limit / np.maximum(self._spread(unexplained)[0], limit)
+        (unexplained,) = self._spread(unexplained)
+        return self._mask * limit / np.maximum(unexplained, limit), unexplained
 
     def _means(self, *images: Array) -> Array:
         return along_axes(self._down, np.stack(images) * self._mask) / self._filled

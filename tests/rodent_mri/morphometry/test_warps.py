@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import rodent_mri
-from atlases.volume import grid_around
+from atlases.nifti import read_volume
+from atlases.volume import Volume, grid_around
 from rodent_mri.anatomy.regions import PlacedRegion
 from rodent_mri.morphometry import warps
 from rodent_mri.morphometry.sensitivity import ScanQuality, elastic_growth, scan_quality
@@ -77,15 +78,32 @@ def test_a_coil_and_another_contrast_move_nothing():
     assert found == pytest.approx([1.1, 1], abs=0.02)
 
 
+def test_thick_slices_of_the_same_brain_give_the_same_volumes():
+    def in_slices(image):
+        data = image.data[:, :36].reshape(37, 12, 3, 37).mean(axis=2)
+        return Volume(data, image.affine @ [[1, 0, 0, 0], [0, 3, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+    thin, thick = volumes(visit(0), visit(1, edit=in_slices))
+    # Unless the thin slices are blurred to match, the brain differs by 2%.
+    assert thick[1] == pytest.approx(thin[1], rel=0.005)
+    assert thick[0] == pytest.approx(thin[0], rel=0.02)
+
+
 def test_a_slab_at_one_visit_takes_nothing_from_the_other():
     slab = visit(1, edit=lambda image: image.cropped(np.s_[0:37, 0:37, 0:17]))
     whole, part = volumes(visit(0, growth=1.1), slab)
     assert whole[1] == pytest.approx(1, abs=0.01) and np.isnan(part).all()
 
 
+def test_the_relative_jacobian_keeps_shape_and_drops_size():
+    (grown,) = rodent_mri.fit_morphometry(visit(0, growth=1.1, scale=1.05))
+    maps = [rodent_mri.log_jacobian(grown, relative=relative) for relative in (False, True)]
+    at_core = [read_volume(image).at(REGIONS[0].points).mean() for image in maps]
+    assert at_core == pytest.approx(np.log([1.1 * 1.05**3, 1.1]), abs=0.02)
+
+
 def test_syn_finds_the_change_too():
-    visits = [visit(0), visit(1, growth=1.15)]
-    before, after = volumes(*visits, method="syn")
+    before, after = volumes(visit(0), visit(1, growth=1.15), method="syn")
     assert 1.05 < after[0] / before[0] < 1.2
 
 
