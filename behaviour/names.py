@@ -19,12 +19,19 @@ ANIMAL_HEADINGS = (
     *("id", "subj_idx", "subj_no", "subj_num", "subj_number"),
     *(f"{noun}_tag" for noun in ("animal", "rat", "mouse")),
 )
+# The headings of groupings whose animals are alike, and so are not independent of each other.
+_CLUSTER_HEADING = re.compile("(litter|dam|mother|cage|homecage)(id|no|nr|num|number|code|name)?")
 
 
 @lru_cache(maxsize=10_000)
 def name_key(name: str) -> str:
     """What is left of a name without case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_cluster_heading(heading: str) -> bool:
+    """Whether a column names litters or cages, as `litter_id` and `Home cage` do."""
+    return bool(_CLUSTER_HEADING.fullmatch(name_key(heading)))
 
 
 def find_name(names: Iterable[str], name: str) -> str | None:

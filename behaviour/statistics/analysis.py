@@ -12,11 +12,20 @@ import pandas as pd
 from behaviour.errors import InputError
 from behaviour.statistics import means, tidy
 from behaviour.statistics.design import Design
+from behaviour.statistics.fit import Family, MixedFit, check_model
 from behaviour.statistics.formula import Formula, term_name
 from behaviour.statistics.inference import DfMethod
-from behaviour.statistics.layout import RandomPart, rule_for, unit_columns, with_known_litters
-from behaviour.statistics.model import MixedFit, design_for, fit_outcome, response_of
+from behaviour.statistics.layout import (
+    RandomPart,
+    cluster_columns,
+    random_clusters,
+    rule_for,
+    unit_columns,
+    with_known_litters,
+)
+from behaviour.statistics.model import design_for, fit_outcome, response_of
 from behaviour.statistics.multiplicity import fdr
+from behaviour.statistics.scales import SCALES
 from behaviour.statistics.scan_protocols import PROTOCOL, with_protocols
 from behaviour.statistics.variables import Factor, choices, group_codes, numbers, require_columns
 
@@ -26,16 +35,22 @@ _KEPT_DESIGNS = 8
 
 @dataclass(frozen=True)
 class Analysis:
-    """What to do with each outcome. `comparisons` of None asks for every simple effect."""
+    """What to do with each outcome. `comparisons` of None asks for every simple effect.
+
+    `clusters` names groupings of animals beyond those that are headed as litters or cages.
+    """
 
     formula: Formula
-    df: DfMethod = "kenward-roger"
+    df: DfMethod = "robust"
     random: RandomPart = "design"
     adjust: means.Adjustment = "tukey"
     comparisons: tuple[means.Comparison, ...] | None = None
+    family: Family = "gaussian"
+    clusters: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        kinds = {"df": DfMethod, "random": RandomPart, "adjust": means.Adjustment}
+        check_model(self.formula, self.family, self.df)
+        kinds = {"random": RandomPart, "adjust": means.Adjustment}
         for name, kind in kinds.items():
             if (given := getattr(self, name)) not in get_args(kind):
                 raise InputError(f"{name} cannot be {given!r}. {choices(given, get_args(kind))}")
@@ -48,7 +63,10 @@ class MixedModels:
     tables: dict[str, pd.DataFrame]
     """`anova`, `coefficients`, `marginal_means`, `contrasts` and `models`, by name."""
     rows: pd.DataFrame
-    """The rows that were used, with `.outcome`, `.fitted` and `.resid`, on the test scale."""
+    """The rows that were used, with `.outcome`, `.fitted` and `.resid`, on the test scale.
+
+    A generalised model has Pearson residuals, and adds `.events` out of `.exposure`.
+    """
     cells: pd.DataFrame
     """The marginal means of all the factors crossed, for figures."""
     formulas: dict[str, Formula]
@@ -102,7 +120,9 @@ def analyse(
     """
     formula = replace(analysis.formula, response=None)
     table, values, scales = _prepared(table, analysis.formula, each)
-    designs = _DesignCache(table, formula, rule_for(analysis.random, analysis.df))
+    clusters = random_clusters(formula, cluster_columns(table, analysis.clusters, analysis.df))
+    table = table if formula.random else with_known_litters(table, clusters)
+    designs = _DesignCache(table, replace(analysis, formula=formula), clusters)
     parts: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     summaries, formulas = [], {}
     fitted = np.full((2, len(table)), np.nan)
@@ -111,7 +131,14 @@ def analyse(
         own, scale = rows_of[outcome], str(scales[rows_of[outcome][0]])
         try:
             design, used = designs.on(own[~np.isnan(values[own])])
-            fit = fit_outcome(design, values[used], df=analysis.df, outcome=outcome, scale=scale)
+            fit = fit_outcome(
+                design,
+                values[used],
+                df=analysis.df,
+                outcome=outcome,
+                scale=scale,
+                family=analysis.family,
+            )
             frames = _tables(fit, analysis)
         except InputError as error:
             terms = [term_name(term) for term in formula.fixed if term]
@@ -120,13 +147,16 @@ def analyse(
         else:
             fit = replace(fit, n_dropped=len(own) - len(used))
             summaries.append({"outcome": outcome, **tidy.summary(fit)})
-            fitted[:, used] = fit.y - fit.residuals, fit.residuals
+            fitted[:, used] = fit.fitted, fit.residuals
             formulas[outcome] = design.formula
         for name, frame in frames.items():
             parts[name][outcome] = frame
         if progress:
             progress(done, len(rows_of))
-    rows = table.assign(**{".fitted": fitted[0], ".resid": fitted[1]})[~np.isnan(fitted[0])]
+    rows = table.assign(**{".fitted": fitted[0], ".resid": fitted[1]})
+    if analysis.family != "gaussian":
+        rows = rows.assign(**{".events": values, ".exposure": _exposure(table, values, analysis)})
+    rows = rows[~np.isnan(fitted[0])]
     return MixedModels(_joined(parts, summaries), rows, _stack(parts["cells"]), formulas)
 
 
@@ -142,17 +172,30 @@ def _prepared(
         raise InputError("The table has no rows to analyse.")
     by_row = "scale" in table and not formula.response
     scales = table["scale"].to_numpy() if by_row else np.full(len(table), scale)
-    table = table if formula.random else with_known_litters(table)
     return table.reset_index(drop=True), values, scales
+
+
+def _exposure(table: pd.DataFrame, events: np.ndarray, analysis: Analysis) -> np.ndarray:
+    """What each row's events are counted out of: its trials, or the time in its offset."""
+    formula = analysis.formula
+    if formula.failures:
+        return events + numbers(table[formula.failures])
+    if not formula.offset or analysis.family == "binomial":
+        return np.ones(len(table))
+    offset = SCALES[formula.offset.function or "identity"].forward
+    with np.errstate(all="ignore"):
+        return np.exp(offset(numbers(table[formula.offset.column])))
 
 
 class _DesignCache:
     """The designs of the last few sets of rows, since many outcomes have the same rows."""
 
-    def __init__(self, table: pd.DataFrame, formula: Formula, random: RandomPart) -> None:
-        self._table = table[list(dict.fromkeys([*formula.columns, *unit_columns(table).values()]))]
+    def __init__(self, table: pd.DataFrame, analysis: Analysis, clusters: Sequence[str]) -> None:
+        columns = [*analysis.formula.columns, *unit_columns(table).values(), *clusters]
+        self._table = table[list(dict.fromkeys(columns))]
         self._layout = group_codes(self._table, self._table.columns)
-        self._formula, self._random = formula, random
+        self._formula, self._family, self._clusters = analysis.formula, analysis.family, clusters
+        self._random = rule_for(analysis.random, analysis.df)
         self._known: dict[bytes, tuple[Design, np.ndarray]] = {}
 
     def on(self, rows: np.ndarray) -> tuple[Design, np.ndarray]:
@@ -167,7 +210,9 @@ class _DesignCache:
         formula = self._formula
         if PROTOCOL in formula.columns:  # A region can be in view under only some protocols.
             formula = with_protocols(table.dropna(subset=formula.columns), formula)
-        return design_for(table, formula, np.ones(len(table), bool), self._random)
+        return design_for(
+            table, formula, np.ones(len(table), bool), self._random, self._clusters, self._family
+        )
 
 
 def _tables(fit: MixedFit, analysis: Analysis) -> dict[str, pd.DataFrame]:

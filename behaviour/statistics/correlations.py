@@ -1,5 +1,6 @@
 """Correlations between variables that have one value for each animal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, permutations, product
@@ -7,15 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import gammaln, logsumexp, ndtri
 
 from behaviour.errors import InputError
 from behaviour.statistics.fixed_effects import build_fixed_effects
 from behaviour.statistics.formula import INTERCEPT, Formula
-from behaviour.statistics.layout import unit_columns
+from behaviour.statistics.layout import cluster_columns, random_clusters
 from behaviour.statistics.multiplicity import fdr, t_p_value
 from behaviour.statistics.scales import Array, to_scale
-from behaviour.statistics.variables import Codes, numbers, read_variable, require_columns
+from behaviour.statistics.variables import Codes, combine, numbers, read_variable, require_columns
 
 CorrelationMethod = Literal["auto", "pearson", "spearman"]
 NORMALITY_LEVEL = 0.05
@@ -24,13 +25,13 @@ MAX_EXACT_ANIMALS = 9
 MAX_PAIRS = 200_000
 COLUMNS = (
     *("x", "y", "method", "n", "estimate", "statistic", "parameter", "p.value", "adj.p.value"),
-    *("conf.low", "conf.high", "reason"),
+    *("conf.low", "conf.high", "bf10", "reason"),
 )
 
 
 @dataclass(frozen=True)
 class _Column:
-    """A variable less the controls, with its variance between animals and between litters."""
+    """A variable less the controls, with its variance between animals and in each grouping."""
 
     values: Array  # scaled to a length of 1
     variances: Array
@@ -38,12 +39,15 @@ class _Column:
 
 @dataclass(frozen=True)
 class _Space:
-    """What the controls leave of a set of animals. B projects onto it; K = B·ZZ′·B for litters."""
+    """What the controls leave of a set of animals. B projects onto it.
+
+    Each grouping has K = B·ZZ′·B. The first is the animals themselves, for which K = B.
+    """
 
     basis: Array
-    litters: Codes
+    groupings: list[Codes]
     traces: Array
-    """[[tr B, tr K], [tr K, tr K²]]"""
+    """tr(K·K′) for each pair of groupings."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,15 @@ def correlate(
     method: CorrelationMethod = "auto",
     control: Formula | None = None,
     animals: pd.DataFrame | None = None,
+    clusters: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Correlate each column of `x` with each of `y`, or with each other, and adjust by FDR.
 
     All tables are indexed by animal. `control`, a formula over `animals`, makes the correlations
     partial. "auto" is Pearson's where both variables (less the controls) pass Shapiro-Wilk at
-    0.05, and Spearman's otherwise. Each pair uses the animals that have both values. Where
-    `animals` names litters, the df shrink as far as littermates are alike in both variables.
+    0.05, and Spearman's otherwise. Each pair uses the animals that have both values. The df shrink
+    as far as animals that share one of `clusters` are alike in both variables. Those are columns
+    of `animals`: by default, its litters and cages. `bf10` is `bayes_factor` on those df.
     """
     if any(table is not None and table.index.has_duplicates for table in (x, y, animals)):
         raise InputError("A correlation needs one row for each animal: average its sessions.")
@@ -91,10 +97,53 @@ def correlate(
     control = control or Formula(None, (INTERCEPT,))
     controls = pd.DataFrame(index=x.index) if animals is None else animals.reindex(x.index)
     require_columns(controls, control.columns)
-    correlator = _Correlator(left | right, control, controls, method)
+    clusters = random_clusters(control, cluster_columns(controls) if clusters is None else clusters)
+    require_columns(controls, clusters)
+    correlator = _Correlator(left | right, control, controls, clusters, method)
     pairs = combinations(left, 2) if y is None else product(left, right)
     table = pd.DataFrame([correlator.pair(a, b) for a, b in pairs], columns=COLUMNS)
-    return table.assign(**{"adj.p.value": fdr(table["p.value"].to_numpy(float))})
+    table["adj.p.value"] = fdr(table["p.value"].to_numpy(float))
+    table["bf10"] = bayes_factor(
+        table["estimate"].to_numpy(float), table["parameter"].to_numpy(float) + 2
+    )
+    return table
+
+
+def bayes_factor(r: Array | float, n: Array | float) -> Array:
+    """The default Bayes factor for a correlation (Wetzels and Wagenmakers, 2012).
+
+    Parameters
+    ----------
+    r
+        Pearson's correlations.
+    n
+        The number of independent pairs behind each, which is its df plus 2.
+
+    Returns
+    -------
+    numpy.ndarray
+        How many times as likely the data are with a correlation, under the Jeffreys-Zellner-Siow
+        prior, as with none. Above 3 is substantial evidence for one, and below 1/3 against.
+
+    Examples
+    --------
+    >>> float(bayes_factor(0.423, 32).round(1))
+    2.5
+    """
+    r, n = np.broadcast_arrays(np.asarray(r, float), np.asarray(n, float))
+    # The integrand is smooth in log g and dies away on both sides, which suits equal steps.
+    step, logs = 0.25, []
+    log_g = np.arange(-4, 45, step)
+    for part in np.array_split(np.arange(r.size), r.size // 2000 + 1):
+        left, size = 1 - r.ravel()[part, None] ** 2, n.ravel()[part, None]
+        g = np.exp(log_g)
+        likelihood = (size - 2) / 2 * np.log1p(g) - (size - 1) / 2 * np.log1p(left * g)
+        prior = np.log(size / 2) / 2 - gammaln(0.5) - log_g / 2 - size / (2 * g)
+        logs.append(logsumexp(likelihood + prior, axis=1))
+    with np.errstate(over="ignore"):
+        return np.where(
+            np.abs(r) == 1, np.inf, step * np.exp(np.concatenate(logs).reshape(r.shape))
+        )
 
 
 class _Correlator:
@@ -105,12 +154,13 @@ class _Correlator:
         variables: dict[tuple[str, str], Array],
         control: Formula,
         controls: pd.DataFrame,
+        clusters: Sequence[str],
         method: CorrelationMethod,
     ) -> None:
         self._variables, self._method = variables, method
         self._control, self._controls = control, controls[control.columns]
         self._controlled = self._controls.notna().all(axis=1).to_numpy()
-        self._litters = _litter_codes(controls)
+        self._groupings = [np.arange(len(controls)), *(_codes(controls[c]) for c in clusters)]
         self._space = cache(self._find_space)
         self._residuals = cache(self._find_residuals)
 
@@ -131,7 +181,7 @@ class _Correlator:
         r = float(np.clip(u.values @ v.values, -1, 1))
         left_df = _effective_df(u, v, self._space(key))
         if left_df <= 1:
-            return row | {"reason": "too few litters, and littermates are alike"}
+            return row | {"reason": "too few litters or cages, whose animals are alike"}
         test = _test(r, left_df, ranked=method == "spearman")
         plain = df == n - 2 and not (first.tied or second.tied)
         if method == "spearman" and plain and n <= MAX_EXACT_ANIMALS:
@@ -141,16 +191,19 @@ class _Correlator:
 
     def _find_space(self, used: bytes) -> _Space:
         chosen = np.frombuffer(used, bool)
-        rows, litters = self._controls[chosen], pd.factorize(self._litters[chosen])[0]
+        rows = self._controls[chosen]
+        groupings = [pd.factorize(codes[chosen])[0] for codes in self._groupings]
         values = {v: read_variable(v, rows) for v in self._control.predictors}
         terms = tuple(dict.fromkeys((INTERCEPT, *self._control.fixed)))
         basis = build_fixed_effects(terms, values, len(rows)).basis
-        sums = np.array([np.bincount(litters, column) for column in basis.T])
-        sizes, overlap = np.bincount(litters), (sums**2).sum(axis=0)
-        first = len(rows) - overlap.sum()
-        second = sizes @ sizes - 2 * sizes @ overlap + ((sums @ sums.T) ** 2).sum()
-        traces = np.array([[len(rows) - basis.shape[1], first], [first, second]])
-        return _Space(basis, litters, traces)
+        traces = np.array([[_trace(basis, a, b) for a in groupings] for b in groupings])
+        # A grouping that the controls use up, or that repeats another, has no variance of its own.
+        kept: list[int] = []
+        for index in range(len(groupings)):
+            tried = [*kept, index]
+            if np.linalg.eigvalsh(traces[np.ix_(tried, tried)])[0] > 1e-6 or not kept:
+                kept = tried
+        return _Space(basis, [groupings[i] for i in kept], traces[np.ix_(kept, kept)])
 
     def _find_residuals(self, name: tuple[str, str], used: bytes) -> _Residuals:
         from scipy.stats import rankdata, shapiro
@@ -169,23 +222,29 @@ class _Correlator:
         return _Residuals(plain, rest(rankdata(values)), normal, len(set(values)) < len(values))
 
 
-def _litter_codes(animals: pd.DataFrame) -> Codes:
+def _codes(labels: pd.Series) -> Codes:
     """An animal of unknown litter is a litter of its own."""
-    own = -1 - np.arange(len(animals))
-    if (column := unit_columns(animals).get("litter")) is None:
-        return own
-    codes = pd.factorize(animals[column])[0]
-    return np.where(codes < 0, own, codes)
+    codes = pd.factorize(labels)[0]
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+
+
+def _trace(basis: Array, first: Codes, second: Codes) -> float:
+    """tr(K·K′) of two groupings, which is the sum of the squares of Z′BZ."""
+    a, b = (np.array([np.bincount(codes, x) for x in basis.T]).T for codes in (first, second))
+    shared = np.bincount(combine(len(first), [first, second]))
+    return float(shared @ shared - 2 * np.vdot(a[first], b[second]) + np.vdot(a.T @ a, b.T @ b))
 
 
 def _variances(values: Array, space: _Space) -> Array:
-    """The animals' and the litters' variance, by the method of moments, neither below zero."""
-    (free, first), (_, second) = space.traces
-    spread = free * second - first**2
-    between = (np.bincount(space.litters, values) ** 2).sum()
-    is_estimable = spread > 1e-8 * free**2
-    litter = np.clip((free * between - first) / spread, 0, 1 / first) if is_estimable else 0.0
-    return np.array([(1 - litter * first) / free, litter])
+    """Each grouping's variance by the method of moments. One that would be negative is zero."""
+    between = np.array([(np.bincount(codes, values) ** 2).sum() for codes in space.groupings])
+    kept, variances = np.ones(len(between), bool), np.zeros(len(between))
+    while True:
+        variances[kept] = np.linalg.solve(space.traces[kept][:, kept], between[kept])
+        if variances.min() >= 0:
+            return variances / (variances @ space.traces[0])
+        worst = variances.argmin()
+        kept[worst], variances[worst] = False, 0
 
 
 def _effective_df(u: _Column, v: _Column, space: _Space) -> float:

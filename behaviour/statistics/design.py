@@ -17,7 +17,7 @@ from behaviour.statistics.fixed_effects import (
     observed_weights,
     type3_hypotheses,
 )
-from behaviour.statistics.formula import Formula, RandomTerm, term_name
+from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, quote, term_name
 from behaviour.statistics.random_effects import Blocks, Component, build_blocks, build_component
 from behaviour.statistics.reml import Likelihood, RemlProblem, lower_triangle
 from behaviour.statistics.scales import Array
@@ -91,14 +91,18 @@ class Design:
         return y - self.fixed.basis @ at.beta - random_part
 
     @cached_property
+    def within(self) -> Array:
+        """What is left of the basis outside the span of the random effects."""
+        return self.fixed.basis - self._unrotation @ (self.blocks.rotation @ self.fixed.basis)
+
+    @cached_property
     def _unrotation(self) -> Any:
         return self.blocks.rotation.T.tocsr()
 
     @cached_property
     def _rotated(self) -> tuple[Array, Array, Array]:
         between = self.blocks.rotation @ self.fixed.basis
-        within = self.fixed.basis - self._unrotation @ between
-        noise_basis, lengths, axes = np.linalg.svd(within, full_matrices=False)
+        noise_basis, lengths, axes = np.linalg.svd(self.within, full_matrices=False)
         used = lengths > 1e-9
         n_parameters, n_blocks, size, _ = self.blocks.patterns.shape
         noise = np.zeros((n_parameters, used.sum() // size + 1, size, size))
@@ -108,8 +112,11 @@ class Design:
         return x, np.concatenate([self.blocks.patterns, noise], axis=1), noise_basis[:, used]
 
 
-def build_design(rows: pd.DataFrame, formula: Formula) -> Design:
-    """The design of `formula` on `rows`, which have no missing value in its columns."""
+def build_design(rows: pd.DataFrame, formula: Formula, *, has_residual: bool = True) -> Design:
+    """The design of `formula` on `rows`, which have no missing value in its columns.
+
+    Counts have no residual variance of their own, so a term may then have a group for each row.
+    """
     if len(rows) < 2:
         raise InputError(f"A model needs at least 2 complete rows, and there are {len(rows)}.")
     values = {variable: read_variable(variable, rows) for variable in formula.variables}
@@ -126,7 +133,7 @@ def build_design(rows: pd.DataFrame, formula: Formula) -> Design:
             f"{len(rows)} rows are too few for a model with {len(fixed.kept)} coefficients. "
             "Use fewer factors, or more animals."
         )
-    components, absorbed, notes = _random_part(rows, formula, values, fixed)
+    components, absorbed, notes = _random_part(rows, formula, values, fixed, has_residual)
     if not fixed.kept.all():
         notes.append(
             f"Only {fixed.kept.sum()} of the {len(fixed.kept)} coefficients can be estimated, as "
@@ -137,16 +144,18 @@ def build_design(rows: pd.DataFrame, formula: Formula) -> Design:
     fitted = replace(formula, random=tuple(component.term for component in components))
     blocks = build_blocks(components, len(rows))
     design = Design(fitted, rows, fixed, tuple(components), blocks, absorbed, tuple(notes))
-    _refuse_inseparable_variances(design)
+    if has_residual:
+        _refuse_inseparable_variances(design)
     return design
 
 
 def _random_part(
-    rows: pd.DataFrame, formula: Formula, values: Values, fixed: FixedEffects
+    rows: pd.DataFrame, formula: Formula, values: Values, fixed: FixedEffects, has_residual: bool
 ) -> tuple[list[Component], dict[str, Array], list[str]]:
     """The random terms that the data can estimate, those absorbed, and a note for the others."""
     components: list[Component] = []
     absorbed, notes = {}, []
+    _refuse_repeated_intercepts(formula, values)
     for term in formula.random:
         component = _component(rows, term, values)
         z, n_groups = component.matrix(), count(component.groups)
@@ -157,7 +166,7 @@ def _random_part(
         ]
         if n_groups == 1:
             reason = f"all rows have the same {term.name}"
-        elif n_groups == len(rows) and len(component.names) == 1:
+        elif has_residual and n_groups == len(rows) and len(component.names) == 1:
             reason = f"each {term.name} has one row, so it is the residual"
         elif twins:
             reason = f"it groups the rows just as {twins[0]} does"
@@ -186,6 +195,20 @@ def _component(rows: pd.DataFrame, term: RandomTerm, values: Values) -> Componen
     if not independent_columns(raw).all():
         raise InputError(f"The effects in {term} are constant or repeat each other. Remove one.")
     return build_component(term, group_codes(rows, term.group), names, raw)
+
+
+def _refuse_repeated_intercepts(formula: Formula, values: Values) -> None:
+    """`(phase || animal)` gives each level of a factor an effect, which holds the intercept too."""
+    for term in formula.random:
+        factors = [e[0] for e in term.effects if len(e) == 1 and isinstance(values[e[0]], Factor)]
+        if factors and INTERCEPT not in term.effects and RandomTerm(term.group) in formula.random:
+            factor, group = factors[0], ":".join(map(quote, term.group))
+            raise InputError(
+                f"{factor.name} is a factor, and || on a factor is redundant. It means "
+                f"(1 | {group}) + {term}, whose second term already holds the first, so their "
+                f"variances cannot be told apart. Write ({factor} | {group}), or for fewer "
+                f"variances (1 | {group}) + (1 | {group}:{quote(factor.column)})."
+            )
 
 
 def _refuse_inseparable_variances(design: Design) -> None:

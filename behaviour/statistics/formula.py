@@ -61,11 +61,17 @@ class RandomTerm:
 
 @dataclass(frozen=True)
 class Formula:
-    """A model. `fixed` is in R's order: intercept, main effects, then interactions."""
+    """A model. `fixed` is in R's order: intercept, main effects, then interactions.
+
+    `failures` is the second column of `cbind(successes, failures)`, and `offset` is what is
+    inside `offset()`. Only a generalised model has them.
+    """
 
     response: Variable | None
     fixed: tuple[Term, ...]
     random: tuple[RandomTerm, ...] = ()
+    failures: str | None = None
+    offset: Variable | None = None
 
     @property
     def predictors(self) -> tuple[Variable, ...]:
@@ -77,13 +83,21 @@ class Formula:
         return _variables([*self.fixed, *(e for term in self.random for e in term.effects)])
 
     @property
+    def exposures(self) -> list[str]:
+        """The columns of the failures and of the offset."""
+        return [name for name in (self.failures, self.offset and self.offset.column) if name]
+
+    @property
     def columns(self) -> list[str]:
-        """Every column on the right-hand side."""
+        """Every column but the outcome's."""
         groups = [column for term in self.random for column in term.group]
-        return list(dict.fromkeys([v.column for v in self.variables] + groups))
+        return list(dict.fromkeys([v.column for v in self.variables] + groups + self.exposures))
 
     def __str__(self) -> str:
-        right = " + ".join([self._fixed_text(), *map(str, self.random)])
+        offset = [f"offset({self.offset})"] if self.offset else []
+        right = " + ".join([self._fixed_text(), *offset, *map(str, self.random)])
+        if self.response and self.failures:
+            return f"cbind({self.response}, {quote(self.failures)}) ~ {right}"
         return f"{self.response} ~ {right}" if self.response else right
 
     def _fixed_text(self) -> str:
@@ -165,17 +179,24 @@ class _Parser:
         self.depth = 0
         self.seen: list[Variable] = []
         self.random: list[RandomTerm] = []
+        self.offset: Variable | None = None
 
     def formula(self) -> Formula:
-        response = None
-        if not self.take("~") and any(kind == "~" for kind, _ in self.tokens):
+        response = failures = None
+        if self.take_call("cbind"):
+            response = Variable(self.expect("name", "the column of successes"))
+            self.expect(",")
+            failures = self.expect("name", "the column of failures")
+            self.expect(")", "')' after a column of successes and a column of failures")
+            self.expect("~")
+        elif not self.take("~") and any(kind == "~" for kind, _ in self.tokens):
             response = self.variable()
             self.expect("~")
         fixed = self.ordered(self.sum([INTERCEPT]))
         self.expect("end", "+, * or the end")
         if not fixed:
             raise self.error("it has no fixed effect, not even an intercept")
-        return Formula(response, fixed, tuple(dict.fromkeys(self.random)))
+        return Formula(response, fixed, tuple(dict.fromkeys(self.random)), failures, self.offset)
 
     def sum(self, terms: list[Term]) -> list[Term]:
         sign = self.take("-", "+") or "+"
@@ -183,6 +204,9 @@ class _Parser:
             if self.tokens[self.position] in (("number", "0"), ("number", "1")):
                 sign = "+" if (self.take("number") == "1") == (sign == "+") else "-"
                 named = [INTERCEPT]
+            elif sign == "+" and not (self.depth or self.offset) and self.take_call("offset"):
+                self.offset, named = self.variable(), []
+                self.expect(")")
             else:
                 named = self.random_terms() if self.at_random_term(sign) else self.product()
             terms = terms + named if sign == "+" else [t for t in terms if t not in named]
@@ -287,6 +311,13 @@ class _Parser:
             return ""
         self.position += 1
         return text or kind
+
+    def take_call(self, function: str) -> bool:
+        """Move past `function(`, if that comes next."""
+        if self.tokens[self.position : self.position + 2] != [("name", function), ("(", "(")]:
+            return False
+        self.position += 2
+        return True
 
     def expect(self, kind: str, wanted: str = "") -> str:
         found = self.tokens[self.position][1]

@@ -1,4 +1,4 @@
-"""Standard errors, degrees of freedom and F tests, by each of the three methods."""
+"""Standard errors, degrees of freedom and F tests that rest on the model's own variances."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,11 +11,14 @@ from behaviour.statistics.reml import Optimum
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import constant_within, count
 
-DfMethod = Literal["kenward-roger", "satterthwaite", "containment"]
+DfMethod = Literal["robust", "kenward-roger", "satterthwaite", "containment", "asymptotic"]
 METHOD_NAMES = {
+    "robust": "cluster-robust",
     "kenward-roger": "Kenward-Roger",
     "satterthwaite": "Satterthwaite",
     "containment": "containment",
+    "asymptotic": "asymptotic",
+    "between-within": "between-within",
 }
 
 
@@ -24,23 +27,26 @@ class Inference:
     """The estimates `beta`, on the design's orthonormal basis, and their uncertainty.
 
     `phi` is their plain covariance and `covariance` the one that tests use. `gradient` is
-    dΦ/dθ, and `theta_covariance` the uncertainty of the variance parameters θ.
+    dΦ/dθ, and `theta_covariance` the uncertainty of the variance parameters θ. A method that
+    counts its df gives `coefficient_df`, and a function has the least of those that it uses.
     """
 
     design: Design
-    method: DfMethod
+    method: str
     beta: Array
     phi: Array
     covariance: Array
     gradient: Array
     theta_covariance: Array
+    coefficient_df: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def estimate(self, rows: Array) -> tuple[Array, Array, Array]:
         """Estimate, standard error and df of each row of (functions, all coefficients)."""
         on_basis = rows @ self.design.to_basis
         error = np.sqrt(((on_basis @ self.covariance) * on_basis).sum(axis=1))
-        if self.method == "containment":
-            return on_basis @ self.beta, error, self._contained_df(rows)
+        if self.coefficient_df is not None:
+            return on_basis @ self.beta, error, _least_df(rows, self.coefficient_df)
         return on_basis @ self.beta, error, self._single_df(on_basis)
 
     def f_test(self, rows: Array) -> tuple[float, float]:
@@ -49,8 +55,8 @@ class Inference:
         on_basis = on_basis / np.abs(on_basis).max()
         value = on_basis @ self.beta
         wald = float(value @ np.linalg.solve(on_basis @ self.covariance @ on_basis.T, value))
-        if self.method == "containment":
-            scale, df = 1.0, float(self._contained_df(rows).min())
+        if self.coefficient_df is not None:
+            scale, df = 1.0, float(_least_df(rows, self.coefficient_df).min())
         elif len(rows) == 1 or not self.design.components:
             scale, df = 1.0, float(self._single_df(on_basis)[0])
         elif self.method == "satterthwaite":
@@ -94,10 +100,11 @@ class Inference:
         df = float(4 + (q + 2) / (q * rho - 1))
         return (1.0 if abs(df - 2) < 0.01 else float(df * (1 - a2 / q) / (df - 2))), df
 
-    def _contained_df(self, rows: Array) -> Array:
-        """The smallest df among the coefficients that each function uses."""
-        used = np.abs(rows) > 1e-9 * np.abs(rows).max(axis=1, keepdims=True)
-        return np.where(used, containment_df(self.design)[1], np.inf).min(axis=1)
+
+def _least_df(rows: Array, coefficient_df: Array) -> Array:
+    """The smallest df among the coefficients that each function uses."""
+    used = np.abs(rows) > 1e-9 * np.abs(rows).max(axis=1, keepdims=True)
+    return np.where(used, coefficient_df, np.inf).min(axis=1)
 
 
 def build_inference(
@@ -110,16 +117,15 @@ def build_inference(
     at = optimum.likelihood
     gradient = at.phi @ at.p_matrices @ at.phi
     covariance, theta_covariance = at.phi, optimum.theta_covariance
-    if method == "containment":
-        containment_df(design)
-    elif method == "kenward-roger" and design.components:
+    counted = containment_df(design)[1] if method == "containment" else None
+    if method == "kenward-roger" and design.components:
         theta_covariance = np.linalg.inv(at.expected_information)
         mixed = np.tensordot(theta_covariance, at.p_matrices, 1)
         bias = at.weighted_q(theta_covariance) - (at.p_matrices @ at.phi @ mixed).sum(axis=0)
         covariance = at.phi + 2 * at.phi @ bias @ at.phi
     scaled = (unit**2 * matrix for matrix in (at.phi, covariance, gradient))
     phi, covariance, gradient = scaled
-    return Inference(design, method, beta, phi, covariance, gradient, theta_covariance)
+    return Inference(design, method, beta, phi, covariance, gradient, theta_covariance, counted)
 
 
 def containment_df(design: Design) -> tuple[Array, Array]:
@@ -136,7 +142,7 @@ def containment_df(design: Design) -> tuple[Array, Array]:
     if not all(map(constant_within, strata, strata[1:])):
         raise InputError(
             "Containment degrees of freedom need nested groups, and these are crossed. "
-            "Use kenward-roger or satterthwaite."
+            "Use robust, kenward-roger or satterthwaite."
         )
     home = np.full(len(fixed.kept), -1)
     for index, term in enumerate(fixed.terms):

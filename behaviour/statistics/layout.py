@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from behaviour.names import is_cluster_heading
 from behaviour.readers.user_tables import animal_headings
-from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, Variable
+from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, Variable, term_name
 from behaviour.statistics.variables import (
     Codes,
     combine,
@@ -18,10 +19,13 @@ from behaviour.statistics.variables import (
     group_codes,
     is_factor,
     numbers,
+    require_columns,
 )
 
 RandomPart = Literal["design", "reduced", "animal", "none"]
 UNIT_COLUMNS = ("litter", "animal", "timepoint")
+# A number with no more values than this, such as a dose, marks groups.
+_MAX_GROUP_VALUES = 5
 
 
 def unit_columns(table: pd.DataFrame) -> dict[str, str]:
@@ -33,13 +37,51 @@ def unit_columns(table: pd.DataFrame) -> dict[str, str]:
     return {name: column for name, column in found.items() if table[column].notna().any()}
 
 
-def with_known_litters(table: pd.DataFrame) -> pd.DataFrame:
-    """An animal of unknown litter counts as a litter of its own, rather than being dropped."""
-    units = unit_columns(table)
-    if not {"litter", "animal"} <= set(units) or table[units["litter"]].notna().all():
-        return table
-    own = "litter of " + table[units["animal"]].astype(str)
-    return table.assign(**{units["litter"]: table[units["litter"]].astype(str).fillna(own)})
+def cluster_columns(
+    table: pd.DataFrame, declared: Sequence[str] = (), df: str = "robust"
+) -> list[str]:
+    """The groupings of animals: `litter`, those `declared`, and any headed as litters or cages.
+
+    The last kind is left out under a classical df method, which is asked for to repeat numbers.
+    """
+    require_columns(table, declared)
+    found = [column for name, column in unit_columns(table).items() if name == "litter"]
+    found += declared
+    if df in ("robust", "asymptotic"):
+        found += [name for name in table if is_cluster_heading(str(name))]
+    return [name for name in dict.fromkeys(found) if table[name].notna().any()]
+
+
+def with_known_litters(table: pd.DataFrame, clusters: Sequence[str] | None = None) -> pd.DataFrame:
+    """An animal of unknown litter or cage counts as one of its own, rather than being dropped."""
+    animal = unit_columns(table).get("animal")
+    known = {}
+    for name in cluster_columns(table) if clusters is None else clusters:
+        if table[name].isna().any() and (animal or name.casefold() != "litter"):
+            own = table[animal] if animal else pd.Series(range(len(table)), table.index)
+            known[name] = table[name].astype(str).fillna(f"{name.casefold()} of " + own.astype(str))
+    return table.assign(**known) if known else table
+
+
+def random_clusters(formula: Formula, clusters: Sequence[str]) -> list[str]:
+    """Those that can have a random term. A cage that the formula tests is a factor instead."""
+    return [name for name in clusters if name.casefold() == "litter" or name not in formula.columns]
+
+
+def unused_cluster_notes(
+    rows: pd.DataFrame, formula: Formula, declared: Sequence[str], df: str, rule: RandomPart
+) -> list[str]:
+    """A sentence on each cage or other grouping that the model does not allow for."""
+    is_ours = not formula.random and rule in ("design", "reduced")
+    used = [*formula.columns, *(cluster_columns(rows, declared, df) if is_ours else ())]
+    animal = unit_columns(rows).get("animal")
+    n_animals = rows[animal].nunique() if animal else len(rows)
+    remedy = "declare it as a cluster" if is_ours else "add it to the random part"
+    return [
+        f"The model does not allow for {name}. If animals that share it are alike, {remedy}."
+        for name in cluster_columns(rows, declared)
+        if name not in used and name.casefold() != "litter" and 1 < rows[name].nunique() < n_animals
+    ]
 
 
 def rule_for(rule: RandomPart, df: str) -> RandomPart:
@@ -50,31 +92,34 @@ def rule_for(rule: RandomPart, df: str) -> RandomPart:
     return "reduced" if (rule, df) == ("design", "containment") else rule
 
 
-def with_default_random_part(formula: Formula, rows: pd.DataFrame, rule: RandomPart) -> Formula:
+def with_default_random_part(
+    formula: Formula, rows: pd.DataFrame, rule: RandomPart, clusters: Sequence[str] | None = None
+) -> Formula:
     """Give a formula that has no random term the one that the rows call for.
 
     By "design", that is an intercept for the litter, the animal, and the animal in each condition
     (time point, or factor that changes within animals) that it has several rows in, since animals
     differ in their response. Litters differ too, so the same goes for the litter in each condition
     and in each level of a factor that parts littermates, such as sex; "reduced" leaves those out.
-    A covariate that changes within animals gets a random slope.
+    A covariate that changes within animals gets a random slope. Each of `clusters`, by default the
+    `cluster_columns`, is treated as the litter is.
     """
     units = unit_columns(rows)
     if formula.random or rule == "none" or rows.empty:
         return formula
+    clusters = random_clusters(formula, cluster_columns(rows) if clusters is None else clusters)
     if rule == "animal":
-        terms = [RandomTerm((units["animal"],))] if "animal" in units else []
+        clusters, own = [], [RandomTerm((units["animal"],))] if "animal" in units else []
     else:
-        terms = [RandomTerm((units[name],)) for name in ("litter", "animal") if name in units]
-    if rule != "animal" and "animal" in units:
-        terms[-1:] = _animal_terms(formula, rows, units)
-    if rule == "design" and "litter" in units:
-        conditions = [(), *(term.group[1:] for term in terms if term.group[1:])]
-        parts = _subsets(_factors_within_litters(formula, rows, units))
-        terms += [RandomTerm((units["litter"], *a, *b)) for a in parts for b in conditions if a + b]
+        own = _animal_terms(formula, rows, units) if "animal" in units else []
+    terms = [*(RandomTerm((name,)) for name in clusters), *own]
+    conditions = [(), *(term.group[1:] for term in own[1:])]
+    for name in clusters if rule == "design" else ():
+        parts = _subsets(_factors_within_cluster(formula, rows, name, units.get("animal")))
+        terms += [RandomTerm((name, *a, *b)) for a in parts for b in conditions if a + b]
     # From the innermost out, so that litters of one animal leave the animal's term in place.
     kept: dict[bytes, RandomTerm] = {}
-    for term in sorted(terms, key=lambda term: term.group[0] == units.get("litter")):
+    for term in sorted(terms, key=lambda term: term.group[0] in clusters):
         groups = group_codes(rows, term.group)
         if 1 < count(groups) < len(rows):
             kept.setdefault(groups.tobytes(), term)
@@ -143,15 +188,39 @@ def _animal_terms(formula: Formula, rows: pd.DataFrame, units: dict[str, str]) -
     return [own, *(RandomTerm((animal, *subset)) for subset in _subsets(conditions)[1:])]
 
 
-def _factors_within_litters(
-    formula: Formula, rows: pd.DataFrame, units: dict[str, str]
+def _factors_within_cluster(
+    formula: Formula, rows: pd.DataFrame, cluster: str, animal: str | None
 ) -> list[str]:
-    """The factors that belong to an animal and differ between littermates."""
+    """The factors that belong to an animal and differ between littermates or cagemates."""
     factors = factor_columns(formula, rows)
-    if "animal" in units:
-        animals = group_codes(rows, [units["animal"]])
+    if animal:
+        animals = group_codes(rows, [animal])
         factors = [name for name in factors if constant_within(group_codes(rows, [name]), animals)]
-    return _dividing(rows, units["litter"], factors)
+    return _dividing(rows, cluster, factors)
+
+
+def spread_columns(formula: Formula, rows: pd.DataFrame) -> list[str]:
+    """The predictors that make groups, each of which may have a spread of its own."""
+    return [
+        variable.column
+        for variable in formula.predictors
+        if is_factor(variable, rows) or rows[variable.column].nunique() <= _MAX_GROUP_VALUES
+    ]
+
+
+def trait_terms(formula: Formula, rows: pd.DataFrame) -> list[str]:
+    """The slopes on measurements that each animal has one of, and that are in no interaction."""
+    if (animal := unit_columns(rows).get("animal")) is None:
+        return []
+    others = {variable.column for term in formula.fixed if term[1:] for variable in term}
+    others.update(spread_columns(formula, rows))
+    animals = group_codes(rows, [animal])
+    return [
+        term_name((variable,))
+        for variable in formula.predictors
+        if variable.column not in others
+        and constant_within(numbers(rows[variable.column]), animals)
+    ]
 
 
 def factor_columns(formula: Formula, rows: pd.DataFrame) -> list[str]:

@@ -10,9 +10,16 @@ from behaviour.errors import InputError
 from behaviour.readers.user_tables import TableSource
 from behaviour.statistics import power as simulation
 from behaviour.statistics.analysis import Analysis, MixedModels, analyse
+from behaviour.statistics.fit import Family
 from behaviour.statistics.formula import term_name
 from behaviour.statistics.inference import DfMethod
-from behaviour.statistics.layout import RandomPart, confounding_notes, unit_columns
+from behaviour.statistics.layout import (
+    RandomPart,
+    cluster_columns,
+    confounding_notes,
+    unit_columns,
+    unused_cluster_notes,
+)
 from behaviour.statistics.means import Adjustment, parse_comparison
 from behaviour.statistics.model import fit_model
 from behaviour.statistics.model_input import read_model_input
@@ -27,8 +34,10 @@ def lme(
     table: TableSource,
     formula: str,
     *,
-    df: DfMethod = "kenward-roger",
+    family: Family = "gaussian",
+    df: DfMethod = "robust",
     random: RandomPart = "design",
+    clusters: str | Sequence[str] = (),
     contrasts: str | Sequence[str] = (),
     adjust: Adjustment = "tukey",
     each: str | None = None,
@@ -36,7 +45,7 @@ def lme(
     levels: Mapping[str, Sequence[str]] | None = None,
     join: TableSource | None = None,
 ) -> MixedModels:
-    """Fit a linear mixed model to a table, as `rodent-pheno lme` does.
+    """Fit a mixed model to a table, as `rodent-pheno lme` does.
 
     Parameters
     ----------
@@ -46,11 +55,19 @@ def lme(
         In lme4's syntax, such as `kappa ~ sex * stress + (1 | animal)`. In the long tables of
         `fit` and `measures`, the left side can name a parameter or measure, which is then tested
         on its own scale, as in a study. With an empty left side, every one of them is tested.
+    family
+        "gaussian"; "binomial" for an outcome of 0 and 1, or for `cbind(successes, failures)`; or
+        "poisson" for counts, which may have an `offset(log(minutes))`.
     df
-        The method for degrees of freedom: "kenward-roger", "satterthwaite" or "containment".
+        How to test. "robust" lets spreads differ, by cluster-robust errors with small-sample df.
+        "kenward-roger", "satterthwaite" and "containment" are the classical tests of a linear
+        model, and "asymptotic" gives glmer's z tests of a generalised one.
     random
-        The random part of a formula that has none, from the columns litter, animal and timepoint:
-        "design", "reduced", "animal" or "none".
+        The random part of a formula that has none, from the animals, their time points, litters
+        and cages: "design", "reduced", "animal" or "none".
+    clusters
+        Further columns that group animals as litters do, such as "tank". Those headed like
+        `litter_id` or `cage` need to be named only with a classical `df`.
     contrasts
         What to compare, such as "stress | sex". By default it is every simple effect.
     adjust
@@ -79,18 +96,26 @@ def lme(
 
     Examples
     --------
-    >>> rats = pd.DataFrame({"rat": list("aabbccdd"), "y": [1, 2, 2, 4, 5, 7, 8, 9]})
-    >>> rats["group"] = ["control"] * 4 + ["stress"] * 4
+    >>> rats = pd.DataFrame({"rat": list("abcdef"), "y": [1, 2, 3, 5, 6, 7]})
+    >>> rats["group"] = ["control"] * 3 + ["stress"] * 3
     >>> lme(rats, "y ~ group").anova[["term", "den.df"]].round(1)
         term  den.df
-    0  group     2.0
+    0  group     4.0
     """
+    clusters = _several(clusters)
     given = read_model_input(
-        table, formula, each=each, where=where, levels=levels, join=join, strict=random != "none"
+        table,
+        formula,
+        each=each,
+        where=where,
+        levels=levels,
+        join=join,
+        strict=random != "none",
+        clusters=clusters,
+        binary=family == "binomial",
     )
-    texts = [contrasts] if isinstance(contrasts, str) else contrasts
-    comparisons = tuple(parse_comparison(text, list(given.rows)) for text in texts)
-    analysis = Analysis(given.formula, df, random, adjust, comparisons or None)
+    comparisons = tuple(parse_comparison(text, list(given.rows)) for text in _several(contrasts))
+    analysis = Analysis(given.formula, df, random, adjust, comparisons or None, family, clusters)
     results = analyse(given.rows, analysis, each=given.each)
     failed = results.models.dropna(subset="reason")
     if not results.formulas:
@@ -100,6 +125,7 @@ def lme(
         *given.notes,
         *results.models["notes"].dropna().unique(),
         *confounding_notes(results.rows, given.formula),
+        *unused_cluster_notes(given.rows, given.formula, clusters, df, random),
     ]
     _warn(notes)
     return replace(results, notes=tuple(notes))
@@ -116,7 +142,8 @@ def power(
     alpha: float = 0.05,
     simulations: int = 500,
     seed: int = 0,
-    df: DfMethod = "kenward-roger",
+    df: DfMethod = "robust",
+    clusters: str | Sequence[str] = (),
     where: Where | None = None,
     join: TableSource | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -125,7 +152,7 @@ def power(
 
     Parameters
     ----------
-    table, formula, df, where, join
+    table, formula, df, clusters, where, join
         The pilot data and their model, as in `lme`.
     term
         The effect, such as "sex:stress". By default it is the model's last term.
@@ -155,14 +182,17 @@ def power(
     --------
     >>> power("pilot.csv", "kappa ~ treatment", difference=0.2, animals=[24, 48])  # doctest: +SKIP
     """
-    given = read_model_input(table, formula, where=where, join=join)
+    clusters = _several(clusters)
+    given = read_model_input(table, formula, where=where, join=join, clusters=clusters)
     if given.formula.response is None:
         raise InputError(f"Power is for one outcome. Name it, as in kappa ~ {given.formula}.")
     # The simulated animals copy the pilot's in turn, so their order must not be the file's.
-    order = [*unit_columns(given.rows).values(), *given.formula.columns]
+    groupings = cluster_columns(given.rows, clusters, df)
+    order = [*groupings, *unit_columns(given.rows).values(), *given.formula.columns]
     rows = given.rows.sort_values([*dict.fromkeys(order), given.formula.response.column])
-    fit = fit_model(rows, given.formula, df=df)
+    fit = fit_model(rows, given.formula, df=df, clusters=clusters)
     notes = [*given.notes, *fit.design.notes]
+    notes += unused_cluster_notes(rows, given.formula, clusters, df, "design")
     if fit.n_dropped:
         notes.append(f"{fit.n_dropped} of the pilot's rows have a missing value, and are left out.")
     _warn(notes)
@@ -179,6 +209,10 @@ def power(
     )
     found.attrs["formula"] = str(fit.design.formula)
     return found
+
+
+def _several(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _warn(notes: Sequence[str]) -> None:

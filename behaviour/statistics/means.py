@@ -1,6 +1,7 @@
 """Estimated marginal means and their contrasts, as emmeans has them.
 
-A mean weights the levels of the other factors equally, and holds covariates at their mean.
+A mean weights the levels of the other factors equally, and holds covariates at their mean, or
+halfway between their values if they have only two. An offset is held at 0.
 """
 
 from collections.abc import Sequence
@@ -14,8 +15,8 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.statistics.design import Design
+from behaviour.statistics.fit import MixedFit
 from behaviour.statistics.formula import Variable, parse_formula, quote
-from behaviour.statistics.model import MixedFit
 from behaviour.statistics.multiplicity import (
     holm,
     t_critical,

@@ -1,18 +1,23 @@
-"""Fit a linear mixed model by REML."""
+"""Fit a mixed model: a linear one by REML here, and others through `generalised`."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.statistics.design import Design, build_design
+from behaviour.statistics.fit import Family, MixedFit, check_model
 from behaviour.statistics.formula import Formula, parse_formula
-from behaviour.statistics.inference import METHOD_NAMES, DfMethod, Inference, build_inference
+from behaviour.statistics.generalised import fit_generalised
+from behaviour.statistics.inference import DfMethod, Inference, build_inference
 from behaviour.statistics.layout import (
     RandomPart,
+    cluster_columns,
+    random_clusters,
     rule_for,
     with_default_random_part,
     with_known_litters,
@@ -25,10 +30,15 @@ from behaviour.statistics.reml import (
     covariance_matrices,
     maximise,
 )
+from behaviour.statistics.robust import (
+    RobustInference,
+    robust_inference,
+    whitened_rows,
+    with_modelled_traits,
+)
 from behaviour.statistics.scales import SCALES, Array, to_scale
-from behaviour.statistics.variables import Codes, choices, numbers, require_columns
+from behaviour.statistics.variables import Codes, numbers, require_columns
 
-_SINGULAR_SD = 1e-4  # Of the residual SD, as in lme4's isSingular.
 # statsmodels gives only starting values. Newton's steps cost far less, so it gets a small sample.
 _START_ITERATIONS = 2
 _START_BLOCKS = 6
@@ -36,55 +46,32 @@ _START_ROWS = 200
 _SMALLEST_SHARE = 0.05
 
 
-@dataclass(frozen=True)
-class MixedFit:
-    """A fitted model. `y`, the residuals and the variances are on `scale`.
-
-    `covariances` has a matrix for each of the design's components, over its whitened columns.
-    """
-
-    design: Design
-    inference: Inference
-    outcome: str
-    scale: str
-    y: Array
-    residuals: Array
-    covariances: list[Array]
-    residual_variance: float
-    log_likelihood: float
-    n_dropped: int = 0
-
-    @property
-    def singular(self) -> bool:
-        """Whether a variance is zero, or a correlation is ±1."""
-        floor = _SINGULAR_SD**2 * self.residual_variance
-        return any(np.linalg.eigvalsh(matrix)[0] < floor for matrix in self.covariances)
-
-    @property
-    def total_sd(self) -> float:
-        """The SD of one observation about its fixed part, over all the random sources."""
-        return float(np.sqrt(self.residual_variance + sum(map(np.trace, self.covariances))))
-
-
 def fit_model(
     table: pd.DataFrame,
     formula: str | Formula,
     *,
-    df: DfMethod = "kenward-roger",
+    df: DfMethod = "robust",
     random: RandomPart = "design",
+    family: Family = "gaussian",
+    clusters: Sequence[str] = (),
 ) -> MixedFit:
     """Fit `formula`, in lme4's syntax, to the rows of `table` that have all of its columns.
 
-    A formula with no random term gets one by the rule `random`, from the table's `litter`,
-    `animal` and `timepoint` columns. Where each animal has one row, the fit is least squares.
+    A formula with no random term gets one by the rule `random`, from the table's `animal` and
+    `timepoint`, its litters and cages, and the further groupings in `clusters`. Where each animal
+    has one row and is in no grouping, the fit is least squares.
     """
     if isinstance(formula, str):
         formula = parse_formula(formula, map(str, table.columns))
+    check_model(formula, family, df)
     outcome, scale = response_of(formula)
     require_columns(table, [outcome])
     values = numbers(table[outcome])
-    design, used = design_for(table, formula, ~np.isnan(values), rule_for(random, df))
-    fit = fit_outcome(design, values[used], df=df, outcome=outcome, scale=scale)
+    clusters = cluster_columns(table, clusters, df)
+    design, used = design_for(
+        table, formula, ~np.isnan(values), rule_for(random, df), clusters, family
+    )
+    fit = fit_outcome(design, values[used], df=df, outcome=outcome, scale=scale, family=family)
     return replace(fit, n_dropped=int((~used).sum()))
 
 
@@ -101,32 +88,54 @@ def response_of(formula: Formula) -> tuple[str, str]:
 
 
 def design_for(
-    table: pd.DataFrame, formula: Formula, measured: np.ndarray, random: RandomPart
+    table: pd.DataFrame,
+    formula: Formula,
+    measured: np.ndarray,
+    random: RandomPart,
+    clusters: Sequence[str] | None = None,
+    family: Family = "gaussian",
 ) -> tuple[Design, np.ndarray]:
     """The design on the `measured` rows that have every column, and which rows those are."""
     require_columns(table, formula.columns)
+    clusters = random_clusters(formula, cluster_columns(table) if clusters is None else clusters)
     if not formula.random:
-        table = with_known_litters(table)
+        table = with_known_litters(table, clusters)
+    _refuse_empty_columns(table[measured], formula)
     used = measured & table[formula.columns].notna().all(axis=1).to_numpy()
-    formula = with_default_random_part(formula, table[used], random)
+    formula = with_default_random_part(formula, table[used], random, clusters)
     used &= table[formula.columns].notna().all(axis=1).to_numpy()
-    return build_design(table[used], formula), used
+    is_counted = family == "poisson" or formula.failures is not None
+    return build_design(table[used], formula, has_residual=not is_counted), used
+
+
+def _refuse_empty_columns(rows: pd.DataFrame, formula: Formula) -> None:
+    """Name the column that would leave the model with no rows."""
+    if rows.empty:
+        outcome = formula.response.column if formula.response else "The outcome"
+        raise InputError(f"{outcome} is missing in every row, so there is nothing to test.")
+    for name in formula.columns:
+        if rows[name].isna().all():
+            raise InputError(
+                f"{name} is missing in every row that has an outcome, so no row is complete. Fill "
+                "it in, or take it out of the formula."
+            )
 
 
 def fit_outcome(
     design: Design,
     values: Array,
     *,
-    df: DfMethod = "kenward-roger",
+    df: DfMethod = "robust",
     outcome: str = "value",
     scale: str = "identity",
+    family: Family = "gaussian",
 ) -> MixedFit:
     """Fit one outcome, given in its own units with a value for each of the design's rows.
 
     The first outcome on a design gives the starting values for the others too.
     """
-    if df not in METHOD_NAMES:
-        raise InputError(f"There is no df method {df!r}. {choices(df, list(METHOD_NAMES))}")
+    if family != "gaussian":
+        return fit_generalised(design, values, family, df=df, outcome=outcome)
     y = to_scale(values, scale, outcome)
     basis = design.fixed.basis
     n_free = len(y) - basis.shape[1]
@@ -149,15 +158,28 @@ def fit_outcome(
         optimum = Optimum(Likelihood(problem, np.ones(1)), np.full((1, 1), 2 / n_free), 0)
     at = optimum.likelihood
     log_det = np.log(np.abs(design.fixed.triangle.diagonal())).sum()
+    beta, residuals = least_squares + unit * at.beta, design.conditional_residuals(standard, at)
+    inference: Inference | RobustInference
+    if df == "robust":
+        inference = robust_inference(
+            design,
+            beta,
+            unit * np.linalg.cholesky(at.phi),
+            partial(whitened_rows, design, standard, at, unit),
+            partial(build_inference, design, optimum, "kenward-roger", beta=beta, unit=unit),
+        )
+    else:
+        inference = build_inference(design, optimum, df, beta=beta, unit=unit)
+    if isinstance(inference, RobustInference):
+        inference = with_modelled_traits(inference)
     return MixedFit(
         design=design,
-        inference=build_inference(
-            design, optimum, df, beta=least_squares + unit * at.beta, unit=unit
-        ),
+        inference=inference,
+        df=df,
         outcome=outcome,
         scale=scale,
-        y=y,
-        residuals=unit * design.conditional_residuals(standard, at),
+        fitted=y - unit * residuals,
+        residuals=unit * residuals,
         covariances=covariance_matrices(unit**2 * at.theta, problem.sizes),
         residual_variance=unit**2 * float(at.theta[-1]),
         log_likelihood=float(at.value - log_det - n_free * np.log(unit)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.names import find_name, listing
+from behaviour.names import find_name, is_cluster_heading, listing
 from behaviour.readers.user_columns import (
     as_ids,
     as_labels,
@@ -46,6 +46,7 @@ from behaviour.statistics.variables import choices, require_columns, with_levels
 
 # Two tables that both have one of these must agree on it, whether or not a formula names it.
 ANIMAL_TRAITS = ("sex", "litter", "cohort")
+_YES_OR_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,18 @@ def read_model_input(
     levels: Mapping[str, Sequence[str]] | None = None,
     join: TableSource | None = None,
     strict: bool = True,
+    clusters: Sequence[str] = (),
+    binary: bool = False,
 ) -> ModelInput:
     """The rows that `lme` and `power` model. `lme` describes the arguments.
 
-    Unless `strict`, an animal that is in two groups gets a note in place of a refusal.
+    Unless `strict`, an animal that is in two groups gets a note in place of a refusal. With
+    `binary`, the outcome may be written as true and false, or as yes and no.
     """
     where, levels, split = dict(where or {}), levels or {}, [each] if each else []
-    table, animals, formula = _read_tables(source, formula_text, join, [*where, *levels, *split])
+    table, animals, formula = _read_tables(
+        source, formula_text, join, [*where, *levels, *split, *clusters]
+    )
     if table.empty:
         raise InputError(f"{table_name(table)} has no rows to analyse.")
     table, unlike = without_shrunk(table, where), naming_columns(list(table.columns))
@@ -87,8 +93,10 @@ def read_model_input(
     _refuse_mixture(table, [name for name in unlike if name not in modelled])
     notes = [note for part in (table, animals) for note in _mark_notes(part, formula)]
     labels = [name for name in (*levels, *split) if name not in unlike]
-    rows = _typed_and_joined(table, animals, formula, [outcome], labels)
-    require_columns(rows, [*formula.columns, *levels, *split])
+    if binary and outcome in table:
+        table = table.assign(**{outcome: as_binary(table[outcome])})
+    rows = _typed_and_joined(table, animals, formula, [outcome], labels, clusters)
+    require_columns(rows, [*formula.columns, *levels, *split, *clusters])
     for column, order in levels.items():
         rows[column] = _in_order(rows[column], order)
     apart = split[0] if split and split[0] not in unlike else None
@@ -111,21 +119,34 @@ def with_predictors(
     return _typed_and_joined(table, of_animals, parsed).set_axis(rows.index)
 
 
+def as_binary(cells: pd.Series) -> pd.Series:
+    """The cells with 1 for true or yes, and 0 for false or no."""
+    if not is_text(cells):
+        return cells
+    return cells.str.strip().str.casefold().map(_YES_OR_NO).fillna(cells).astype(cells.dtype)
+
+
 def typed(
-    table: pd.DataFrame, formula: Formula, numeric: Iterable[str] = (), labels: Iterable[str] = ()
+    table: pd.DataFrame,
+    formula: Formula,
+    numeric: Iterable[str] = (),
+    labels: Iterable[str] = (),
+    clusters: Iterable[str] = (),
 ) -> pd.DataFrame:
     """`table` with each column that a model uses read as the model needs it.
 
-    The columns `numeric` are numbers, and `labels` are factors. IDs stay text, so that 007 and 7
-    are two animals. Any other predictor is a covariate if it holds numbers.
+    The columns `numeric` are numbers, and `labels` are factors. IDs, those of `clusters` too, stay
+    text, so that 007 and 7 are two animals. Any other predictor is a covariate if it holds numbers.
     """
     numeric = list(numeric)
     require_columns(table, numeric)
+    numeric += [name for name in formula.exposures if name in table]
+    clusters = [*clusters, *filter(is_cluster_heading, table.columns)]
     labels = {*labels, *(v.column for v in formula.variables if v.function == "factor")}
     predictors = {variable.column for variable in formula.variables}
     ids = {"litter", *animal_headings(table.columns)}
     columns = {name: as_numbers(table[name]) for name in numeric}
-    for name in dict.fromkeys([*UNIT_COLUMNS, *formula.columns, *sorted(labels)]):
+    for name in dict.fromkeys([*UNIT_COLUMNS, *clusters, *formula.columns, *sorted(labels)]):
         if name not in table or name in numeric:
             continue
         cells = table[name]
@@ -240,15 +261,19 @@ def _typed_and_joined(
     formula: Formula,
     numeric: Sequence[str] = (),
     labels: Sequence[str] = (),
+    clusters: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Each table is typed before the join, so that a faulty cell is named in its own file."""
     if animals is None:
-        return typed(table, formula, numeric, labels)
+        return typed(table, formula, numeric, labels, clusters)
     own = [name for name in numeric if name in table or name not in animals]
-    table = typed(table, formula, own, labels)
-    animals = typed(animals, formula, [name for name in numeric if name not in own], labels)
+    table = typed(table, formula, own, labels, clusters)
+    animals = typed(
+        animals, formula, [name for name in numeric if name not in own], labels, clusters
+    )
     source = animals.attrs.get("file", "the joined table")
-    return join_agreeing(table, animals, "animal", [*formula.columns, *ANIMAL_TRAITS], source)
+    checked = [*formula.columns, *ANIMAL_TRAITS, *clusters]
+    return join_agreeing(table, animals, "animal", checked, source)
 
 
 def _in_order(column: pd.Series, order: Sequence[str]) -> pd.Series:

@@ -9,6 +9,7 @@ from scipy.special import log_ndtr, ndtr, stdtr, stdtrit
 from behaviour.statistics.scales import Array
 
 _WIDEST_RANGE = 50.0  # Beyond it the range of normal values has a tail below 1e-270.
+_MOST_DF = 1e8  # It stands in for infinite df.
 _NODES = np.linspace(0, 1, 241)
 
 
@@ -48,7 +49,7 @@ def tukey_p_value(t: Array, n_means: int, df: Array) -> Array:
     """
     if n_means == 2:
         return t_p_value(t, df)
-    t, df = np.abs(t)[..., None], df[..., None]
+    t, df = np.abs(t)[..., None], np.minimum(df, _MOST_DF)[..., None]
     peak = 0.5 * np.log(df / (df + t**2))  # The far tail comes from small SDs.
     low, high = -(24 / df + 5 / np.sqrt(df)), np.minimum(6 / np.sqrt(df), 3 - np.log(df) / 8)
     offsets = low + (np.maximum(high, 6 / np.sqrt(df + 8)) - low) * _NODES

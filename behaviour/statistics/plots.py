@@ -182,7 +182,8 @@ def _means_panel(axes: "Axes", rows: pd.DataFrame, cells: pd.DataFrame, series: 
     axes.set_xlim(-0.5, len(groups) - 0.5)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
-    if scale.startswith("log") and scale != "logit" and np.ptp(np.log10(points["value"])) > 1.3:
+    is_logged = scale.startswith("log") and scale != "logit" and points["value"].min() > 0
+    if is_logged and np.ptp(np.log10(points["value"])) > 1.3:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
 
@@ -200,7 +201,11 @@ def _animal_means(rows: pd.DataFrame, factor: str, by: str | float, scale: str) 
             "value": rows[".fitted"] + rows[".resid"],
         }
     )
+    if ".events" in rows:
+        table = table.assign(value=rows[".events"], exposure=rows[".exposure"])
     means = table.groupby(["by.level", "level", "animal"], as_index=False, observed=True).mean()
+    if ".events" in rows:
+        return means.assign(value=means["value"] / means["exposure"])
     return means.assign(value=SCALES[scale].inverse(means["value"].to_numpy()))
 
 

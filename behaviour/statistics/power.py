@@ -11,9 +11,10 @@ from scipy.special import betaincinv
 
 from behaviour.errors import InputError
 from behaviour.statistics.design import Design, build_design
+from behaviour.statistics.fit import MixedFit
 from behaviour.statistics.formula import RandomTerm
-from behaviour.statistics.layout import unit_columns
-from behaviour.statistics.model import MixedFit, fit_outcome
+from behaviour.statistics.layout import cluster_columns, unit_columns
+from behaviour.statistics.model import fit_outcome
 from behaviour.statistics.random_effects import Component
 from behaviour.statistics.scales import Array
 from behaviour.statistics.tidy import f_test
@@ -50,6 +51,8 @@ def power(
     random effects and noise. `difference` replaces the term's fitted size, on the test scale:
     between two levels, a difference of such differences, or a slope.
     """
+    if fit.family != "gaussian":
+        raise InputError("Power is for linear models only.")
     layout = _PilotLayout(fit.design)
     animals = animals or sorted({round(layout.n_animals * k) for k in (0.5, 1, 1.5, 2, 3, 4)})
     if not (2 <= min(animals) <= max(animals) <= MAX_ANIMALS):
@@ -121,7 +124,7 @@ def _share_significant(
     for y in outcomes:
         n += 1
         with suppress(InputError):
-            p = f_test(fit_outcome(design, y, df=fit.inference.method), term)[3]
+            p = f_test(fit_outcome(design, y, df=fit.df), term)[3]
             hits, tested = hits + (p < alpha), tested + (p >= 0)
     return {
         "power": hits / n,
@@ -135,7 +138,8 @@ def _share_significant(
 class _PilotLayout:
     """The fitted rows as animals within litters, from which to make a study of any size.
 
-    The litter is the outermost random grouping above the animal, whatever it is called.
+    The litter is the outermost random grouping above the animal, whatever it is called. Where
+    litters and cages cross, it is each set of animals that they link, which is copied whole.
     """
 
     def __init__(self, design: Design) -> None:
@@ -151,28 +155,40 @@ class _PilotLayout:
             self._animals = group_codes(
                 rows, [named[n] for n in ("litter", "animal") if n in named]
             )
-        elif terms and terms[0].term.group != (named.get("litter"),):
-            self._animals = terms[0].groups
         else:
-            self._animals = terms[1].groups if terms[1:] else np.arange(len(rows))
+            clusters = [(name,) for name in cluster_columns(rows)]
+            inner = [c.groups for c in terms if c.term.group not in clusters]
+            self._animals = inner[0] if inner else np.arange(len(rows))
         self.n_animals = count(self._animals)
         wide = [c for c in terms if not constant_within(self._animals, c.groups)]
         above = [c for c in wide if constant_within(c.groups, self._animals)]
-        if wide and (above[1:] or not all(_is_within(c.term, above) for c in wide)):
-            raise InputError("Power needs animals nested in at most one grouping, such as litter.")
-        self._litters = above[0].groups if above else self._animals
-        self._has_litters = bool(above)
+        if not all(_is_within(c.term, above) for c in wide):
+            raise InputError(
+                "Power needs each animal to stay in one litter, cage or other grouping."
+            )
+        self._litters = design.blocks.block_of_row if above else self._animals
         # A grouping column that is not a predictor names a litter, an animal or a part of one,
         # unless it is a condition that littermates share.
-        predictors |= {name for c in wide for name in c.term.group[len(above[0].term.group) :]}
+        outer = [c for c in above if not _is_within(c.term, [o for o in above if o is not c])]
+        predictors |= {
+            name
+            for c in wide
+            for o in outer
+            if _is_within(c.term, [o]) and not any(c is other for other in above)
+            for name in c.term.group[len(o.term.group) :]
+        }
+        self._groupings = [c.term.group for c in above]
         self._ids = [c for c in design.formula.columns if c not in predictors]
 
     def grow(
         self, n_animals: int, litter_size: int | None
     ) -> tuple[pd.DataFrame, Codes, int | None]:
         """The new rows, the fitted row that each copies, and the number of litters."""
-        if litter_size is not None and (litter_size < 1 or not self._has_litters):
-            raise InputError("A litter size must be 1 or more, and needs a model with litters.")
+        if litter_size is not None and (litter_size < 1 or len(self._groupings) != 1):
+            raise InputError(
+                "A litter size must be 1 or more, and needs a model with litters or with cages, "
+                "but not both."
+            )
         members = list(islice(self._new_animals(litter_size), n_animals))
         rows_of = pd.Series(self._animals).groupby(self._animals).indices
         source = np.concatenate([rows_of[animal] for _, animal in members])
@@ -184,9 +200,12 @@ class _PilotLayout:
             old = group_codes(self._rows, [column])
             if constant_within(old, self._litters):
                 rows[column] = litter
+            elif any(column in grouping for grouping in self._groupings):
+                rows[column] = combine(len(rows), [litter, old[source]])
             else:
                 rows[column] = combine(len(rows), [animal, old[source]])
-        return rows, source, members[-1][0] + 1 if self._has_litters else None
+        n_litters = count(group_codes(rows, self._groupings[0])) if self._groupings else None
+        return rows, source, n_litters
 
     def _new_animals(self, litter_size: int | None) -> Iterator[tuple[int, int]]:
         """(new litter, fitted animal) without end, taking the litters' groups in turn."""

@@ -71,7 +71,7 @@ def build_blocks(components: Sequence[Component], n_rows: int) -> Blocks:
     if not components:
         return Blocks(sparse.csr_array((0, n_rows)), np.ones((1, 0, 1, 1)), np.arange(n_rows), 0)
     block_of_row = _linked_rows(components)
-    places, width = _places_in_block(components, block_of_row)
+    places, width = places_in_block(components, block_of_row)
     n_blocks = count(block_of_row)
     _refuse_size(components, n_blocks, width)
 
@@ -118,7 +118,7 @@ def _linked_rows(components: Sequence[Component]) -> Codes:
     return connected_components(graph, directed=False)[1][components[0].groups].astype(np.intp)
 
 
-def _places_in_block(
+def places_in_block(
     components: Sequence[Component], block_of_row: Codes
 ) -> tuple[list[Codes], int]:
     """For each component, the (rows, effects) columns that a row uses within its own block."""

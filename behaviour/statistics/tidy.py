@@ -5,19 +5,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from behaviour.statistics.design import NOT_ESTIMABLE
+from behaviour.statistics.fit import MixedFit
 from behaviour.statistics.formula import Variable
 from behaviour.statistics.inference import containment_df
 from behaviour.statistics.layout import unit_columns
-from behaviour.statistics.model import MixedFit
 from behaviour.statistics.multiplicity import t_critical, t_p_value
 from behaviour.statistics.scales import Array
 
 NO_DF = "not testable: too few groups are left to give it degrees of freedom"
 SUMMARY_COLUMNS = (
-    *("formula", "scale", "df.method", "nobs", "n.dropped", "n.animals", "sigma", "logLik"),
+    *(
+        "formula",
+        "family",
+        "scale",
+        "df.method",
+        "nobs",
+        "n.dropped",
+        "n.animals",
+        "sigma",
+        "logLik",
+    ),
     *("AIC", "BIC", "REMLcrit", "df.residual", "singular", "shapiro.statistic"),
     *("shapiro.p.value", "notes"),
 )
@@ -29,6 +39,7 @@ def anova(fit: MixedFit) -> pd.DataFrame:
     terms = list(fit.design.hypotheses)
     tests = [f_test(fit, term) for term in terms]
     num_df, den_df, statistic, p = np.array([test[:4] for test in tests]).reshape(-1, 4).T
+    explained = statistic * num_df / (statistic * num_df + den_df)
     return pd.DataFrame(
         {
             "term": terms,
@@ -36,7 +47,7 @@ def anova(fit: MixedFit) -> pd.DataFrame:
             "den.df": den_df,
             "statistic": statistic,
             "p.value": p,
-            "partial.eta.squared": statistic * num_df / (statistic * num_df + den_df),
+            "partial.eta.squared": explained if fit.family == "gaussian" else np.nan,
             "reason": np.array([test[4] for test in tests], object),
         }
     )
@@ -49,7 +60,9 @@ def f_test(fit: MixedFit, term: str) -> tuple[float, float, float, float, str | 
     if not reason:
         statistic, df = fit.inference.f_test(rows)
         if df > 0 and statistic >= 0:
-            return len(rows), df, statistic, float(fdtrc(len(rows), df, statistic)), None
+            q = len(rows)
+            p = fdtrc(q, df, statistic) if df < np.inf else chdtrc(q, q * statistic)
+            return q, df, statistic, float(p), None
     return np.nan, np.nan, np.nan, np.nan, reason or NO_DF
 
 
@@ -73,7 +86,8 @@ def coefficients(fit: MixedFit) -> pd.DataFrame:
     if fit.inference.method == "containment":
         df = np.where(np.isnan(estimate), np.nan, containment_df(design)[0])
     margin = t_critical(df) * error
-    groups, terms, values = zip(*_random_parameters(fit), strict=True)
+    random = _random_parameters(fit)
+    groups, terms, values = ([row[i] for row in random] for i in range(3))
 
     def fixed_only(column: np.ndarray) -> np.ndarray:
         return np.append(column, np.full(len(terms), np.nan))
@@ -101,28 +115,32 @@ def summary(fit: MixedFit) -> dict[str, Any]:
 
     design = fit.design
     rank = int(design.fixed.kept.sum())
-    n_parameters = rank + 1 + sum(c.size * (c.size + 1) // 2 for c in design.components)
-    testable = 3 <= len(fit.y) <= _MAX_SHAPIRO_ROWS
+    n_parameters = rank + sum(c.size * (c.size + 1) // 2 for c in design.components)
+    if is_linear := fit.family == "gaussian":
+        n_parameters += 1
+    testable = is_linear and 3 <= len(design.rows) <= _MAX_SHAPIRO_ROWS
     w, p = shapiro(fit.residuals / fit.residuals.std()) if testable else (np.nan, np.nan)
     animal = unit_columns(design.rows).get("animal")
-    response = Variable(fit.outcome, "" if fit.scale == "identity" else fit.scale)
+    response = Variable(fit.outcome, fit.scale if is_linear and fit.scale != "identity" else "")
+    is_ols = is_linear and not design.components and fit.inference.method != "robust"
     return {
         "formula": str(replace(design.formula, response=response)),
+        "family": fit.family,
         "scale": fit.scale,
-        "df.method": fit.inference.method if design.components else "ols",
-        "nobs": len(fit.y),
+        "df.method": "ols" if is_ols else fit.inference.method,
+        "nobs": len(design.rows),
         "n.dropped": fit.n_dropped,
         "n.animals": design.rows[animal].nunique() if animal else None,
         "sigma": np.sqrt(fit.residual_variance),
         "logLik": fit.log_likelihood,
         "AIC": 2 * n_parameters - 2 * fit.log_likelihood,
-        "BIC": n_parameters * np.log(len(fit.y)) - 2 * fit.log_likelihood,
-        "REMLcrit": -2 * fit.log_likelihood,
-        "df.residual": len(fit.y) - (n_parameters if design.components else rank),
+        "BIC": n_parameters * np.log(len(design.rows)) - 2 * fit.log_likelihood,
+        "REMLcrit": -2 * fit.log_likelihood if is_linear else np.nan,
+        "df.residual": len(design.rows) - (n_parameters if design.components else rank),
         "singular": fit.singular,
         "shapiro.statistic": float(w),
         "shapiro.p.value": float(p),
-        "notes": " ".join(design.notes) or None,
+        "notes": " ".join([*design.notes, *fit.inference.notes]) or None,
     }
 
 
@@ -130,11 +148,13 @@ def _random_parameters(fit: MixedFit) -> list[tuple[str, str, float]]:
     rows = []
     for component, whitened in zip(fit.design.components, fit.covariances, strict=True):
         group, names = component.term.name, component.names
-        whitened = np.where(np.abs(whitened) < 1e-12 * fit.residual_variance, 0, whitened)
+        whitened = np.where(np.abs(whitened) < 1e-12 * fit.unit_variance, 0, whitened)
         covariance = component.whitening @ whitened @ component.whitening.T
         sd = np.sqrt(np.maximum(covariance.diagonal(), 0))
         rows += [(group, f"sd__{name}", value) for name, value in zip(names, sd, strict=True)]
         for i, j in zip(*np.triu_indices(len(names), 1), strict=True):
             r = np.clip(covariance[i, j] / (sd[i] * sd[j]), -1, 1) if sd[i] * sd[j] else np.nan
             rows.append((group, f"cor__{names[i]}.{names[j]}", r))
-    return [*rows, ("Residual", "sd__Observation", np.sqrt(fit.residual_variance))]
+    if fit.family == "gaussian":
+        rows.append(("Residual", "sd__Observation", np.sqrt(fit.residual_variance)))
+    return rows

@@ -33,7 +33,10 @@ class Factor:
 
 @dataclass(frozen=True)
 class CovariateValues:
-    """A covariate's value in each row. Marginal means hold it at `typical`, its mean."""
+    """A covariate's value in each row. Marginal means hold it at `typical`.
+
+    As in emmeans, that is its mean, or halfway between its values if it has only two.
+    """
 
     values: Array
     typical: float
@@ -68,8 +71,10 @@ def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | CovariateV
     if is_factor(variable, rows):
         return read_factor(column)
     values = numbers(column)
-    # The mean goes through the same function as the values, as it does in emmeans.
-    applied = np.append(values, values.mean())
+    # These go through the same function as the values, as they do in emmeans.
+    distinct = np.unique(values)
+    held_at = distinct if len(distinct) == 2 else values.mean(keepdims=True)
+    applied = np.append(values, held_at)
     if variable.function == "scale":
         applied = (applied - values.mean()) / (values.std(ddof=1) or 1.0)
     elif variable.function.startswith("^"):
@@ -77,7 +82,7 @@ def read_variable(variable: Variable, rows: pd.DataFrame) -> Factor | CovariateV
     elif variable.function:
         applied = to_scale(applied, variable.function, variable.column)
     applied = to_scale(applied, "identity", variable.name)
-    return CovariateValues(applied[:-1], float(applied[-1]))
+    return CovariateValues(applied[: len(values)], float(applied[len(values) :].mean()))
 
 
 def read_factor(column: pd.Series) -> Factor:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from behaviour.statistics.analysis import MixedModels
 
 MAX_PANELS = 12
-Df = Literal["kenward-roger", "satterthwaite", "containment"]
+LinearDf = Literal["robust", "kenward-roger", "satterthwaite", "containment"]
+Df = Literal["robust", "kenward-roger", "satterthwaite", "containment", "asymptotic"]
 Random = Literal["design", "reduced", "animal", "none"]
 Output = Literal["anova", "coefficients", "marginal_means", "contrasts", "models", "residuals"]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
@@ -26,18 +27,20 @@ def lme(
     formula: str,
     /,
     *,
-    df: Df = "kenward-roger",
+    family: Literal["gaussian", "binomial", "poisson"] = "gaussian",
+    df: Df = "robust",
     table: Output = "anova",
     contrast: Repeated = None,
     adjust: Literal["tukey", "holm", "none"] = "tukey",
     random: Random = "design",
+    cluster: Repeated = None,
     each: str | None = None,
     where: Repeated = None,
     levels: Repeated = None,
     join: Path | None = None,
     figures: Path | None = None,
 ) -> int:
-    """Fit a linear mixed model to a table, and print its tests.
+    """Fit a mixed model to a table, and print its tests.
 
     Parameters
     ----------
@@ -46,8 +49,12 @@ def lme(
     formula
         In lme4's syntax, such as `kappa ~ sex * stress + (1 | animal)`. In a table from `fit` or
         `measures`, the left side can name a parameter or measure, or be empty to test them all.
+    family
+        `binomial` is for an outcome of 0 and 1, or `cbind(successes, failures)`. `poisson` is for
+        counts.
     df
-        The method for degrees of freedom.
+        How to test. `robust` lets spreads differ. The next three are the classical tests of a
+        linear model, and `asymptotic` gives glmer's z tests of a generalised one.
     table
         What to print.
     contrast
@@ -55,7 +62,9 @@ def lme(
     adjust
         The adjustment within each family of contrasts.
     random
-        The random part of a formula that has none, from the columns litter, animal and timepoint.
+        The random part of a formula that has none, from animals, time points, litters and cages.
+    cluster
+        A further column that groups animals as litters do, such as `tank`. Repeat it for more.
     each
         Fit a model for each value of this column, and adjust each term across them by FDR.
     where
@@ -74,8 +83,10 @@ def lme(
         results = library.lme(
             file,
             formula,
+            family=family,
             df=df,
             random=random,
+            clusters=cluster or (),
             contrasts=contrast or (),
             adjust=adjust,
             each=each,
@@ -103,7 +114,8 @@ def power(
     alpha: float = 0.05,
     simulations: int = 500,
     seed: int = 0,
-    df: Df = "kenward-roger",
+    df: LinearDf = "robust",
+    cluster: Repeated = None,
     where: Repeated = None,
     join: Path | None = None,
 ) -> None:
@@ -133,7 +145,9 @@ def power(
     seed
         The same seed gives the same result.
     df
-        The method for degrees of freedom.
+        How the simulated studies are tested, as in `lme`.
+    cluster
+        A further column that groups animals as litters do. Repeat it for more.
     where
         Use only rows with these values, such as `parameter=kappa`.
     join
@@ -158,6 +172,7 @@ def power(
             simulations=simulations,
             seed=seed,
             df=df,
+            clusters=cluster or (),
             where=_filters(where or ()),
             join=join,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
@@ -208,10 +223,11 @@ def _cautions_printed() -> Iterator[None]:
 def _describe(results: "MixedModels") -> None:
     """Say what was fitted, and to how many rows."""
     for row in results.models.dropna(subset="formula").to_dict("records"):
-        text = (
-            f"{row['formula']}: {row['nobs']:.0f} rows used, {row['n.dropped']:.0f} dropped; "
-            f"Shapiro-Wilk p = {row['shapiro.p.value']:.3g}."
-        )
+        text = f"{row['formula']}: {row['nobs']:.0f} rows used, {row['n.dropped']:.0f} dropped; "
+        if row["family"] == "gaussian":
+            text += f"Shapiro-Wilk p = {row['shapiro.p.value']:.3g}."
+        else:
+            text += f"{row['family']}, on the {row['scale']} scale."
         if row["singular"]:
             text += " The fit is singular: a variance is 0, or a correlation ±1."
         console.print(text)

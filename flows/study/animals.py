@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from behaviour.errors import InputError
+from behaviour.names import is_cluster_heading
 from behaviour.readers.user_columns import (
     as_ids,
     as_labels,
@@ -51,12 +52,17 @@ def read_animals(path: Path, settings: Settings) -> pd.DataFrame:
             f"study.toml: `design.levels` names {unknown[0]!r}, which is not a column of "
             f"{path.name}. Its columns are {', '.join(table.columns)}."
         )
+    if absent := [name for name in settings.design.clusters if name not in table and len(table)]:
+        raise StudyError(
+            f"study.toml: `design.clusters` names {absent[0]!r}, but {path.name} has no such "
+            f"column, or it is empty. Its columns are {', '.join(table.columns)}."
+        )
     return table.sort_values("animal").reset_index(drop=True)
 
 
 def read_animal_cells(path: Path, settings: Settings) -> pd.DataFrame:
     """The table as text under plain headings, indexed by line, without its empty columns."""
-    wanted = ["sex", "litter", *settings.design.factors]
+    wanted = ["sex", "litter", *settings.design.factors, *settings.design.clusters]
     table = read_user_table(path, wanted, plain_names=True)
     births = [name for name in table if name in ("birth_date", *BIRTH_HEADINGS)]
     if len(births) > 1:
@@ -97,7 +103,8 @@ def _read_column(cells: pd.Series, settings: Settings) -> pd.Series:
         return to_sex(without_marks(cells))
     if name == "birth_date":
         return to_dates(without_marks(cells), settings.sessions.date_order)
-    if name in GROUPINGS and name not in design.levels:
+    is_cluster = name in design.clusters or is_cluster_heading(name)
+    if (name in GROUPINGS or is_cluster) and name not in design.levels:
         return as_ids(cells)
     if name in (*design.factors, *design.levels):
         return read_factor(cells, design)

@@ -15,6 +15,15 @@ _ADJUSTMENTS = {
     "holm": "adjusted by Holm's method within each family",
     "none": "not adjusted",
 }
+_ROBUST = (
+    "Cluster-robust tests did not assume equal variances. They used bias-reduced standard errors "
+    "(CR2; Bell and McCaffrey, 2002) over the outermost independent units, with degrees of freedom "
+    "after Welch (1947) and, for terms with several, Huynh (1978)."
+)
+_FAMILIES = {
+    "binomial": "a binomial mixed model with a logit link",
+    "poisson": "a Poisson mixed model with a log link",
+}
 _CORRELATIONS = {
     "auto": "Pearson's coefficient where both variables passed a Shapiro-Wilk test at 0.05 and "
     "Spearman's otherwise",
@@ -66,11 +75,12 @@ def _models(run: Run, models: FinishedModels) -> str:
         for (formula, method), tables in tables_by_model.items()
     )
     sentences = [
-        "Each outcome was analysed with a linear mixed model, fitted by restricted maximum "
-        f"likelihood with sum contrasts. In lme4's notation, the models were {described}.",
+        f"{_fitting(models)} In lme4's notation, with sum contrasts, the models were {described}.",
     ]
-    if any(method == "ols" for _, method in tables_by_model):
-        sentences.append("A model with no random term was fitted by least squares.")
+    if any("|" not in formula for formula, _ in tables_by_model):
+        sentences.append("A linear model with no random term was fitted by least squares.")
+    if any(method == "robust" for _, method in tables_by_model):
+        sentences.append(_ROBUST)
     sentences += [
         *(
             f"The {scale} scale was used for {_and(outcomes)}, and means were transformed back."
@@ -100,6 +110,22 @@ def _models(run: Run, models: FinishedModels) -> str:
     return " ".join(sentences)
 
 
+def _fitting(models: FinishedModels) -> str:
+    """How the outcomes were modelled, naming those that had a generalised model."""
+    sentences = [
+        f"For {_and(results.formulas)} we fitted {_FAMILIES[job.analysis.family]}, by maximum "
+        "likelihood with Laplace's approximation."
+        for job, results in models
+        if job.analysis.family != "gaussian"
+    ]
+    if len(sentences) < len(models):
+        sentences.append(
+            f"Each {'other ' if sentences else ''}outcome was analysed with a linear mixed model, "
+            "fitted by restricted maximum likelihood."
+        )
+    return " ".join(dict.fromkeys(sentences))
+
+
 def _correlations(jobs: Sequence[CorrelationJob]) -> str:
     pairs: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for asked in (job.asked for job in jobs):
@@ -114,10 +140,12 @@ def _correlations(jobs: Sequence[CorrelationJob]) -> str:
         "Each animal gave one value of each variable, its mean at one time point, and p-values "
         "were adjusted for the false discovery rate within each analysis."
     )
-    if any("litter" in job.animals for job in jobs):
+    if clusters := [name for job in jobs for name in job.clusters]:
+        alike = "littermates" if set(clusters) == {"litter"} else f"animals by {_and(clusters)}"
         sentences.append(
-            "Degrees of freedom were reduced for the likeness of littermates (Dutilleul, 1993)."
+            f"Degrees of freedom were reduced for the likeness of {alike} (Dutilleul, 1993)."
         )
+    sentences.append("Bayes factors are the default ones of Wetzels and Wagenmakers (2012).")
     return " ".join(sentences)
 
 

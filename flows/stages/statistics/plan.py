@@ -18,7 +18,13 @@ from behaviour.statistics.formula import (
     with_design_factors,
 )
 from behaviour.statistics.identity import check_identity
-from behaviour.statistics.layout import UNIT_COLUMNS, confounding_notes, testable_factors
+from behaviour.statistics.layout import (
+    UNIT_COLUMNS,
+    cluster_columns,
+    confounding_notes,
+    testable_factors,
+    unused_cluster_notes,
+)
 from behaviour.statistics.means import parse_comparison
 from behaviour.statistics.model import response_of
 from behaviour.statistics.scan_protocols import (
@@ -40,6 +46,7 @@ from flows.stages.statistics.sources import (
     is_of_tasks,
     long_rows,
     long_tables,
+    study_clusters,
     with_named_columns,
     with_unit,
 )
@@ -90,6 +97,7 @@ class CorrelationJob:
     animals: pd.DataFrame
     timepoints: tuple[str | None, str | None]
     axis_labels: tuple[dict[str, str], dict[str, str]]
+    clusters: list[str]
 
 
 def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
@@ -98,7 +106,7 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
     is_main = asked.table == "parameters" and asked.where.keys().isdisjoint(
         ("role", "model", "method", "unit")
     )
-    if not is_main:
+    if not is_main or asked.family != "gaussian":
         return [job]
     estimates = run.tables["parameters"]
     if not ((estimates["role"] == "thesis") & (estimates["task"] == job.asked.task)).any():
@@ -137,12 +145,10 @@ def correlation_job(run: Run, asked: Correlation) -> CorrelationJob:
         animals = animals.assign(**{PROTOCOL: protocols})
         control = with_protocol_term(control)
         asked = asked.model_copy(update={"control": str(control)})
-    columns = control.columns
-    if "litter" in animals and run.study.settings.statistics.random != "animal":
-        columns.append("litter")
-    animals = animals.loc[x.index, list(dict.fromkeys(columns))]
+    clusters = study_clusters(run) if run.study.settings.statistics.random != "animal" else []
+    animals = animals.loc[x.index, list(dict.fromkeys([*control.columns, *clusters]))]
     return CorrelationJob(
-        asked, x, y, control, animals, (x_timepoint, y_timepoint), (x_labels, y_labels)
+        asked, x, y, control, animals, (x_timepoint, y_timepoint), (x_labels, y_labels), clusters
     )
 
 
@@ -163,6 +169,8 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         source, before = with_covariates(run, source, covariate), source.columns
         if source.columns.difference(before).intersection(formula.columns).empty:
             cautions.append(f"The formula names no covariate from {covariate.table}.")
+    if asked.family != "gaussian" and (source["scale"] != "identity").any():
+        raise InputError(f"A {asked.family} model takes counts as they are, and no `scale`.")
     rows = with_named_columns(run, source, formula)
     if DESIGN in text:
         testable, untested = testable_factors(rows, factors, asked.table)
@@ -190,12 +198,19 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
     comparisons = tuple(dict.fromkeys(parse_comparison(text) for text in asked.contrasts))
     analysis = Analysis(
         replace(formula, response=None),
-        asked.df or settings.statistics.df,
+        asked.df or (settings.statistics.df if asked.family == "gaussian" else "robust"),
         settings.statistics.random,
         settings.statistics.adjust,
         comparisons or None,
+        asked.family,
+        settings.design.clusters,
     )
-    wanted = dict.fromkeys(["outcome", *UNIT_COLUMNS, *ROW_IDS, *formula.columns, *LONG_COLUMNS])
+    if analysis.random != "animal":
+        cautions += unused_cluster_notes(
+            rows, formula, analysis.clusters, analysis.df, analysis.random
+        )
+    units = [*UNIT_COLUMNS, *cluster_columns(rows, analysis.clusters, analysis.df)]
+    wanted = dict.fromkeys(["outcome", *units, *ROW_IDS, *formula.columns, *LONG_COLUMNS])
     rows = rows[[name for name in (*wanted, OWN_ESTIMATE) if name in rows]].reset_index(drop=True)
     return ModelJob(asked, rows, analysis, notes, cautions)
 

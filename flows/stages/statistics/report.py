@@ -34,7 +34,7 @@ _LIMITS = {"conf.low": "95% low", "conf.high": "95% high"}
 _CONTRASTS = {"by.level": "within", "contrast": "contrast", "estimate": "difference", **_LIMITS}
 _CONTRASTS |= {"scale": "scale", "effect.size": "d", "p.value": "p", "adj.p.value": "p (adjusted)"}
 _PAIRS = {"x": "x", "y": "y", "method": "method", "n": "animals", "estimate": "r", **_LIMITS}
-_PAIRS |= {"p.value": "p", "adj.p.value": "p (FDR)"}
+_PAIRS |= {"p.value": "p", "adj.p.value": "p (FDR)", "bf10": "BF₁₀"}
 _TRADE_OFF = (
     "A term passes in more than one parameter. Estimates trade off against each other, so an "
     "effect on one parameter can also show in another, above all in a poorly identified one."
@@ -138,8 +138,9 @@ def _description(job: ModelJob, fitted: pd.DataFrame, anova: pd.DataFrame) -> st
     usual = fitted["formula"].str.split(" ~ ").str[-1].mode().iloc[0]
     if (n_random := usual.count("|")) > _SHOWN_RANDOM_TERMS:
         usual = re.sub(r" \+ \(1.*", f" + {n_random} random terms (see The models)", usual)
-    is_ols = (fitted["df.method"] == "ols").all()
-    method = "least-squares" if is_ols else METHOD_NAMES[job.analysis.df]
+    method = " or ".join(METHOD_NAMES.get(m, "least-squares") for m in fitted["df.method"].unique())
+    if job.analysis.family != "gaussian":
+        usual += f" ({job.analysis.family})"
     n_passed, n_tests = (anova["adj.p.value"] < LEVEL).sum(), anova["p.value"].notna().sum()
     sentences = [
         f"{count_of(len(fitted), 'outcome')} of {source_name(job.asked)} in up to "

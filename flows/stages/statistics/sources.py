@@ -21,6 +21,7 @@ from behaviour.readers.user_columns import (
 )
 from behaviour.readers.user_tables import join_agreeing, read_user_table, with_known_animals
 from behaviour.statistics.formula import INTERCEPT, Formula
+from behaviour.statistics.layout import cluster_columns
 from behaviour.statistics.long_table import MEASURES, PARAMETERS, LongTable
 from behaviour.statistics.model_input import ANIMAL_TRAITS, typed, with_tidy_labels
 from behaviour.statistics.scan_protocols import PROTOCOL
@@ -152,6 +153,13 @@ def animal_table(run: Run) -> pd.DataFrame:
     return _with_declared_levels(run, animals)
 
 
+def study_clusters(run: Run) -> list[str]:
+    """The columns of the animals table that correlations and permutations allow for."""
+    settings, animals = run.study.settings, run.tables["animals"]
+    declared = [name for name in settings.design.clusters if name in animals]
+    return cluster_columns(animals, declared, settings.statistics.df)
+
+
 def with_design(
     run: Run, rows: pd.DataFrame, checked: Collection[str] | None = None
 ) -> pd.DataFrame:
@@ -197,6 +205,7 @@ def with_named_columns(run: Run, rows: pd.DataFrame, formula: Formula) -> pd.Dat
 def _own_rows(run: Run, asked: Outcomes, formula: Formula, filters: list[str]) -> pd.DataFrame:
     """The user's table with the design, which it must agree with wherever it repeats it."""
     design = [*run.study.settings.design.factors, *ANIMAL_TRAITS, *run.tables["timepoints"]]
+    design += run.study.settings.design.clusters
     table = own_table(run, asked.table, asked.outcomes, formula, [*design, *filters])
     table = with_tidy_labels(table, set(filters) - {"animal", *naming_columns(list(table))})
     return with_design(run, table, {*design, *filters, *formula.columns} - {*asked.outcomes})

@@ -120,7 +120,7 @@ def _step(run: Run, job: Job) -> Step:
         function, arguments = run_models, {"rows": job.rows, "analysis": job.analysis}
     else:
         function, arguments = run_correlations, {"x": job.x, "y": job.y, "animals": job.animals}
-        arguments |= {"method": job.asked.method, "control": job.control}
+        arguments |= {"method": job.asked.method, "control": job.control, "clusters": job.clusters}
     folder = run.study.derivatives / "statistics" / job.asked.name
     return Step(f"analyse {job.asked.name}", function, arguments, writes_to=folder)
 

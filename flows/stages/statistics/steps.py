@@ -17,7 +17,7 @@ def run_models(rows: pd.DataFrame, analysis: Analysis, out: Path) -> MixedModels
     """Fit each outcome, and write into `out` what R needs to repeat the fits."""
     results = analyse(rows, analysis)
     if results.formulas:
-        used = results.rows.drop(columns=[".outcome", ".fitted", ".resid"])
+        used = results.rows[rows.columns]
         used = exported_rows(used, analysis.formula)
         _export(used, model_script(used, analysis, results.formulas), out)
     return results
@@ -29,14 +29,15 @@ def run_correlations(
     method: CorrelationMethod,
     control: Formula,
     animals: pd.DataFrame,
+    clusters: list[str],
     out: Path,
 ) -> pd.DataFrame:
     """Correlate each pair, and write into `out` what R needs to repeat the tests."""
-    table = correlate(x, y, method=method, control=control, animals=animals)
+    table = correlate(x, y, method=method, control=control, animals=animals, clusters=clusters)
     # The same outcome can be on both sides, at two time points.
     left, right = x.add_prefix("x: "), x[[]] if y is None else y.add_prefix("y: ")
     rows = exported_rows(animals, control).join(left).join(right).reset_index()
-    _export(rows, correlation_script(rows, list(left), list(right), method, control), out)
+    _export(rows, correlation_script(rows, list(left), list(right), method, control, clusters), out)
     return table
 
 

@@ -26,6 +26,12 @@ class DesignSettings(Section):
         "the order to show them.",
         examples=[{"maternal_separation": ["control", "separated"]}],
     )
+    clusters: tuple[str, ...] = Field(
+        (),
+        description="Columns of animals.csv that group animals as litters do, so that tests allow "
+        "for their likeness. Those headed like `litter_id`, `dam` or `cage` count anyway.",
+        examples=[["tank"]],
+    )
 
 
 class Timepoint(Section):

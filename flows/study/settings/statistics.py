@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from flows.study.settings.section import Section
 
-Df = Literal["kenward-roger", "satterthwaite", "containment"]
+Df = Literal["robust", "kenward-roger", "satterthwaite", "containment"]
 ParameterTests = Literal["auto", "population", "estimates"]
 Label = str | bool | int | float
 # A name is also that of a folder.
@@ -72,8 +72,16 @@ class ModelAnalysis(Outcomes):
         description="What to compare, and within what. Unset, it is every simple effect.",
         examples=[["stress | sex:maternal_separation"]],
     )
-    df: Df | None = Field(
-        None, description="Replaces `statistics.df` here.", examples=["satterthwaite"]
+    family: Literal["gaussian", "binomial", "poisson"] = Field(
+        "gaussian",
+        description='"binomial" is for an outcome of 0 and 1, or cbind(successes, failures) in the '
+        'formula. "poisson" is for counts.',
+    )
+    df: Literal[Df, "asymptotic"] | None = Field(
+        None,
+        description='Replaces `statistics.df` here. A binomial or Poisson model is "robust" unless '
+        'this is "asymptotic", which gives the z tests of glmer.',
+        examples=["satterthwaite"],
     )
     parameter_tests: ParameterTests | None = Field(
         None, description="Replaces `statistics.parameter_tests` here.", examples=["estimates"]
@@ -116,11 +124,16 @@ class Compulsivity(Section):
 class StatisticsSettings(Section):
     """The tests. With no analysis declared, every table is tested on the design's factors."""
 
-    df: Df = Field("kenward-roger", description="The method for degrees of freedom.")
+    df: Df = Field(
+        "robust",
+        description='How to test. "robust" lets spreads differ, by cluster-robust errors with '
+        "small-sample df. With the others, which are classical, the only groupings allowed for are "
+        "`litter` and `design.clusters`.",
+    )
     random: Literal["design", "reduced", "animal"] = Field(
         "design",
-        description='The random part of a formula that has none. "design" is litter and animal, '
-        "each by condition where that has several rows, and litter by the factors that part "
+        description='The random part of a formula that has none. "design" is litter, cage and '
+        "animal, each by condition where that has several rows, and litter by factors that part "
         'littermates; "reduced" drops the interactions of litter; '
         '"animal" is (1 | animal) alone.',
     )

@@ -64,15 +64,15 @@ def test_the_script_has_each_outcomes_model_and_keeps_labels_as_strings(table, r
     script = model_script(rows, ANALYSIS, results.formulas)
     start = "lmer(value ~ sex * stress + (1 | litter) + (1 | litter:stress) + (1 | litter:sex)"
     start += " + (1 | animal) + (1 | litter:sex:stress)"
-    assert f'"once" = {start}, d)' in script
-    assert f"  {start} + (1 | animal:stress), d)" in script
+    assert f'"once" = {start}, d, control = control)' in script
+    assert f"  {start} + (1 | animal:stress), d, control = control)" in script
     assert r'c("female", "m\"); stop(\"")' in script
 
 
 def test_real_connections_give_rs_four_way_test(shared):
     rows = read_connections(shared / "data/mri/rat-fc-sudmex")
     rows = rows[rows.outcome.isin(rows.outcome.unique()[:20])]
-    tables = analyse(rows, Analysis(FORMULA)).tables
+    tables = analyse(rows, Analysis(FORMULA, "kenward-roger")).tables
     assert tables["anova"]["p.value"].notna().all() and set(tables["models"]["n.animals"]) == {94}
     first = tables["anova"].set_index(["outcome", "term"]).sort_index()
     found = first.loc[("l_Insular.Cortex - r_Insular.Cortex", "sex:stress:alcohol:age")]

@@ -11,6 +11,7 @@ from behaviour.errors import InputError
 from behaviour.statistics.lme import ModelWarning
 from behaviour.statistics.model import fit_model
 from behaviour.statistics.tidy import anova
+from tests.behaviour.statistics.welch import welch
 
 pytestmark = pytest.mark.filterwarnings("error::behaviour.statistics.lme.ModelWarning")
 
@@ -24,7 +25,7 @@ RATS = pd.DataFrame(
     }
 )
 MEANS = RATS["y"].to_numpy().reshape(2, 6, 6).mean(axis=2)
-BETWEEN, WITHIN = [10, stats.ttest_ind(*MEANS).pvalue], [5, stats.ttest_rel(*MEANS).pvalue]
+BETWEEN, WITHIN = welch(*MEANS), [5, stats.ttest_rel(*MEANS).pvalue]
 RESTARTED = RATS.assign(animal=np.tile(np.repeat(range(1, 7), 6), 2))
 CROSSOVER = RESTARTED.assign(y=RESTARTED["y"] + 5 * RESTARTED["animal"])
 
@@ -41,7 +42,7 @@ def test_every_id_heading_gets_the_random_part(tmp_path, heading):
     assert df_and_p(table) == BETWEEN
     assert df_and_p(tmp_path / "rats.csv") == BETWEEN
     assert df_and_p(tmp_path / "rats.csv", f"y ~ group + (1 | `{heading}`)") == BETWEEN
-    assert anova(fit_model(table, "y ~ group"))["den.df"][0] == pytest.approx(10)
+    assert anova(fit_model(table, "y ~ group"))["den.df"][0] == pytest.approx(BETWEEN[0])
 
 
 def test_a_table_that_does_not_plainly_name_its_animals_is_never_passed_over():
@@ -59,7 +60,7 @@ def test_a_table_that_does_not_plainly_name_its_animals_is_never_passed_over():
 def test_null_is_a_genotype():
     table = RATS[RATS["day"] == 1].assign(genotype=["WT", "het", "null"] * 4)
     expected = stats.f_oneway(*table["y"].to_numpy().reshape(4, 3).T)
-    assert df_and_p(table, "y ~ genotype") == [9, expected.pvalue]
+    assert df_and_p(table, "y ~ genotype", df="kenward-roger") == [9, expected.pvalue]
 
 
 @pytest.mark.parametrize("name", ["group", "sex", "genotype"])
@@ -110,7 +111,7 @@ def test_a_dash_and_a_misspelt_group_are_pointed_out():
     for label, note in (("-", "'-' counts as a missing value"), ("contorl", "mean 'control'")):
         table = RATS.assign(group=RATS["group"].mask(RATS["animal"] == "R00", label))
         with pytest.warns(ModelWarning, match=note):
-            behaviour.lme(table, "y ~ group")
+            behaviour.lme(table, "y ~ group", df="kenward-roger")
 
 
 def test_a_joined_table_is_read_by_the_same_rules_and_must_agree(tmp_path):

@@ -14,6 +14,7 @@ from behaviour.statistics.layout import confounding_notes
 from behaviour.statistics.means import contrasts, marginal_means, parse_comparison
 from behaviour.statistics.model import fit_model
 from behaviour.statistics.tidy import anova, coefficients, summary
+from tests.behaviour.statistics.welch import welch
 
 NUMBERS = ["den.df", "statistic", "p.value"]
 
@@ -39,7 +40,7 @@ def test_a_balanced_design_gives_the_t_tests_on_litter_and_animal_means(rats, df
 def test_one_row_per_animal_is_a_one_way_anova_with_tukeys_limits():
     groups = [np.random.default_rng(n).normal(n / 10, 1, n) for n in (5, 9, 7)]
     table = pd.DataFrame({"y": np.concatenate(groups), "g": np.repeat([*"abc"], [5, 9, 7])})
-    fit = fit_model(table.assign(animal=range(21)), "y ~ g + (1 | animal)")
+    fit = fit_model(table.assign(animal=range(21)), "y ~ g + (1 | animal)", df="kenward-roger")
     assert list(anova(fit).loc[0, NUMBERS]) == pytest.approx([18, *stats.f_oneway(*groups)])
     assert summary(fit)["df.method"] == "ols"
     assert "each animal has one row" in summary(fit)["notes"]
@@ -173,7 +174,7 @@ def test_sex_by_treatment_is_a_t_test_on_the_litters_sex_differences(rats):
     gaps = (
         table.assign(y=table.y.where(is_male, -table.y)).groupby(["treatment", "litter"]).y.mean()
     )
-    expected = stats.ttest_ind(gaps["control"], gaps["separated"]).pvalue
+    expected = welch(gaps["control"], gaps["separated"])[1]
     found = f_tests(table, "y ~ sex * treatment")["p.value"]["sex:treatment"]
     assert found == pytest.approx(expected, rel=1e-4)
 
@@ -181,7 +182,8 @@ def test_sex_by_treatment_is_a_t_test_on_the_litters_sex_differences(rats):
 def test_the_default_random_part_tests_a_response_against_litters(rats):
     table = rats(32, sessions=1)
     assert f_tests(table, "y ~ stress")["den.df"]["stress"] == pytest.approx(7)
-    assert f_tests(table, "y ~ stress", random="reduced")["den.df"]["stress"] == pytest.approx(31)
+    reduced = f_tests(table, "y ~ stress", random="reduced", df="kenward-roger")
+    assert reduced["den.df"]["stress"] == pytest.approx(31)
     assert f_tests(table, "y ~ stress", df="containment")["den.df"]["stress"] == 31
 
 
@@ -221,7 +223,7 @@ def test_confounded_factors_are_named(rats):
         (lambda t: t.query("sex == 'male'"), "y ~ sex", "only the level 'male'"),
         (lambda t: pd.concat([t.query("session == 1")] * 2), "y ~ stress", "rows are repeated"),
         (lambda t: t.query("session == 1"), "y ~ sex + (stress | animal)", "cannot be told apart"),
-        (lambda t: t.head(0), "y ~ sex", "at least 2 complete rows"),
+        (lambda t: t.head(0), "y ~ sex", "y is missing in every row"),
     ],
 )
 def test_what_cannot_be_fitted_says_why(rats, change, formula, message):

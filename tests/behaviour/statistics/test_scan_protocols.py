@@ -47,7 +47,11 @@ def test_an_uneven_mix_of_protocols_is_not_taken_for_an_effect():
     rows = scanned(MOSTLY_SEPARATED)
 
     def p_of_group(formula):
-        return analyse(rows, Analysis(formula)).anova.set_index("term").loc["group", "p.value"]
+        return (
+            analyse(rows, Analysis(formula, "kenward-roger"))
+            .anova.set_index("term")
+            .loc["group", "p.value"]
+        )
 
     expected = smf.ols("value ~ C(sex, Sum) * C(group, Sum) + scan_protocol", rows).fit()
     adjusted = p_of_group(with_protocols(rows, FORMULA))
