@@ -67,14 +67,16 @@ def repeated(rows, **columns):
 
 def factorial():
     """Sex × treatment × stress, with three sessions before and after. SDs are a session's."""
+    litters, responses = (0.8, "litter"), (0.6, "animal", "stress")
+    by_stress, by_sex = (0.3, "litter", "stress"), (0.8, "litter", "sex")
     for name, term, n, size, lost, sources in (
         ("4 rats a group, sessions lost", "treatment", 16, 0, 0.15, []),
-        ("treatment given to 12 litters", "treatment", 48, 4, 0, [(0.8, "litter")]),
-        ("animals differ in response", "stress", 48, 0, 0, [(0.6, "animal", "stress")]),
-        ("all three, 6 litters", "treatment", 24, 4, 0.15, [(0.8, "litter"), (0.6, "animal", "stress")]),
-        ("12 litters differ in response", "treatment:stress", 48, 4, 0, [(0.8, "litter"), (0.3, "litter", "stress")]),
-        ("12 litters differ in sex effect", "sex:treatment", 48, 4, 0, [(0.8, "litter"), (0.8, "litter", "sex")]),
-    ):  # fmt: skip
+        ("treatment given to 12 litters", "treatment", 48, 4, 0, [litters]),
+        ("animals differ in response", "stress", 48, 0, 0, [responses]),
+        ("all three, 6 litters", "treatment", 24, 4, 0.15, [litters, responses]),
+        ("12 litters differ in response", "treatment:stress", 48, 4, 0, [litters, by_stress]),
+        ("12 litters differ in sex effect", "sex:treatment", 48, 4, 0, [litters, by_sex]),
+    ):
         animal = np.arange(n)
         litter = animal // (size or 2)
         rows = pd.DataFrame({"litter": litter, "animal": animal}).assign(
@@ -138,32 +140,27 @@ def learning_curves(rows):
 
 def generalised():
     for n in (12, 24):
-        rows = repeated(animals(n // 2, n // 2), trial=np.linspace(-1, 1, 60))
-        level, slope = normal(rows, (0.7, "animal")), normal(rows, (0.5, "animal"))
+        rats = animals(n // 2, n // 2)
+        rows, formula = repeated(rats, trial=np.linspace(-1, 1, 60)), "group * trial + (1 | animal)"
+        name = f"trials, {n} rats, own slopes"
+        yield Scenario(name, rows, formula, "group:trial", choices(rows), "binomial")
+        rows = repeated(rats, drug=["off", "on"], day=range(3))
+        draw = counts(rows, normal(rows, (0.5, "animal"), (0.2, "animal", "drug")))
+        name = f"overdispersed counts, {n} rats"
+        yield Scenario(name, rows, "group * drug + (1 | animal)", "drug", draw, "poisson")
+        name = f"one such count for each of {n}"
+        yield Scenario(name, rats, "group", "group", counts(rats, lambda rng: 0), "poisson")
 
-        def choices(rng, level=level, slope=slope, trial=rows["trial"].to_numpy()):
-            return rng.binomial(1, expit(0.7 + level(rng) + (0.5 + slope(rng)) * trial))
 
-        formula = "group * trial + (1 | animal)"
-        yield Scenario(
-            f"trials, {n} rats, own slopes", rows, formula, "group:trial", choices, "binomial"
-        )
-        rows = repeated(animals(n // 2, n // 2), drug=["off", "on"], day=range(3))
-        rate = normal(rows, (0.5, "animal"), (0.2, "animal", "drug"))
+def choices(rows):
+    level, slope = normal(rows, (0.7, "animal")), normal(rows, (0.5, "animal"))
+    trial = rows["trial"].to_numpy()
+    return lambda rng: rng.binomial(1, expit(0.7 + level(rng) + (0.5 + slope(rng)) * trial))
 
-        def counts(rng, rate=rate, size=len(rows)):
-            return rng.poisson(10 * np.exp(rate(rng)) * rng.gamma(3, 1 / 3, size))
 
-        formula = "group * drug + (1 | animal)"
-        yield Scenario(f"overdispersed counts, {n} rats", rows, formula, "drug", counts, "poisson")
-        yield Scenario(
-            f"one such count for each of {n}",
-            animals(n // 2, n // 2),
-            "group",
-            "group",
-            lambda rng, n=n: rng.poisson(rng.gamma(3, 10 / 3, n)),
-            "poisson",
-        )
+def counts(rows, log_rate):
+    """Negative binomial counts about 10, with over four times a Poisson's variance."""
+    return lambda rng: rng.poisson(10 * np.exp(log_rate(rng)) * rng.gamma(3, 1 / 3, len(rows)))
 
 
 def fits_of(scenario, outcomes, df):
@@ -212,13 +209,12 @@ def report(scenario, n_studies, seed):
         )
         null = [t for t in design.hypotheses if t not in ("session", "trial")]
         shares = {t: np.mean([f_test(fit, t)[3] < 0.05 for fit in fits]) for t in null}
-        cells.append(
-            f"{shares[scenario.term]:6.1%} ({min(shares.values()):5.1%} to {max(shares.values()):5.1%})"
-        )
+        least, most = min(shares.values()), max(shares.values())
+        cells.append(f"{shares[scenario.term]:6.1%} ({least:5.1%} to {most:5.1%})")
         if is_linear:
             shift = planted(design, fits, scenario.term) if shift is None else shift
             cells.append(f"{power(fits, scenario.term, shift):4.0%}")
-        worst = worst or max(shares.values())
+        worst = worst or most
     print(f"{scenario.name:33}{scenario.term:17}", *cells, flush=True)
     return worst
 

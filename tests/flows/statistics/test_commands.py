@@ -59,7 +59,7 @@ def test_a_long_table_is_never_pooled_over_its_measures(call, tmp_path):
         "--where",
         "timepoint=pre",
     )
-    table, _ = call("lme", long, "estimate ~ sex", *options)
+    table, _ = call("lme", long, "estimate ~ sex", *options, "--df", "kenward-roger")
     assert table[["outcome", "num.df", "den.df"]].to_numpy().tolist() == [
         ["kappa", 1, 4],
         ["beta", 1, 4],

@@ -48,7 +48,8 @@ def test_the_contrasts_give_the_f_tests_of_the_four_way_mixed_anova():
         "by_both": 0.19588395,
     }
     found = {
-        name: anova(fit_model(table, f"{name} ~ group"))["statistic"].item() for name in from_r
+        name: anova(fit_model(table, f"{name} ~ group", df="kenward-roger"))["statistic"].item()
+        for name in from_r
     }
     assert found == pytest.approx(from_r, rel=1e-6)
 
