@@ -106,7 +106,11 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
     is_main = asked.table == "parameters" and asked.where.keys().isdisjoint(
         ("role", "model", "method", "unit")
     )
-    if not is_main or asked.family != "gaussian":
+    # The thesis's method starts each day afresh, which makes false effects in a crossover.
+    is_crossover = (
+        job.in_population and job.rows.duplicated(["outcome", "animal", "timepoint"]).any()
+    )
+    if not is_main or is_crossover or asked.family != "gaussian":
         return [job]
     estimates = run.tables["parameters"]
     if not ((estimates["role"] == "thesis") & (estimates["task"] == job.asked.task)).any():

@@ -11,6 +11,7 @@ from behaviour.modelling.data import prepare_data
 from behaviour.modelling.effects import ValuesToTest, values_to_test
 from behaviour.modelling.specs import ModelSpec
 from behaviour.statistics.formula import Formula
+from behaviour.tasks.registry import get_task
 from flows.engine.stage import Run, StageResult
 from flows.stages.fits.executor import StepExecutor
 from flows.stages.fits.plan import study_sessions, study_specs
@@ -18,6 +19,11 @@ from flows.stages.sessions.tables import session_factors
 from flows.study.settings.by_task import task_options
 from flows.study.settings.statistics import ModelAnalysis
 from flows.study.tables.schema import ANALYSED
+
+_AFRESH = (
+    "These fits start each session afresh. If the animals remember the day before, that order "
+    "makes false effects here: test pooled fits of a model with +carry instead."
+)
 
 
 def tested_values(
@@ -47,7 +53,19 @@ def order_cautions(
     sessions = run.tables["sessions"]
     is_used = sessions["status"].isin(ANALYSED) & sessions["animal"].isin(rows["animal"])
     sessions = sessions[is_used & (sessions["task"] == asked.task)]
-    return order_notes(sessions, [f for f in session_factors(sessions) if f in formula.columns])
+    notes = order_notes(sessions, [f for f in session_factors(sessions) if f in formula.columns])
+    if notes and asked.table == "parameters" and _start_afresh(run, asked.task, rows):
+        notes.append(_AFRESH)
+    return notes
+
+
+def _start_afresh(run: Run, task: str, rows: pd.DataFrame) -> bool:
+    """Whether any of these fits carries nothing from one session to the next."""
+    fits = run.tables["fits"][run.tables["fits"]["fit_id"].isin(rows["fit_id"])]
+    options = task_options(run.study.settings, task)
+    specs = study_specs(get_task(task), options, run.study.root, list(fits["model"].unique()))
+    links = all(spec.model.links_sessions for spec in specs.values())
+    return not links or bool((fits["unit"] == "session").any())
 
 
 def _find_units(

@@ -27,7 +27,7 @@ factors = ["dose"]
 [sessions]
 factor_table = "doses.csv"
 [fitting]
-models = []
+models = ["ql4"]
 map = []
 [[statistics.analyses]]
 name = "every"
@@ -47,6 +47,10 @@ name = "earlier"
 table = "parameters"
 outcomes = ["kappa"]
 parameter_tests = "estimates"
+[[statistics.analyses]]
+name = "daily"
+table = "parameters"
+where = { role = "thesis" }
 [[statistics.correlations]]
 name = "few"
 x = { table = "parameters", outcomes = ["kappa", "beta"] }
@@ -87,6 +91,9 @@ def test_a_study_and_the_command_test_a_crossover_in_the_population(tmp_path, mo
     text = {each.title: str(each.blocks) for each in result.sections}
     assert "confounded with the order of days" in text["Effects: every"]
     assert "own estimates are tested" in text["Effects: earlier"]
+    assert "start each session afresh" in text["Effects: daily"]
+    assert "start each session afresh" not in text["Effects: every"]
+    assert "every-thesis-method" not in p
     assert "pseudo-values" in " ".join(result.methods)
 
     trials.drop(columns="dose").to_csv(tmp_path / "all.csv", index=False)
