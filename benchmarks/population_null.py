@@ -115,8 +115,9 @@ def tested_values(model, units, described, estimates):
 
 
 def run_batch(name, batch, estimates):
+    """For each study, its units with the values that are tested, and how they came about."""
     scenario, _ = SCENARIOS[name]
-    model, rows, designs = get_model(scenario.model), [], {}
+    model, found = get_model(scenario.model), []
     rng = np.random.default_rng([zlib.crc32(name.encode()), batch])
     if name in THESIS:
         studies = (thesis_units(name, rng) for _ in range(BATCH))
@@ -125,11 +126,21 @@ def run_batch(name, batch, estimates):
     for units in studies:
         described = pd.DataFrame([unit.columns | {"unit_id": unit.id} for unit in units])
         values, converged, in_population = tested_values(model, units, described, estimates)
-        for each, natural in zip(model.parameters, values.T, strict=True):
-            y, layout = to_scale(natural, each.scale), tuple(described["unit_id"])
-            if name in THESIS and each.name != "kappa":
-                continue
-            row = {"parameter": each.name, "converged": converged, "population": in_population}
+        pairs = zip(model.parameters, values.T, strict=True)
+        values = {each.name: to_scale(natural, each.scale) for each, natural in pairs}
+        if name in THESIS:
+            values = {"kappa": values["kappa"]}
+        found.append((described, values, {"converged": converged, "population": in_population}))
+    return found
+
+
+def differences(studies):
+    """Treated less control in each study and parameter, by the default mixed model."""
+    rows, designs = [], {}
+    for described, values, marks in studies:
+        layout = tuple(described["unit_id"])
+        for name, y in values.items():
+            row = {"parameter": name, **marks}
             if not np.isnan(y).any():
                 if layout not in designs:
                     designs[layout] = fit_model(described.assign(y=y), "y ~ dose").design
@@ -166,15 +177,15 @@ def main():
     for name in asked.only:
         parts = []
         for batch in range(-(-(asked.studies or SCENARIOS[name][1]) // BATCH)):
-            file = asked.cache and asked.cache / f"{name}-{batch}-{asked.estimates}.csv"
+            file = asked.cache and asked.cache / f"{name}-{batch}-{asked.estimates}.pickle"
             if file and file.exists():
-                parts.append(pd.read_csv(file))
+                parts.append(pd.read_pickle(file))
                 continue
             parts.append(run_batch(name, batch, asked.estimates))
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                parts[-1].to_csv(file, index=False)
-        table = summary(name, pd.concat(parts, ignore_index=True))
+                pd.to_pickle(parts[-1], file)
+        table = summary(name, differences(study for part in parts for study in part))
         print(f"\n{name}\n{table.round(3).to_string()}", flush=True)
 
 
