@@ -1,7 +1,7 @@
 """`map` and `em` fits of an animal's conditions together, in one pass through its trials."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ from behaviour.errors import InputError
 from behaviour.fitting.choices import count_choices, count_sessions, model_for
 from behaviour.fitting.em import common_model, count_prior_numbers
 from behaviour.fitting.histories import History, scoring_only
-from behaviour.fitting.kernels.learner import Floats
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE, Prior
 from behaviour.fitting.kernels.switching import bind_switching, evaluate
 from behaviour.fitting.map import (
@@ -24,6 +23,7 @@ from behaviour.fitting.map import (
     weak_prior,
 )
 from behaviour.fitting.methods import Summary, summary_of
+from behaviour.fitting.population.matrices import Floats
 from behaviour.fitting.population.model import fit_population
 from behaviour.fitting.prediction import MAX_FOLDS
 from behaviour.fitting.units import MIN_EM_UNITS
@@ -96,7 +96,7 @@ def summarise_history(
 ) -> list[Summary]:
     """The summary of the `map` fit of each condition."""
     model = model_for(model, history.choices)
-    summaries = _summaries(model, "map", history, baseline, _weak_priors(history))
+    summaries = _summaries(model, "map", history, baseline, _weak_priors(model, history))
     if held_out:
         for summary, score in zip(summaries, _held_out(model, history), strict=True):
             summary["held_out_log_likelihood"] = score
@@ -127,7 +127,9 @@ def summarise_histories(
     found = []
     for history in histories:
         prior = joint_prior(cohort.means[0], cohort.between, cohort.within, history.n_conditions)
-        summaries = _summaries(model, "em", history, baseline, lambda _, own=prior: own)  # type: ignore[misc]
+        summaries = _summaries(
+            model, "em", history, baseline, dict.fromkeys(continuous_variants(model), prior)
+        )
         found.append([summary | common for summary in summaries])
     return found
 
@@ -147,8 +149,9 @@ def best_variant(model: Model, histories: Sequence[History]) -> Model:
     return variants[int(np.argmax(support))]
 
 
-def _weak_priors(history: History) -> Callable[[Model], Prior]:
-    return lambda variant: weak_joint_prior(variant, history.n_conditions)
+def _weak_priors(model: Model, history: History) -> dict[Model, Prior]:
+    """For each value of the model's discrete parameters."""
+    return {v: weak_joint_prior(v, history.n_conditions) for v in continuous_variants(model)}
 
 
 def _summaries(
@@ -156,15 +159,15 @@ def _summaries(
     method: str,
     history: History,
     baseline: Model,
-    prior_of: Callable[[Model], Prior],
+    priors: Mapping[Model, Prior],
 ) -> list[Summary]:
     """A discrete parameter has one value for all the conditions."""
     variants, n_conditions = continuous_variants(model), history.n_conditions
-    modes = [joint_mode(each, history, prior_of(each)) for each in variants]
+    modes = [joint_mode(each, history, priors[each]) for each in variants]
     variant, best = max(zip(variants, modes, strict=True), key=lambda pair: pair[1].log_posterior)
     flat = weak_joint_prior(variant, n_conditions, FLAT)
     maxima = joint_mode(variant, history, flat, best.x).log_likelihoods
-    prior_sd = np.sqrt(np.linalg.inv(prior_of(variant).precision).diagonal())
+    prior_sd = np.sqrt(np.linalg.inv(priors[variant].precision).diagonal())
     informed = best.information.diagonal().reshape(best.x.shape) > 1e-12
     summaries = []
     for condition in range(n_conditions):
@@ -180,15 +183,18 @@ def _summaries(
 
 
 def _of_condition(model: Model, mode: JointMode, condition: int) -> Mode:
-    x = mode.x[condition]
+    x = np.asarray(mode.x[condition], dtype=float)
     own = slice(condition * len(x), (condition + 1) * len(x))
-    height = float(mode.log_likelihoods[condition])
-    return Mode(x, mode.log_posterior, height, mode.covariance[own, own], to_natural(model, x))
+    height, covariance = (
+        float(mode.log_likelihoods[condition]),
+        mode.covariance[own, own].astype(float),
+    )
+    return Mode(x, mode.log_posterior, height, covariance, to_natural(model, x))
 
 
 def _held_out(model: Model, history: History) -> list[float | None]:
     """As `held_out_log_likelihood`, for each condition's trials."""
-    choices, prior_of = history.choices, _weak_priors(history)
+    choices, priors = history.choices, _weak_priors(model, history)
     folds = min(count_sessions(choices), MAX_FOLDS)
     if folds < 2:
         return [None] * history.n_conditions
@@ -196,7 +202,7 @@ def _held_out(model: Model, history: History) -> list[float | None]:
     totals = np.zeros(history.n_conditions)
     for fold in range(folds):
         seen = History(scoring_only(choices, fold_of != fold), history.condition)
-        modes = {v: joint_mode(v, seen, prior_of(v)) for v in continuous_variants(model)}
+        modes = {v: joint_mode(v, seen, prior) for v, prior in priors.items()}
         variant, mode = max(modes.items(), key=lambda pair: pair[1].log_posterior)
         unseen = bind_switching(variant, scoring_only(choices, fold_of == fold), history.condition)
         totals += evaluate(unseen, mode.x[None], _NO_WEIGHTS)[0][0]

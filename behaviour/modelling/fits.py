@@ -357,6 +357,8 @@ class Fits(Estimates):
         replay = self.data.task.replay
         if replay is None or (name == "choice_curves" and replay.choice_curve is None):
             raise InputError(f"The {self.data.task.name} task has no table {name}.")
+        if self.data.source.trial_conditions:
+            raise InputError("Sessions whose conditions change between trials are not simulated.")
         if name not in self.simulation_tables:
             raise InputError(CANNOT_SIMULATE)
         return self.simulation_tables[name]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from behaviour.fitting.em import common_model
-from behaviour.fitting.kernels.learner import Floats
 from behaviour.fitting.one_pass import best_variant
+from behaviour.fitting.population.matrices import Floats
 from behaviour.fitting.population.model import fit_population
 from behaviour.fitting.population.pseudo_values import pseudo_values
 from behaviour.fitting.units import Unit, histories_of

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from behaviour.fitting.histories import History
-from behaviour.fitting.kernels.learner import Floats
 from behaviour.fitting.kernels.switching import bind_switching, evaluate
-from behaviour.fitting.population.matrices import clip_eigenvalues, power, times
+from behaviour.fitting.population.matrices import Floats, clip_eigenvalues, power, times
 from behaviour.models.model import Model
 
 MIN_DRAWS, DRAWS_PER_PARAMETER = 64, 4

@@ -1,8 +1,9 @@
 """Functions of symmetric matrices. Each takes one matrix, or a stack along the leading axes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from behaviour.fitting.kernels.learner import Floats
+Floats = NDArray[np.floating]
 
 _TINY = 1e-12
 

@@ -18,11 +18,12 @@ from numpy.linalg import inv
 from scipy.special import chdtri
 
 from behaviour.fitting.histories import History
-from behaviour.fitting.kernels.learner import Floats, Integers
+from behaviour.fitting.kernels.learner import Integers
 from behaviour.fitting.kernels.posterior import NO_COVARIANCE
 from behaviour.fitting.map import highest_mode, weak_prior
 from behaviour.fitting.population.likelihoods import LOWEST_CURVATURE, Likelihoods, Quadratics
 from behaviour.fitting.population.matrices import (
+    Floats,
     at_least,
     block_diagonal,
     clip_eigenvalues,

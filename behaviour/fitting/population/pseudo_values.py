@@ -10,8 +10,8 @@ litters, cages and small-sample degrees of freedom handled as for any other outc
 import numpy as np
 from numpy.linalg import inv
 
-from behaviour.fitting.kernels.learner import Floats, Integers
-from behaviour.fitting.population.matrices import at_least, power
+from behaviour.fitting.kernels.learner import Integers
+from behaviour.fitting.population.matrices import Floats, at_least, power
 from behaviour.fitting.population.model import LEAST_INFORMATION, PADDING, PopulationFit
 
 # A mean whose standard error is this many times the SD of the parameter's prior is not estimated.

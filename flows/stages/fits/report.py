@@ -48,7 +48,7 @@ def describe_fits(run: Run, result: StageResult, fits: Fits, tables: Tables) -> 
     }
     if "trial_values" in tables or "predicted_measures" in tables:
         plots = figures.check_plots(fits, tables, published)
-        parts["Model checks"] = (_checks(task, plan, tables), plots)
+        parts["Model checks"] = (_checks(fits, tables), plots)
     if "response_times" in tables:
         plots = figures.response_time_plots(task, tables, diffusion_jobs(plan))
         parts["Response times"] = (_diffusion(plan, tables), plots)
@@ -230,14 +230,9 @@ def _ranking(model: str, rows: pd.DataFrame) -> str:
     return text
 
 
-def _checks(task: Task, plan: FitPlan, tables: Tables) -> list[Block]:
-    if (
-        "predicted_measures" not in tables
-        and tables["fit_sessions"]
-        .merge(rows_of(tables["fits"], plan.main)[["fit_id"]])["session_id"]
-        .duplicated()
-        .any()
-    ):
+def _checks(fits: Fits, tables: Tables) -> list[Block]:
+    task, plan = fits.data.task, fits.plan
+    if fits.data.source.trial_conditions:
         return [Text(text="Conditions change within the sessions, so none was simulated.")]
     if "predicted_measures" not in tables:
         return [Text(text="The sessions do not say which side was better, so none was simulated.")]

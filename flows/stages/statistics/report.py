@@ -15,6 +15,7 @@ from behaviour.statistics import plots
 from behaviour.statistics.analysis import MixedModels
 from behaviour.statistics.inference import METHOD_NAMES
 from behaviour.statistics.plots import LEVEL, notable_pairs, plot_pairs
+from behaviour.statistics.scales import SCALES
 from behaviour.tasks.registry import TASKS
 from flows.engine.stage import Run, StageResult
 from flows.report.content import Block, Section, Text, listing
@@ -181,7 +182,7 @@ def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcom
     labels = {name: with_unit(name, job.asked, by_quantity=True) for name in shown}
     caption = "Each point is an animal. Larger marks are marginal means, with 95% intervals."
     if job.in_population:
-        rows = rows.assign(value=rows[OWN_ESTIMATE].fillna(rows["value"]))
+        rows = _at_own_estimates(rows)
         caption = (
             "Each point is an animal's own estimate, which its prior draws toward the others. "
             "Larger marks are the population's means, with 95% intervals."
@@ -190,6 +191,13 @@ def _means_plot(job: ModelJob, rows: pd.DataFrame, cells: pd.DataFrame, n_outcom
         caption += f" These are the {len(shown)} of {n_outcomes} outcomes with the smallest p."
     arguments = {"rows": rows, "cells": cells, "labels": labels}
     return Plot(f"{job.asked.name}-means", caption, plots.plot_means, arguments)
+
+
+def _at_own_estimates(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows to draw as points. A pseudo-value can lie far beyond any real animal's value."""
+    pairs = zip(rows["scale"], rows[OWN_ESTIMATE], strict=True)
+    own = [SCALES[scale].forward(estimate) for scale, estimate in pairs]
+    return rows.assign(**{".fitted": np.array(own, dtype=float), ".resid": 0.0})
 
 
 def _follow_up(found: pd.DataFrame, contrasts: pd.DataFrame) -> pd.DataFrame:
