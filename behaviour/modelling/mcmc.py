@@ -164,12 +164,14 @@ class HierarchicalFits(Estimates):
         add_predictors: AddPredictors,
         executor: Executor,
         name: str | None = None,
+        clusters: Sequence[str] = (),
     ) -> None:
         """Find every mistake that can be found before `sample_all`, which takes minutes."""
         from behaviour.fitting.hierarchical.analysis import check_varying, fittable, unit_rows
         from behaviour.fitting.hierarchical.bayes_factors import read_effect
         from behaviour.fitting.hierarchical.summaries import read_contrasts
         from behaviour.statistics.formula import parse_formula
+        from behaviour.statistics.layout import cluster_columns
 
         self.data, self.request, self.executor, self.name = data, request, executor, name
         models = [spec.model for spec in specs.values()]
@@ -178,8 +180,9 @@ class HierarchicalFits(Estimates):
         rows, formula = add_predictors(unit_rows(units))
         # Without the other columns, an edit to one of them does not start the sampler again.
         named = parse_formula(formula, rows.columns).columns
-        rows = rows[rows.columns.intersection([*KEYS, "session", "litter", "cohort", *named])]
-        structure = Structure(formula, request.priors, request.varying)
+        clusters = cluster_columns(rows, [name for name in clusters if name in rows])
+        rows = rows[rows.columns.intersection([*KEYS, "session", "cohort", *clusters, *named])]
+        structure = Structure(formula, request.priors, request.varying, tuple(clusters))
         self.jobs = {model: McmcJob(spec, units, rows, structure) for model, spec in specs.items()}
         prepared = {model: job.prepare() for model, job in self.jobs.items()}
         first = next(iter(prepared.values()))

@@ -24,6 +24,10 @@ def check_factors(run: Run) -> None:
     settings = run.study.settings
     known = [*run.tables["animals"], *run.tables["timepoints"], "session"]
     known += session_factors(run.tables["sessions"])
+    # A condition that changes from trial to trial is a factor of the fits alone.
+    trials = run.tables.get("trials", ())
+    named = [each.conditions or () for each in (settings.fitting, *settings.tasks.values())]
+    known += [name for conditions in named for name in conditions if name in trials]
     if settings.statistics.compulsivity.table:
         known += ["compulsivity", "mean_shocks"]
     for factor in settings.design.factors:

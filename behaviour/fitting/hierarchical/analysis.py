@@ -105,7 +105,12 @@ def prepare(
     rows = unit_rows(units) if rows is None else rows
     model = common_model(model, [unit.choices_for(model) for unit in units]) if units else model
     hierarchy = build_hierarchy(
-        model, rows, structure.formula, priors=structure.priors, varying=structure.varying
+        model,
+        rows,
+        structure.formula,
+        priors=structure.priors,
+        varying=structure.varying,
+        clusters=structure.clusters,
     )
     return HierarchicalModel(
         model, [units[i] for i in hierarchy.design.rows.index], hierarchy, structure

@@ -36,6 +36,7 @@ class Structure:
     formula: str = "1"
     priors: PriorSet = "weak"
     varying: Sequence[str] | None = None
+    clusters: Sequence[str] = ()  # groupings of animals, beside those headed as litters or cages
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from behaviour.models.parameters import KAPPA, STIMULUS_STICKINESS, Parameter
 from behaviour.statistics.design import Design, build_design
 from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, parse_formula
 from behaviour.statistics.layout import (
+    cluster_columns,
     confounding_notes,
     with_default_random_part,
     with_known_litters,
@@ -74,17 +75,19 @@ def build_hierarchy(
     *,
     priors: PriorSet = "weak",
     varying: Sequence[str] | None = None,
+    clusters: Sequence[str] = (),
 ) -> Hierarchy:
-    """`rows` has a row per unit: `animal`, the formula's columns, and any `litter` or `timepoint`.
+    """`rows` has a row per unit: `animal`, the formula's columns, any clusters and `timepoint`.
 
     A formula with no random term gets those of the mixed models. Its fixed terms apply to the
     `varying` parameters, by default all. Units that lack a value in the formula are left out.
     """
     _refuse_discrete(model)
-    parsed, rows = _read_formula(formula, rows), with_known_litters(rows.reset_index(drop=True))
+    parsed, clusters = _read_formula(formula, rows), cluster_columns(rows, clusters)
+    rows = with_known_litters(rows.reset_index(drop=True), clusters)
     complete = rows.dropna(subset=parsed.columns)
     _check_size(complete)
-    design = build_design(complete, _with_animals(parsed, complete))
+    design = build_design(complete, _with_animals(parsed, complete, clusters))
     notes = [*design.notes, *confounding_notes(complete, parsed)]
     if len(complete) < len(rows):
         lacking = ", ".join(name for name in parsed.columns if rows[name].isna().any())
@@ -139,9 +142,9 @@ def _check_size(rows: pd.DataFrame) -> None:
         )
 
 
-def _with_animals(formula: Formula, rows: pd.DataFrame) -> Formula:
+def _with_animals(formula: Formula, rows: pd.DataFrame, clusters: Sequence[str]) -> Formula:
     """An animal's units are nested in it, whatever other random terms are asked for."""
-    formula = with_default_random_part(formula, rows, "design")
+    formula = with_default_random_part(formula, rows, "design", clusters)
     if rows["animal"].is_unique or any(term.group == ("animal",) for term in formula.random):
         return formula
     return replace(formula, random=(*formula.random, RandomTerm(("animal",))))

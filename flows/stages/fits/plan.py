@@ -16,7 +16,7 @@ from behaviour.statistics.variables import choices, numbers
 from behaviour.tasks.record import Task
 from behaviour.tasks.registry import by_task
 from flows.engine.stage import Run
-from flows.errors import StudyError
+from flows.errors import SettingError
 from flows.stages.sessions.factors import session_conditions
 from flows.stages.sessions.tables import session_factors
 from flows.study.intake import study_protocols
@@ -119,7 +119,7 @@ def _naming_section(options: TaskOptions) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise StudyError(f"study.toml, [{options.fitting_section}]: {error}") from None
+        raise SettingError(f"study.toml, [{options.fitting_section}]: {error}") from None
 
 
 def _model_column(run: Run, trials: pd.DataFrame, source: str) -> pd.Series:

@@ -11,7 +11,7 @@ from behaviour.models.trial import SIDES
 from behaviour.statistics.variables import require_columns
 from behaviour.tasks.registry import TASKS
 from flows.engine.stage import Problem, Run, StageResult
-from flows.errors import USER_ERRORS
+from flows.errors import USER_ERRORS, SettingError
 from flows.stages.fits.executor import StepExecutor
 from flows.stages.fits.plan import (
     animal_factors,
@@ -30,6 +30,8 @@ def run_stage(run: Run) -> StageResult:
     for name in sorted(trials["task"].unique(), key=list(TASKS).index):
         try:
             parts.append(_fit_task(run, result, name))
+        except SettingError:
+            raise
         except USER_ERRORS as error:
             result.problems.append(Problem(f"model fits of the {name} task", str(error)))
     result.tables |= stack(parts)

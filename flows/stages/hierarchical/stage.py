@@ -56,7 +56,10 @@ def _plan(run: Run, result: StageResult, asked: Hierarchical) -> HierarchicalFit
     shared = [each.name for each in fields(McmcRequest) if each.name != "formula"]
     request = McmcRequest(**{name: getattr(asked, name) for name in shared})
     add_predictors = partial(_with_predictors, run, asked, executor)
-    return HierarchicalFits(data, specs, unit, request, add_predictors, executor, asked.name)
+    clusters = run.study.settings.design.clusters
+    return HierarchicalFits(
+        data, specs, unit, request, add_predictors, executor, asked.name, clusters
+    )
 
 
 def _task_name(run: Run, asked: Hierarchical) -> str:

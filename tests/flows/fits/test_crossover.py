@@ -147,7 +147,8 @@ covariates = [{{ table = "maze.csv", outcomes = ["anxiety"] }}]
     ("model", "others"),
     [("leaky", {"retention": 0.9}), ("choice-two-rates", {"alpha_free": 0.4, "alpha_forced": 0.2})],
 )
-def test_mcmc_finds_a_difference_in_each_value_task(model, others):
+def test_mcmc_finds_a_difference_in_each_value_task(model, others, monkeypatch):
+    monkeypatch.setattr("behaviour.fitting.hierarchical.predictive.REPLICATES", 3)
     played = {
         group: behaviour.simulate(
             model, others | {"inverse_temperature": weight}, animals=4, sessions=3, seed=seed

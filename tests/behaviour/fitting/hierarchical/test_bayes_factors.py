@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 import behaviour
 from behaviour.errors import InputError
-from behaviour.fitting.hierarchical.analysis import prepare
+from behaviour.fitting.hierarchical.analysis import prepare, unit_rows
 from behaviour.fitting.hierarchical.bayes_factors import read_effect, without
 from behaviour.fitting.hierarchical.request import Structure
 from behaviour.fitting.map import to_unbounded
@@ -64,6 +64,15 @@ def test_the_sampler_goes_through_a_crossover_in_one_pass(crossover):
     x = np.array([to_unbounded(analysis.model, each.estimates) for each in crossover.main])
     heights, _ = analysis.target.new_likelihood()(x)
     assert heights == pytest.approx(crossover.fits["log_likelihood"].to_numpy())
+
+
+def test_cages_and_declared_clusters_get_a_spread_as_litters_do(crossover):
+    units = crossover.data.units("timepoint")
+    rows = unit_rows(units).drop(columns="litter")
+    number = pd.factorize(rows["animal"])[0]
+    rows = rows.assign(cage=(number // 2).astype(str), squad=(number % 3).astype(str))
+    found = prepare(behaviour.get_model("ql3"), units, Structure(clusters=["squad"]), rows)
+    assert {"cage", "squad", "animal"} <= {level.name for level in found.hierarchy.levels}
 
 
 def test_the_model_without_an_effect_differs_in_that_alone(crossover):
