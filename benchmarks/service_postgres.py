@@ -88,7 +88,7 @@ def main():
         study, calm = small_study((disk or folder) / "study"), small_study(folder / "calm")
         web = start_parts(stack, study, folder / "home", options.database)
         Accounts(folder / "home").set_user("tester", "admin", PASSWORD)
-        client = stack.enter_context(httpx.Client(base_url=web, timeout=300))
+        client = stack.enter_context(httpx.Client(base_url=web, timeout=300, follow_redirects=True))
         client.post("/login", data={"name": "tester", "password": PASSWORD})
 
         def upload(*files):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from flows.engine.code import program_digest
 from flows.engine.current import needs_no_run
 from flows.errors import StudyError
 from flows.stages.inputs import STAGE_INPUTS, StageName
@@ -34,7 +35,7 @@ class OpenStudy:
         """
         from flows.stages.run import run_study
 
-        if not needs_no_run(folders.open_study(self.folder), STAGE_INPUTS):
+        if only or not needs_no_run(folders.open_study(self.folder), STAGE_INPUTS):
             run_study(self.folder, only)
         status = self.status()
         if problems := status.problems:
@@ -79,4 +80,6 @@ def open_study(folder: str | Path) -> OpenStudy:
     >>> study.run()
     >>> study.table("anova")
     """
+    # Noted now, so that results are not credited to an upgrade that this process has not loaded.
+    program_digest()
     return OpenStudy(folders.open_study(folder).root)

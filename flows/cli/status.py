@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 from rich.console import Console
 
+from behaviour.readers.folders import visible_files
 from flows.engine.stage import Problem
 from flows.stages.status import Status, study_status
-from flows.study.files import visible_files
 from flows.study.folder import Study
 
 MAX_LINES = 20

@@ -16,7 +16,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 
-from flows.study.files import visible_files
+from behaviour.readers.folders import visible_files
 
 OUR_PACKAGES = ("flows", "behaviour", "rodent_mri", "atlases")
 DISTRIBUTION_OF = {"ants": "antspyx", "skimage": "scikit-image", "sklearn": "scikit-learn"}
@@ -47,8 +47,8 @@ def code_digest(module: str, qualified_name: str) -> str:
     library = module.partition(".")[0]
     if library in sys.stdlib_module_names or (library not in OUR_PACKAGES and _version(library)):
         return _version(library)
-    if module.startswith(NOT_FOLLOWED):
-        return ""
+    if module.startswith(NOT_FOLLOWED):  # Its own methods count, but not what they call.
+        return _examine((module, qualified_name.partition(".")[0]), is_start=True)[0]
     name = qualified_name.partition(".")[0]
     start: Reference = (module, name) if name.isidentifier() else (module,)
     found: dict[Reference, str] = {}
@@ -76,7 +76,7 @@ def _examine(reference: Reference, *, is_start: bool) -> tuple[str, list[Referen
     library = module_name.partition(".")[0]
     if not is_start and library not in OUR_PACKAGES:
         return "" if library in sys.stdlib_module_names else f"{library} {_version(library)}", []
-    if module_name.startswith(NOT_FOLLOWED):
+    if not is_start and module_name.startswith(NOT_FOLLOWED):
         return "", []
     module = _read_module(module_name)
     if module is None:

@@ -6,7 +6,6 @@ pages, the trigger and the quick exit all ask it.
 """
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from typing import Any, Literal
 from flows.engine.code import program_digest
 from flows.engine.manifest import file_stamp, known_file_digests
 from flows.engine.record import InputDigests, RunRecord, StageRecord, read_record
-from flows.study.files import write_text
+from flows.study.files import files_below, write_text
 from flows.study.folder import SETTINGS_FILE, Study
 
 GONE = "gone"
@@ -170,19 +169,6 @@ def needs_no_run(study: Study, stages: Declarations) -> bool:
 def note_outputs(study: Study) -> None:
     """Call this after a whole run, which has checked every file that it made or reused."""
     write_text(study.state / "outputs", _outputs_stamp(study))
-
-
-def files_below(folder: Path) -> list[Path]:
-    """The files in a folder and its subfolders, through links too, but without hidden ones."""
-    files: list[Path] = []
-    for place, subfolders, names in os.walk(folder, followlinks=True):
-        here = Path(place)
-        if here.is_symlink() and any(here.samefile(above) for above in here.parents):
-            subfolders.clear()  # The link leads back up, and the walk would never end.
-            continue
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        files += [here / name for name in names if not name.startswith((".", "~$"))]
-    return sorted(files, key=str)
 
 
 def _file_changes(

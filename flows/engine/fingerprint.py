@@ -15,7 +15,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from flows.engine.code import code_digest
-from flows.study.files import visible_files
+from flows.study.files import files_below
 
 SCALARS = (str, int, float, bytes, date, Enum, type(None), np.generic)
 
@@ -62,6 +62,8 @@ class Fingerprinter:
         if isinstance(value, partial):
             return self((value.func, value.args, value.keywords))
         if isinstance(value, (FunctionType, type)):
+            if getattr(value, "__closure__", None):
+                raise TypeError(f"A step cannot take {value}: pass what it closes over instead.")
             name = value.__module__, value.__qualname__
             return name, code_digest(*name)
         raise TypeError(f"A step cannot take a {type(value).__name__}: it has no fingerprint.")
@@ -69,7 +71,7 @@ class Fingerprinter:
     def _describe_path(self, path: Path) -> Any:
         # Never the folders above it, so that a study can be moved.
         if path.is_dir():
-            return [(f.relative_to(path).as_posix(), self(f)) for f in visible_files(path)]
+            return [(f.relative_to(path).as_posix(), self(f)) for f in files_below(path)]
         return path.name, self._file_digest(path) if path.exists() else None
 
     def _describe_table(self, table: pd.DataFrame) -> Any:

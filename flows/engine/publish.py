@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -41,7 +42,7 @@ class Draft:
         self.results: dict[str, StageResult] = {}
         self.records: dict[str, StageRecord] = {}
         self._study, self._runner, self._inputs = study, runner, inputs
-        self.earlier = read_record(study)
+        self.earlier, self._began = read_record(study), time.time()
         self._sources = {
             name: self._digests(path for path in each.files if path.exists()) if each else {}
             for name, each in inputs.items()
@@ -63,6 +64,7 @@ class Draft:
         """Note the stage's data just before it reads them. Scans are too large to note in vain."""
         self._sources[stage] |= self._digests((self._inputs[stage] or Inputs()).data)
         self._runner.machine_faults.clear()
+        self._began = time.time()
 
     def add(self, stage: str, result: StageResult) -> None:
         """Take in the new results of a stage."""
@@ -71,7 +73,9 @@ class Draft:
         self.results[stage] = result
         self.records[stage] = StageRecord(
             finished=now(),
-            sources=self._digests(result.also_read) | self._sources[stage],
+            sources=self._digests_as_read(result.also_read)
+            | self._digests(result.also_wrote)
+            | self._sources[stage],
             made_from=input_digests(self._study, self._inputs[stage] or Inputs(), self.records),
             postponed=result.postponed,
             machine_faults=sorted(set(self._runner.machine_faults)),
@@ -119,6 +123,11 @@ class Draft:
             titles = {section.title for section in result.sections}
             old.sections = _marked_old([s for s in record.sections if s.title not in titles])
             result.extend(old)
+
+    def _digests_as_read(self, paths: list[Path]) -> dict[str, str]:
+        """A file that was touched while the stage ran may no longer hold what was read."""
+        touched = [path for path in paths if path.exists() and path.stat().st_ctime > self._began]
+        return self._digests(paths) | dict.fromkeys(self._digests(touched), "unknown")
 
     def _digests(self, paths: Iterable[Path]) -> dict[str, str]:
         return source_digests(self._study, paths, self._runner.file_digest)

@@ -31,6 +31,8 @@ class StageResult:
     problems: list[Problem] = field(default_factory=list)
     also_read: list[Path] = field(default_factory=list)
     """Files that no setting names, such as those that a user's model imports."""
+    also_wrote: list[Path] = field(default_factory=list)
+    """Files that it made for good, and that are its inputs from now on."""
     postponed: list[str] = field(default_factory=list)
     """The slow work that a quick run left out."""
     error: Exception | None = None

@@ -6,11 +6,12 @@ Nothing slow is imported here, so that `status` and a run with nothing to do ans
 from pathlib import Path
 from typing import Any, Literal
 
-from flows.engine.current import Declarations, Inputs, files_below
+from behaviour.readers.folders import visible_files
+from flows.engine.current import Declarations, Inputs
 from flows.errors import USER_ERRORS
 from flows.study.animals import FILE_NAMES, animal_of_subject, animals_file, read_animals
 from flows.study.decisions import read_decisions
-from flows.study.files import visible_files
+from flows.study.files import files_below
 from flows.study.folder import Study
 from flows.study.planted import PLANTED_FILE
 

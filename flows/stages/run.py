@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from behaviour.readers.folders import visible_files
 from flows.engine.cluster import ClusterWorkers
 from flows.engine.current import (
     describe_changes,
-    files_below,
     note_outputs,
     out_of_date,
     source_name,
@@ -40,7 +40,7 @@ from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
 from flows.study.decisions import read_decisions
-from flows.study.files import visible_files
+from flows.study.files import files_below
 from flows.study.folder import Study, open_study, run_lock
 from flows.study.intake import take_inbox
 from flows.study.planted import read_planted
@@ -179,7 +179,7 @@ def _redo_stage(
     if name == "behaviour" and run.study.settings.fitting != settings.fitting:
         result.postponed.append("model recovery")
     if name == "imaging":  # It builds the template that it then uses.
-        result.also_read += files_below(run.study.template)
+        result.also_wrote += files_below(run.study.template)
     last = draft.published(name)
     loses_tables = last and set(last.tables) - result.tables.keys()
     has_failed = result.error or (run.runner.machine_faults and loses_tables)

@@ -48,25 +48,14 @@ def swap_folder(new: Path, target: Path) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-def visible_files(folder: Path, passed_over: list[Path] | None = None) -> list[Path]:
-    """The files below `folder`, sorted, without hidden ones and spreadsheets' lock files.
-
-    Links to folders or to nothing, and folders that cannot be read, are added to `passed_over`.
-    """
-    passed_over = [] if passed_over is None else passed_over
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        passed_over.append(folder)
-        return []
-    files = []
-    for entry in entries:
-        if entry.name.startswith((".", "~$")):
+def files_below(folder: Path) -> list[Path]:
+    """The files in a folder and its subfolders, through links too, but without hidden ones."""
+    files: list[Path] = []
+    for place, subfolders, names in os.walk(folder, followlinks=True):
+        here = Path(place)
+        if here.is_symlink() and any(here.samefile(above) for above in here.parents):
+            subfolders.clear()  # The link leads back up, and the walk would never end.
             continue
-        if entry.is_dir(follow_symlinks=False):
-            files += visible_files(folder / entry.name, passed_over)
-        elif entry.is_file():
-            files.append(folder / entry.name)
-        else:
-            passed_over.append(folder / entry.name)
-    return files
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        files += [here / name for name in names if not name.startswith((".", "~$"))]
+    return sorted(files, key=str)

@@ -13,9 +13,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from behaviour.readers.folders import visible_files
 from flows.engine.publish import published_folder
 from flows.engine.record import RECORD_FILE, RunRecord
-from flows.study.files import atomic_path, sha256_of, visible_files
+from flows.study.files import atomic_path, sha256_of
 from flows.study.folder import Study
 
 Result = TypeVar("Result")

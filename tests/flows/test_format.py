@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from behaviour.readers.folders import visible_files
 from flows.cli.app import main
 from flows.stages.run import run_study
-from flows.study.files import visible_files
 from flows.study.folder import open_study
 
 STORED = Path(__file__).with_name("format-1")

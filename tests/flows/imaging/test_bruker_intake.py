@@ -6,10 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
+from behaviour.readers.folders import visible_files
 from flows.cli.app import main
 from flows.errors import StudyError
 from flows.study.bruker_intake import ScanLabels, add_bruker
-from flows.study.files import visible_files
 from tests.flows.studies import make_study
 from tests.rodent_mri.bruker_folders import write_scan
 

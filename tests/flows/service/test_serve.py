@@ -1,10 +1,8 @@
 """One real service, in the order of a day: the schedule, a rush of uploads, then a browser."""
 
 import io
-import json
 import shutil
 import sqlite3
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -23,7 +21,7 @@ from tests.flows.service.lab import PASSWORD, RATS, Lab, session_file, small_stu
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    lab = Lab(small_study(folder / "study", 'schedule = "* * * * *"'), folder / "home")
+    lab = Lab(small_study(folder / "study", 'schedule = "0 2 29 2 *"'), folder / "home")
     lab.start()
     yield lab
     if lab.process.poll() is None:
@@ -43,6 +41,12 @@ def test_a_scheduled_run_fires_and_twenty_uploaders_during_it_lose_and_repeat_no
     # The scheduled run waits its turn, and then has files to work on.
     with run_lock(lab.study):
         lab.upload(*(session_file(rat, 4) for rat in RATS[:4]))
+        whole = wait_for(lambda: (d := lab.deployments()["study whole study"])["schedules"] and d)
+        (schedule,) = whole["schedules"]
+        assert schedule["schedule"]["cron"] == "0 2 29 2 *"
+        # No cron line comes round soon enough.
+        often = [{"schedule": {"interval": 10}}]
+        lab.ask(f"/deployments/{whole['id']}", "PATCH", schedules=often).raise_for_status()
         (run, *_) = wait_for(lambda: [r for r in lab.runs() if r["state_type"] == "RUNNING"])
         lab.ask(f"/deployments/{run['deployment_id']}/pause_deployment").raise_for_status()
     wait_for(lambda: is_running(lab.study))
@@ -146,51 +150,53 @@ def test_a_run_keeps_its_typed_name_and_stays_cancelled(lab):
 def test_after_a_new_password_prefect_has_its_schedules_and_makes_up_one_missed_run(lab):
     def schedules():
         return {
-            name: (each["paused"], [one["schedule"]["cron"] for one in each["schedules"]])
+            name: (each["paused"], [one["schedule"].get("cron") for one in each["schedules"]])
             for name, each in lab.deployments().items()
         }
 
     def is_back():
+        assert lab.process.poll() is None, lab.log.read_text()
         with suppress(httpx.HTTPError, KeyError):
             lab.connect()
             return True
 
+    wait_for(lambda: schedules()["study whole study"][1])
     whole, imaging = (lab.deployments()[f"study {name}"] for name in ("whole study", "imaging"))
     edited = f"/deployments/{whole['id']}/schedules/{whole['schedules'][0]['id']}"
     lab.ask(edited, "PATCH", schedule={"cron": "5 4 * * *"}).raise_for_status()
     own = [{"schedule": {"cron": "0 3 1 1 *"}}]
     lab.ask(f"/deployments/{imaging['id']}/schedules", body=own).raise_for_status()
+    lab.ask(f"/deployments/{whole['id']}/pause_deployment").raise_for_status()
     before, old_login = schedules(), tuple((lab.home / "prefect-login").read_text().split(":"))
     assert before["study whole study"] == (True, ["5 4 * * *"])
 
+    for day in (1, 2, 3):
+        state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"2099-01-0{day}T03:00Z"}}
+        lab.ask(f"/deployments/{imaging['id']}/create_flow_run", name="missed", state=state)
     renew_prefect_login(lab.home)
     wait_for(lambda: not (lab.home / "runner.heartbeat").exists())
-    # The server has stopped. These are the runs that it would hold after three days off.
-    with (
-        closing(sqlite3.connect(lab.home / "prefect/prefect.db", timeout=60)) as database,
-        database,
-    ):
-        missed = [str(uuid.uuid4()) for _ in range(3)]
-        for day, run_id in enumerate(missed, start=1):
-            add_overdue_run(database, run_id, imaging, f"2020-01-0{day} 03:00:00.000000")
+    make_overdue(lab.home)
     wait_for(is_back)
-    wait_for(lambda: (lab.home / "runner.heartbeat").exists() and lab.is_idle())
+    wait_for(lambda: is_back() and any(run["name"] == "study: imaging" for run in lab.runs()))
+    wait_for(lab.is_idle)
     assert schedules() == before
     assert httpx.get(f"{lab.prefect}/api/admin/settings", auth=old_login).status_code == 401
-    states = [run["state_name"] for run in lab.runs() if run["id"] in missed]
-    assert states == ["Missed", "Missed", "NeedsAttention"]
+    states = [run["state_name"] for run in lab.runs() if run["name"] == "missed"]
+    assert states == ["Missed", "Missed"]
+    assert sum(run["name"] == "study: imaging" for run in lab.runs()) == 1
 
 
-def add_overdue_run(database, run_id, deployment, when):
-    state = {"id": str(uuid.uuid4()), "flow_run_id": run_id, "type": "SCHEDULED", "name": "Late"}
-    run = {"id": run_id, "name": "missed", "auto_scheduled": True, "state_type": "SCHEDULED"}
-    run |= {"deployment_id": deployment["id"], "flow_id": deployment["flow_id"]}
-    run |= {"expected_start_time": when, "next_scheduled_start_time": when, "state_id": state["id"]}
-    run["parameters"] = json.dumps(deployment["parameters"])
-    for table, row in (("flow_run", run), ("flow_run_state", state)):
-        marks = ", ".join("?" * len(row))
+def make_overdue(home):
+    """Turn the runs planned for 2099 into those that a schedule leaves while the service is off."""
+    with closing(sqlite3.connect(home / "prefect/prefect.db", timeout=60)) as database, database:
         database.execute(
-            f"insert into {table} ({', '.join(row)}) values ({marks})", [*row.values()]
+            "update flow_run set auto_scheduled = 1, "
+            "expected_start_time = replace(expected_start_time, '2099', '2020'), "
+            "next_scheduled_start_time = replace(next_scheduled_start_time, '2099', '2020') "
+            "where name = 'missed'"
+        )
+        database.execute(
+            "update flow_run_state set state_details = replace(state_details, '2099-01', '2020-01')"
         )
 
 
