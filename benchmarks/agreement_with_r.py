@@ -24,6 +24,7 @@ from behaviour.statistics.r_script import r_name
 from flows.stages.statistics.steps import SCRIPT_FILE, run_correlations, run_models
 
 TOLERANCE = 1e-4
+KINDS = ("anova", "contrasts", "rank_tests", "correlations")
 # One R session runs all the scripts, each as it is and in an environment of its own.
 RUN_SCRIPTS = """
 jobs <- read.csv("jobs.csv")
@@ -31,11 +32,14 @@ for (i in seq_len(nrow(jobs))) try({
   made <- new.env()
   script <- function() source(jobs$script[i], made, chdir = TRUE, encoding = "UTF-8")
   invisible(capture.output(suppressWarnings(suppressMessages(script()))))
-  made$contrasts <- do.call(rbind, lapply(names(made$contrast_tables), function(outcome) {
-    tables <- lapply(made$contrast_tables[[outcome]], `[`, c("unadjusted", "p.value"))
+  stacked <- function(found) do.call(rbind, lapply(names(found), function(outcome) {
+    tables <- lapply(found[[outcome]], `[`, c("unadjusted", "p.value"))
     if (length(tables)) cbind(outcome, do.call(rbind, tables))
   }))
-  for (name in c("anova_table", "contrasts", "correlations")) {
+  made$anova <- made$anova_table
+  made$contrasts <- stacked(made$contrast_tables)
+  made$rank_tests <- stacked(made$rank_tables)
+  for (name in c("anova", "contrasts", "rank_tests", "correlations")) {
     if (is.data.frame(made[[name]])) write.csv(made[[name]], paste0(i - 1, "-", name, ".csv"))
   }
 })
@@ -55,7 +59,7 @@ FORMULAS = (
 def study_analyses(study):
     """Each analysis's name, script and tables."""
     results = study / "results"
-    files = [results / f"{name}.csv" for name in ("anova", "contrasts", "correlations")]
+    files = [results / f"{name}.csv" for name in KINDS]
     text = dict.fromkeys(["analysis", "outcome", "x", "y"], str)
     tables = {file.stem: pd.read_csv(file, dtype=text) for file in files if file.exists()}
     for script in sorted(results.glob(f"analyses/*/{SCRIPT_FILE}")):
@@ -107,6 +111,7 @@ def random_model(rng, folder):
         rows["value"] = eta
     formula = replace(parse_formula(text), response=None)
     analysis = Analysis(formula, df, adjust=rng.choice(["tukey", "holm"]), family=family)
+    analysis = replace(analysis, rank_tests=family == "gaussian")
     found = run_models(rows.assign(outcome="y").reset_index(drop=True), analysis, folder)
     return f"{family}, {df}: {found.formulas.get('y', text)}", found.tables
 
@@ -149,7 +154,7 @@ def keyed(kind, table, *, is_ours):
             table["outcome"],
             table["term"].map(lambda t: term_key(t, r_name if is_ours else str)),
         ]
-    elif kind == "contrasts":
+    elif kind != "correlations":
         keys = [table["outcome"], table.groupby("outcome").cumcount()]
     else:
         keys = [table[side] if is_ours else table[side].str[3:] for side in "xy"]
@@ -160,10 +165,10 @@ def keyed(kind, table, *, is_ours):
 def gaps(tables, prefix):
     """How far R is from each of our p-values. One that R lacks is infinitely far."""
     found = [np.empty(0)]
-    for kind, file in (("anova", "anova_table"), ("contrasts",) * 2, ("correlations",) * 2):
+    for kind in KINDS:
         if len(tables.get(kind, ())):
             ours = keyed(kind, tables[kind], is_ours=True).dropna()
-            theirs, path = ours * np.nan, Path(f"{prefix}-{file}.csv")
+            theirs, path = ours * np.nan, Path(f"{prefix}-{kind}.csv")
             if path.exists():
                 theirs = keyed(kind, pd.read_csv(path, dtype={"outcome": str}), is_ours=False)
             gap = (ours - theirs.reindex(ours.index)).abs().fillna(np.inf)

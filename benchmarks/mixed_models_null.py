@@ -1,6 +1,6 @@
 """False positives and power of the default tests, beside Kenward-Roger's.
 
-    python benchmarks/mixed_models_null.py [PART ...] [--studies 2000] [--seed 0]
+    python benchmarks/mixed_models_null.py [PART ...] [--only TEXT] [--studies 2000] [--seed 0]
 
 The parts are `factorial`, `designs`, `generalised` and `correlations`; unset, all are run. The
 data come from plain draws here, not from the code under test. It fails if a default test has more
@@ -8,6 +8,7 @@ than 6.5% false positives.
 """
 
 import argparse
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -239,6 +240,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parts = {part.__name__: part for part in (factorial, designs, generalised, correlations)}
     parser.add_argument("parts", nargs="*", choices=[[], *parts])
+    parser.add_argument("--only", default="", help="run the scenarios whose names match this")
     parser.add_argument("--studies", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--quick", action="store_true", help="check that it runs")
@@ -250,7 +252,11 @@ def main():
         if name == "correlations":
             worst.append(correlations(n_studies, asked.seed))
         else:
-            worst += [report(s, n_studies, [asked.seed, i]) for i, s in enumerate(parts[name]())]
+            worst += [
+                report(s, n_studies, [asked.seed, i])
+                for i, s in enumerate(parts[name]())
+                if re.search(asked.only, s.name)
+            ]
     return int(max(worst) > MOST_FALSE_POSITIVES and not asked.quick)
 
 

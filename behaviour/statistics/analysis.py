@@ -25,6 +25,7 @@ from behaviour.statistics.layout import (
 )
 from behaviour.statistics.model import design_for, fit_outcome, response_of
 from behaviour.statistics.multiplicity import fdr
+from behaviour.statistics.ranks import rank_tests
 from behaviour.statistics.scales import SCALES
 from behaviour.statistics.scan_protocols import PROTOCOL, with_protocols
 from behaviour.statistics.variables import Factor, choices, group_codes, numbers, require_columns
@@ -38,6 +39,7 @@ class Analysis:
     """What to do with each outcome. `comparisons` of None asks for every simple effect.
 
     `clusters` names groupings of animals beyond those that are headed as litters or cages.
+    `rank_tests` repeats each contrast by Wilcoxon's tests.
     """
 
     formula: Formula
@@ -47,9 +49,12 @@ class Analysis:
     comparisons: tuple[means.Comparison, ...] | None = None
     family: Family = "gaussian"
     clusters: tuple[str, ...] = ()
+    rank_tests: bool = False
 
     def __post_init__(self) -> None:
         check_model(self.formula, self.family, self.df)
+        if self.rank_tests and self.family != "gaussian":
+            raise InputError("Rank tests assume no distribution, so leave out the family.")
         kinds = {"random": RandomPart, "adjust": means.Adjustment}
         for name, kind in kinds.items():
             if (given := getattr(self, name)) not in get_args(kind):
@@ -93,6 +98,11 @@ class MixedModels:
     def contrasts(self) -> pd.DataFrame:
         """A row for each difference between two marginal means, on the test scale."""
         return self.tables["contrasts"]
+
+    @property
+    def rank_tests(self) -> pd.DataFrame:
+        """A row for each contrast, by Wilcoxon's tests. It is empty unless they were asked for."""
+        return self.tables.get("rank_tests", pd.DataFrame())
 
     @property
     def models(self) -> pd.DataFrame:
@@ -222,6 +232,8 @@ def _tables(fit: MixedFit, analysis: Analysis) -> dict[str, pd.DataFrame]:
         "marginal_means": means.marginal_means(fit, analysis.comparisons),
         "contrasts": means.contrasts(fit, analysis.comparisons, adjust=analysis.adjust),
     }
+    if analysis.rank_tests:
+        tables["rank_tests"] = rank_tests(fit, analysis.comparisons)
     if factors := _plotted_factors(fit.design):
         tables["cells"] = means.marginal_means(fit, [means.Comparison(factors[-1:], factors[:-1])])
     return tables
@@ -239,7 +251,9 @@ def _plotted_factors(design: Design) -> tuple[str, ...]:
 def _joined(
     parts: dict[str, dict[str, pd.DataFrame]], summaries: Sequence[dict[str, Any]]
 ) -> dict[str, pd.DataFrame]:
-    names = ("anova", "coefficients", "marginal_means", "contrasts")
+    names = ["anova", "coefficients", "marginal_means", "contrasts"]
+    if "rank_tests" in parts:
+        names.append("rank_tests")
     tables = {name: _stack(parts[name]) for name in names}
     tests = ["outcome", "term", "num.df", "den.df", "statistic", "p.value", "adj.p.value"]
     anova = tables["anova"].reindex(columns=[*tests, "partial.eta.squared", "reason"])

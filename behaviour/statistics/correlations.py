@@ -236,15 +236,13 @@ def _trace(basis: Array, first: Codes, second: Codes) -> float:
 
 
 def _variances(values: Array, space: _Space) -> Array:
-    """Each grouping's variance by the method of moments. One that would be negative is zero."""
-    between = np.array([(np.bincount(codes, values) ** 2).sum() for codes in space.groupings])
-    kept, variances = np.ones(len(between), bool), np.zeros(len(between))
-    while True:
-        variances[kept] = np.linalg.solve(space.traces[kept][:, kept], between[kept])
-        if variances.min() >= 0:
-            return variances / (variances @ space.traces[0])
-        worst = variances.argmin()
-        kept[worst], variances[worst] = False, 0
+    """Each grouping's variance, by the method of moments, with none below zero."""
+    from scipy.optimize import nnls
+
+    between = [(np.bincount(codes, values) ** 2).sum() for codes in space.groupings]
+    root = np.linalg.cholesky(space.traces)
+    variances = nnls(root.T, np.linalg.solve(root, between))[0]
+    return variances / (variances @ space.traces[0])
 
 
 def _effective_df(u: _Column, v: _Column, space: _Space) -> float:

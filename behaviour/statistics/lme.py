@@ -40,6 +40,7 @@ def lme(
     clusters: str | Sequence[str] = (),
     contrasts: str | Sequence[str] = (),
     adjust: Adjustment = "tukey",
+    rank_tests: bool = False,
     each: str | None = None,
     where: Where | None = None,
     levels: Mapping[str, Sequence[str]] | None = None,
@@ -72,6 +73,8 @@ def lme(
         What to compare, such as "stress | sex". By default it is every simple effect.
     adjust
         The adjustment within each family of contrasts: "tukey", "holm" or "none".
+    rank_tests
+        Repeat each contrast by Wilcoxon's rank-sum or signed-rank test, in `.rank_tests`.
     each
         Fit a model for each value of this column, and adjust each term across them by FDR.
     where
@@ -115,7 +118,9 @@ def lme(
         binary=family == "binomial",
     )
     comparisons = tuple(parse_comparison(text, list(given.rows)) for text in _several(contrasts))
-    analysis = Analysis(given.formula, df, random, adjust, comparisons or None, family, clusters)
+    analysis = Analysis(
+        given.formula, df, random, adjust, comparisons or None, family, clusters, rank_tests
+    )
     results = analyse(given.rows, analysis, each=given.each)
     failed = results.models.dropna(subset="reason")
     if not results.formulas:

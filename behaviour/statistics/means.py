@@ -201,9 +201,11 @@ def _grid(
     codes = np.unravel_index(np.arange(prod(shape)), shape, order="F")
     levels = {factors[name][0]: code for name, code in zip(names, codes, strict=True)}
     grid = design.fixed.at(levels, prod(shape)).reshape(prod(shape) // n_means, n_means, -1)
+    of, by = ([factors[name][1] for name in side] for side in (comparison.of, comparison.by))
+    return grid, level_labels(of), level_labels(by)
 
-    def labels(side: tuple[str, ...]) -> list[str]:
-        cells = product(*(factors[name][1].levels for name in reversed(side)))
-        return [":".join(reversed(cell)) for cell in cells]
 
-    return grid, labels(comparison.of), labels(comparison.by)
+def level_labels(factors: Sequence[Factor]) -> list[str]:
+    """Every combination of the factors' levels, with the first factor changing fastest."""
+    cells = product(*(factor.levels for factor in reversed(factors)))
+    return [":".join(reversed(cell)) for cell in cells]

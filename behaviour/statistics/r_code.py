@@ -24,18 +24,21 @@ comparisons <- list(
 adjust <- "@adjust"
 
 @functions
-anova_table <- mean_tables <- contrast_tables <- NULL
+anova_table <- mean_tables <- contrast_tables <- rank_tables <- NULL
 for (outcome in unique(rows$outcome)) try({
   d <- droplevels(rows[rows$outcome == outcome, ])
   d$value <- match.fun(d$scale[1])(d$value)
   m <- prepared(parts_of(fit_to(outcome, d), d))
+  if (exists("counted")) m$counted <- counted(m)
   anova_table <- rbind(anova_table, f_table(m, outcome))
   mean_tables[[outcome]] <- lapply(comparisons, mean_table, m = m)  # on the test scale
   contrast_tables[[outcome]] <- lapply(comparisons, contrast_table, m = m)
+  if (exists("rank_table")) rank_tables[[outcome]] <- lapply(comparisons, rank_table, m = m)
 })
 fdr <- function(p) p.adjust(p, "BH")
 anova_table$adj.p.value <- ave(anova_table$p.value, anova_table$term, FUN = fdr)
 print(contrast_tables)
+if (length(rank_tables)) print(rank_tables)
 print(anova_table, row.names = FALSE)
 """
 
@@ -45,9 +48,17 @@ parts_of <- function(fit, d) {
   fixed <- delete.response(terms(fit))
   X <- model.matrix(fixed, d)
   beta <- if (inherits(fit, "lm")) na.omit(coef(fit)) else nlme::fixef(fit)
-  groups <- if (inherits(fit, "merMod")) lme4::getME(fit, "flist")
+  groups <- if (inherits(fit, "merMod")) lme4::getME(fit, "flist") else as.list(fit$groups)
   list(fit = fit, d = d, fixed = fixed, X = X, kept = colnames(X) %in% names(beta), beta = c(beta),
        groups = groups)
+}
+cluster_of <- function(m) {  # The sets of rows that no grouping links to each other.
+  cluster <- seq_len(nrow(m$X))
+  repeat {
+    before <- cluster
+    for (group in m$groups) cluster <- ave(cluster, group, FUN = min)
+    if (all(cluster == before)) return(cluster)
+  }
 }
 constant_within <- function(x, group) {
   x <- as.matrix(x)
@@ -150,16 +161,15 @@ COUNTED = """\
 least_df <- function(L, df) min(df[colSums(abs(L) > 1e-9 * max(abs(L))) > 0])
 model_f_test <- function(m, L, term) {
   if (inherits(m$fit, "lme")) return(anova(m$fit, type = "marginal")[term, c("F-value", "denDF")])
-  with(counted(m), c(wald(m, L, V), least_df(L, df)))
+  with(m$counted, c(wald(m, L, V), least_df(L, df)))
 }
 model_estimates <- function(m, by, differences) {
   table <- emmeans_of(m, by, differences, "asymptotic")
   if (inherits(m$fit, "lme")) return(table)
   L <- attr(table, "L")
   K <- L[, m$kept, drop = FALSE]
-  model <- counted(m)
-  table$df <- ifelse(is.na(table$SE), NA, apply(L, 1, function(l) least_df(rbind(l), model$df)))
-  table$SE <- ifelse(is.na(table$SE), NA, sqrt(rowSums(K %*% as.matrix(model$V) * K)))
+  table$df <- ifelse(is.na(table$SE), NA, apply(L, 1, function(l) least_df(rbind(l), m$counted$df)))
+  table$SE <- ifelse(is.na(table$SE), NA, sqrt(rowSums(K %*% as.matrix(m$counted$V) * K)))
   table
 }
 """
@@ -168,6 +178,7 @@ CONTAINMENT = """\
 # nlme cannot fit a design with an empty cell, so lme4 does, with df counted as nlme counts them.
 is_filled <- function(fixed, d) with(qr(model.matrix(fixed, d)), rank == length(pivot))
 counted <- function(m) {
+  if (inherits(m$fit, "lme")) return(NULL)
   strata <- c(m$groups[order(vapply(m$groups, nlevels, 1))], list(factor(seq_len(nrow(m$X)))))
   term <- attr(m$X, "assign")
   outermost <- function(j) Position(function(s) constant_within(m$X[, term == j], s), strata)
@@ -183,31 +194,47 @@ LINEAR_CONTROL = 'control <- lme4::lmerControl("bobyqa", optCtrl = list(rhoend =
 
 GENERALISED_CONTROL = """\
 thorough <- function(par, fn, lower, upper, control) {
-  for (round in 1:3) {  # Each later round searches along the axes of the curvature.
-    axes <- diag(length(par))
-    if (round > 1) {
-      curvature <- eigen(optimHess(par, fn, control = list(ndeps = rep(1e-4, length(par)))))
-      axes <- t(t(curvature$vectors) / sqrt(pmax(abs(curvature$values), 1)))
-    }
-    safe <- function(x) tryCatch(fn(drop(par + axes %*% x)), error = function(e) 1e10)
-    par <- drop(par + axes %*% nlminb(0 * par, safe)$par)
+  descend <- function(from, axes = diag(length(from))) {
+    safe <- function(x) tryCatch(fn(drop(from + axes %*% x)), error = function(e) 1e10)
+    drop(from + axes %*% nlminb(0 * from, safe)$par)
+  }
+  par <- descend(par)
+  for (i in which(lower == 0 & abs(par) < 0.01)) {  # A zero variance can be a lesser maximum.
+    other <- descend(replace(par, i, 0.5))
+    if (fn(other) < fn(par) - 1e-4) par <- other
+  }
+  for (round in 1:2) {  # Along the axes of the curvature, a predictor's unit does not matter.
+    curvature <- eigen(optimHess(par, fn, control = list(ndeps = rep(1e-4, length(par)))))
+    par <- descend(par, t(t(curvature$vectors) / sqrt(pmax(abs(curvature$values), 1))))
   }
   list(par = par, fval = fn(par), conv = 0)
 }
 control <- glmerControl(c(nloptwrap, thorough), boundary.tol = 0, tolPwrss = 1e-13)"""
 
 ASYMPTOTIC = """\
-# This is vcov(fit), with steps long enough to be clear of the rounding in glmer's deviance.
+# This is vcov(fit), but with the random effects' modes found in full. glmer stops a step short of
+# them, which moves its standard errors by up to a few parts in a thousand.
 counted <- function(m) {
+  fit <- m$fit
   df <- rep(Inf, ncol(m$X))
-  if (!length(m$groups)) return(list(V = vcov(m$fit, complete = FALSE), df = df))
-  top <- unlist(getME(m$fit, c("theta", "beta")))
-  deviance <- getME(m$fit, "devfun")
+  if (!length(m$groups)) return(list(V = vcov(fit, complete = FALSE), df = df))
+  part <- getME(fit, c("X", "Z", "y", "offset", "u", "Lambdat", "Lind"))
+  top <- unlist(getME(fit, c("theta", "beta")))
   fixed <- seq_along(top) > length(top) - length(m$beta)
-  units <- diag(0.05, length(top))
-  units[fixed, fixed] <- solve(getME(m$fit, "RX"))
-  steps <- list(ndeps = rep(0.02, length(top)))
-  curvature <- optimHess(0 * top, function(x) deviance(top + units %*% x) / 2, control = steps)
+  half_deviance <- function(par) {
+    part$Lambdat@@x <- par[part$Lind]
+    A <- as.matrix(Matrix::tcrossprod(part$Z, part$Lambdat))
+    u <- as.numeric(part$u)
+    for (step in 1:4) {
+      mu <- family(fit)$linkinv(drop(part$offset + part$X %*% par[fixed] + A %*% u))
+      H <- crossprod(A * sqrt(weights(fit) * family(fit)$variance(mu))) + diag(ncol(A))
+      u <- u + drop(solve(H, crossprod(A, weights(fit) * (part$y - mu)) - u))
+    }
+    (sum(family(fit)$dev.resids(part$y, mu, weights(fit)), u^2) + determinant(H)$modulus) / 2
+  }
+  units <- diag(0.1, length(top))
+  units[fixed, fixed] <- solve(getME(fit, "RX"))
+  curvature <- optimHess(0 * top, function(x) half_deviance(drop(top + units %*% x)))
   list(V = (units %*% solve(curvature, t(units)))[fixed, fixed], df = df)
 }
 """
@@ -243,12 +270,7 @@ prepared <- function(m) {
   w <- variance * (if (is.null(weights(fit))) 1 else weights(fit)) / sigma_of(fit)^2
   X <- X * sqrt(w)
   e <- residuals(fit, "response") / variance * sqrt(w)
-  cluster <- seq_len(nrow(X))
-  repeat {
-    before <- cluster
-    for (group in m$groups) cluster <- ave(cluster, group, FUN = min)
-    if (all(cluster == before)) break
-  }
+  cluster <- cluster_of(m)
   members <- split(seq_len(nrow(X)), cluster)
   if (length(m$groups)) A <- getME(fit, "Z") %*% getME(fit, "Lambda") * (sigma_of(fit) * sqrt(w))
   information <- lapply(members, function(i) {
@@ -341,6 +363,30 @@ estimates <- function(m, by, differences) {
 }
 """
 
+RANKS = """\
+# Wilcoxon's tests, on each independent unit's mean at each level.
+rank_table <- function(by, m) {
+  sides <- if (length(by[[2]]) == 3 && by[[2]][[1]] == "|") as.list(by[[2]])[-1] else list(by[[2]])
+  cells <- lapply(sides, function(side) interaction(m$d[all.vars(side)], sep = ":"))
+  within <- if (length(cells) == 2) cells[[2]] else factor(character(nrow(m$d)))
+  means <- tapply(m$d$value / max(abs(m$d$value)), list(cluster_of(m), cells[[1]], within), mean)
+  p_of <- function(x, y) {
+    both <- !is.na(x + y)
+    is_paired <- 2 * sum(both) > sum(!is.na(x) | !is.na(y))
+    samples <- lapply(if (is_paired) list(x - y) else list(x[!both], y[!both]), round, @decimals)
+    if (min(lengths(lapply(samples, na.omit))) < 2) return(NA)
+    suppressWarnings(do.call(wilcox.test, samples)$p.value)
+  }
+  pairs <- combn(nlevels(cells[[1]]), 2)
+  do.call(rbind, lapply(seq_len(nlevels(within)), function(k) {
+    p <- apply(pairs, 2, function(pair) p_of(means[, pair[1], k], means[, pair[2], k]))
+    data.frame(within = levels(within)[k], level1 = colnames(means)[pairs[1, ]],
+               level2 = colnames(means)[pairs[2, ]], unadjusted = p,
+               p.value = p.adjust(p, "holm", length(p)))
+  }))
+}
+"""
+
 CORRELATIONS = """\
 # Repeats these correlations in R. Run it in its own folder: Rscript analysis.R
 @read
@@ -364,13 +410,13 @@ patterns_of <- function(d, basis) {
 
 # A variable's covariance between animals, with each grouping's share by the method of moments.
 covariance <- function(v, patterns) {
-  kept <- seq_len(ncol(patterns))
-  repeat {
-    K <- patterns[, kept, drop = FALSE]
+  fits <- lapply(seq_len(2^ncol(patterns) - 1), function(subset) {
+    K <- patterns[, which(intToBits(subset) > 0), drop = FALSE]
     shares <- solve(crossprod(K), crossprod(K, c(outer(v, v))))
-    if (min(shares) >= 0) return(K %*% shares / sum(patterns[, 1] * K %*% shares))
-    kept <- kept[-which.min(shares)]
-  }
+    K %*% shares * all(shares >= 0)
+  })
+  best <- fits[[which.max(vapply(fits, function(fit) sum(fit^2), 1))]]
+  best / sum(patterns[, 1] * best)
 }
 
 # The default Bayes factor of Wetzels and Wagenmakers (2012).

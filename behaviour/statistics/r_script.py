@@ -18,6 +18,7 @@ from behaviour.statistics.correlations import MAX_EXACT_ANIMALS, MIN_DF, NORMALI
 from behaviour.statistics.formula import Formula, RandomTerm, Term, Variable, quote
 from behaviour.statistics.layout import random_clusters, spread_columns, trait_terms
 from behaviour.statistics.means import Comparison, simple_comparisons
+from behaviour.statistics.ranks import DECIMALS
 from behaviour.statistics.sandwich import MIN_CLUSTERS, NEGLIGIBLE
 from behaviour.statistics.variables import count, group_codes, is_factor, read_factor, with_levels
 
@@ -66,7 +67,10 @@ def _functions(rows: pd.DataFrame, analysis: Analysis) -> str:
     traits = trait_terms(formula, rows) if analysis.family == "gaussian" else []
     in_r = zip(formula.predictors, _for_r(formula).predictors, strict=True)
     code = [r_code.TABLES, *by_model, r_code.ROBUST if is_robust else r_code.MODEL_BASED]
+    if analysis.rank_tests:
+        code.append(r_code.RANKS)
     return _Code("\n".join(code)).substitute(
+        decimals=DECIMALS,
         ddf="Kenward-Roger" if is_robust else analysis.df.title(),
         spread_by=_strings(map(r_name, spread_columns(formula, rows))),
         modelled_terms=_strings(str(theirs) for ours, theirs in in_r if ours.name in traits),

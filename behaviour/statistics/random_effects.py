@@ -70,7 +70,7 @@ def build_blocks(components: Sequence[Component], n_rows: int) -> Blocks:
     """Split the rows into independent blocks, and rotate each into its random effects' span."""
     if not components:
         return Blocks(sparse.csr_array((0, n_rows)), np.ones((1, 0, 1, 1)), np.arange(n_rows), 0)
-    block_of_row = _linked_rows(components)
+    block_of_row = linked_rows([component.groups for component in components])
     places, width = places_in_block(components, block_of_row)
     n_blocks = count(block_of_row)
     _refuse_size(components, n_blocks, width)
@@ -109,13 +109,15 @@ def build_blocks(components: Sequence[Component], n_rows: int) -> Blocks:
     )
 
 
-def _linked_rows(components: Sequence[Component]) -> Codes:
+def linked_rows(groupings: Sequence[Codes]) -> Codes:
     """Number the sets of rows that are joined through any of the groupings."""
-    starts = np.cumsum([0, *(count(c.groups) for c in components)])
-    nodes = np.concatenate([c.groups + start for c, start in zip(components, starts, strict=False)])
-    anchors = np.tile(components[0].groups, len(components))
+    starts = np.cumsum([0, *map(count, groupings)])
+    nodes = np.concatenate(
+        [groups + start for groups, start in zip(groupings, starts, strict=False)]
+    )
+    anchors = np.tile(groupings[0], len(groupings))
     graph = sparse.csr_matrix((np.ones(len(nodes)), (anchors, nodes)), shape=(starts[-1],) * 2)
-    return connected_components(graph, directed=False)[1][components[0].groups].astype(np.intp)
+    return connected_components(graph, directed=False)[1][groupings[0]].astype(np.intp)
 
 
 def places_in_block(

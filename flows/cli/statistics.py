@@ -18,7 +18,9 @@ MAX_PANELS = 12
 LinearDf = Literal["robust", "kenward-roger", "satterthwaite", "containment"]
 Df = Literal["robust", "kenward-roger", "satterthwaite", "containment", "asymptotic"]
 Random = Literal["design", "reduced", "animal", "none"]
-Output = Literal["anova", "coefficients", "marginal_means", "contrasts", "models", "residuals"]
+Output = Literal[
+    "anova", "coefficients", "marginal_means", "contrasts", "rank_tests", "models", "residuals"
+]
 Repeated = Annotated[list[str] | None, Parameter(negative="")]
 
 
@@ -56,7 +58,7 @@ def lme(
         How to test. `robust` lets spreads differ. The next three are the classical tests of a
         linear model, and `asymptotic` gives glmer's z tests of a generalised one.
     table
-        What to print.
+        What to print. `rank_tests` repeats the contrasts by Wilcoxon's tests.
     contrast
         What to compare, such as `stress | sex`. Repeat it for more. Unset, every simple effect.
     adjust
@@ -89,6 +91,7 @@ def lme(
             clusters=cluster or (),
             contrasts=contrast or (),
             adjust=adjust,
+            rank_tests=table == "rank_tests",
             each=each,
             where=_filters(where or ()),
             levels=_pairs(levels or ()),

@@ -33,12 +33,14 @@ class PermutationDesign:
 
     One `tested` column gives a t test and several an F test. Rows are permuted within their
     `blocks`, and each block's mean is a nuisance. With `blocks=None` the rows' signs are flipped
-    instead, which is how a mean is tested against zero.
+    instead, which is how a mean is tested against zero. A unit that has several rows, such as a
+    litter's contrasts between three doses, has them next to each other, and they move together.
     """
 
     tested: Floats  # (rows, q)
     nuisance: Floats  # (rows, k)
     blocks: NDArray[np.integer] | None
+    rows_per_unit: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ def permutation_test(
     heights = _heights(model.basis.T[None], residuals, model)
     tfce = enhance(heights, lattice)[0]
     single, batch = residuals.astype(np.float32), max(1, BATCH_VALUES // residuals.shape[1])
-    orders, signs = _every_shuffle(design, permutations) or _shuffles(design, permutations, seed)
+    orders, signs = _row_shuffles(design, permutations, seed)
     permutations = len(orders)
 
     def null_maxima(start: int) -> Floats:
@@ -169,6 +171,16 @@ def _extremity(scores: Floats, sides: Sides) -> Floats:
     return np.maximum(scores if sides == "positive" else -scores, 0)
 
 
+def _row_shuffles(design: PermutationDesign, count: int, seed: int) -> Shuffles:
+    """Shuffles of the units, each of which takes all its rows along."""
+    size = design.rows_per_unit
+    blocks = None if design.blocks is None else design.blocks[::size]
+    units = PermutationDesign(design.tested[::size], design.nuisance[::size], blocks)
+    orders, signs = _every_shuffle(units, count) or _shuffles(units, count, seed)
+    rows = orders[:, :, None] * size + np.arange(size)
+    return rows.reshape(len(rows), -1), np.repeat(signs, size, axis=1)
+
+
 def _every_shuffle(design: PermutationDesign, limit: int) -> Shuffles | None:
     """All but the data's own arrangement, if they are few enough. The p-values are then exact."""
     rows = len(design.tested)
@@ -200,12 +212,14 @@ def _shuffles(design: PermutationDesign, count: int, seed: int) -> Shuffles:
 
 def _share_like_the_data(design: PermutationDesign, model: _Model, sides: Sides) -> float:
     """The share of all shuffles that must tie with the data: no p-value can be below it."""
-    two_sided = sides == "two-sided" and model.tested == 1
+    two_sided, size = sides == "two-sided" and model.tested == 1, design.rows_per_unit
     if design.blocks is None:
-        return (1 + two_sided) * 0.5 ** len(design.tested)
-    rows = [(block, *row) for block, row in zip(design.blocks, model.basis.round(9), strict=True)]
+        return (1 + (sides == "two-sided")) * 0.5 ** (len(design.tested) // size)
+    blocks = design.blocks[::size]
+    units = model.basis.round(9).reshape(len(blocks), -1)
+    rows = [(block, *row) for block, row in zip(blocks, units, strict=True)]
     ties = math.prod(map(math.factorial, Counter(rows).values()))
-    shuffles = math.prod(map(math.factorial, Counter(design.blocks.tolist()).values()))
+    shuffles = math.prod(map(math.factorial, Counter(blocks.tolist()).values()))
     # Swapping two equal groups only turns t's sign, and a two-sided test does not see that.
     mirrored = Counter((block, -first, *rest) for block, first, *rest in rows) == Counter(rows)
     return (1 + (two_sided and mirrored)) * ties / shuffles

@@ -102,6 +102,11 @@ def _models(run: Run, models: FinishedModels) -> str:
             "models were of its pseudo-values: the fitted mean plus each animal's score over the "
             "mean information."
         )
+    if ranked := [source_name(job.asked) for job, _ in models if job.analysis.rank_tests]:
+        sentences.append(
+            f"Contrasts in {_and(ranked)} were repeated by Wilcoxon's rank-sum or signed-rank "
+            "test on the mean of each independent litter, cage or animal, with Holm's adjustment."
+        )
     if any(job.repeats for job, _ in models):
         sentences.append(
             "Tests of the parameters were repeated by the method of Zühlsdorff (2022): grid fits "

@@ -126,7 +126,7 @@ def model_jobs(run: Run, asked: ModelAnalysis) -> list[ModelJob]:
     rows = again.rows[again.rows["outcome"].isin(job.rows["outcome"])]
     if rows.empty:
         return [job]
-    analysis = replace(again.analysis, df="containment", random="animal")
+    analysis = replace(again.analysis, df="containment", random="animal", rank_tests=False)
     return [job, ModelJob(again.asked, rows, analysis, repeats=asked.name)]
 
 
@@ -208,6 +208,7 @@ def _model_job(run: Run, asked: ModelAnalysis) -> ModelJob:
         comparisons or None,
         asked.family,
         settings.design.clusters,
+        asked.rank_tests,
     )
     if analysis.random != "animal":
         cautions += unused_cluster_notes(

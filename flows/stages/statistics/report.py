@@ -34,6 +34,8 @@ _TESTS |= {"adj.p.value": "p (FDR)", "partial.eta.squared": "partial η²"}
 _LIMITS = {"conf.low": "95% low", "conf.high": "95% high"}
 _CONTRASTS = {"by.level": "within", "contrast": "contrast", "estimate": "difference", **_LIMITS}
 _CONTRASTS |= {"scale": "scale", "effect.size": "d", "p.value": "p", "adj.p.value": "p (adjusted)"}
+_RANKS = {"by.level": "within", "level1": "level", "level2": "less", "method": "test"}
+_RANKS |= {"estimate": "difference", "p.value": "p", "adj.p.value": "p (Holm)"}
 _PAIRS = {"x": "x", "y": "y", "method": "method", "n": "animals", "estimate": "r", **_LIMITS}
 _PAIRS |= {"p.value": "p", "adj.p.value": "p (FDR)", "bf10": "BF₁₀"}
 _TRADE_OFF = (
@@ -121,6 +123,9 @@ def _model_parts(
     if job.asked.table == "parameters" and len(sizes := _effect_sizes(results.contrasts)):
         caption = "Each factor's difference in each parameter, with Cohen's d"
         parts.append(listing(sizes, caption, folded=len(sizes) > 12))
+    if len(ranks := results.rank_tests):
+        table = ranks[["outcome", "term", *_RANKS]].rename(columns=_RANKS)
+        parts.append(listing(table, "The contrasts by Wilcoxon's tests", folded=len(table) > 12))
     if thesis and len(thesis.coefficients):
         parts += _thesis_parts(results, thesis)
     if len(fitted) > 1 and anova["p.value"].notna().any():

@@ -13,7 +13,7 @@ from behaviour.statistics.selection import matching
 from behaviour.statistics.variables import choices, require_columns, with_levels
 from flows.engine.stage import Run
 from flows.stages.statistics.plan import with_covariates
-from flows.stages.statistics.sources import animal_table, with_named_columns
+from flows.stages.statistics.sources import animal_table, study_clusters, with_named_columns
 from flows.stages.voxelwise.steps import SpaceFiles
 from flows.study.settings.statistics import Covariate
 from flows.study.settings.voxelwise import VoxelAnalysis
@@ -55,7 +55,14 @@ def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[TermTest]:
         weighted = [_weighted(run, used[used["animal"] == a], weights) for a in animals["animal"]]
         shares = _protocol_shares(run, used, weights).loc[animals["animal"]]
         shares = shares.loc[:, shares.any()]
-        for design in _chosen(asked, term_designs(animals, formula, test_mean=True)):
+        designs = term_designs(
+            animals,
+            formula,
+            test_mean=True,
+            clusters=study_clusters(run),
+            equal_spreads=run.study.settings.statistics.df != "robust",
+        )
+        for design in _chosen(asked, designs):
             test = TermTest(asked, label, formula, design, animals, weighted, _space(run, used))
             try:
                 adjusted = with_protocol_shares(design, shares)
@@ -138,7 +145,11 @@ def _with_predictors(
         rows = with_covariates(run, rows, own)
     rows = with_named_columns(run, rows, formula)
     require_columns(rows, formula.columns)
-    kept = [name for name in ("animal", "litter") if name in rows and name not in formula.columns]
+    kept = [
+        name
+        for name in ("animal", *study_clusters(run))
+        if name in rows and name not in formula.columns
+    ]
     return rows.dropna(subset=formula.columns)[[*kept, *formula.columns]]
 
 

@@ -32,9 +32,9 @@ METHODS = (
     "Voxel-wise linear models were tested by Freedman-Lane permutation (Winkler et al., 2014; up "
     "to {permutations} permutations) with threshold-free cluster enhancement (Smith and Nichols, "
     "2009; exact integral, E = 0.5, H = 2, 6 neighbours), controlling the family-wise error over "
-    "the voxels of each test. An animal's runs were averaged first. Where litters were known, "
-    "terms that vary mainly within litters were permuted within them, and others, including "
-    "interactions with a factor of the litter, across litters."
+    "the voxels of each test. An animal's runs were averaged first. Where litters or cages were "
+    "known, terms that vary mainly within them were permuted within them, and others, including "
+    "interactions with a factor of the litter or cage, across them."
 )
 
 
@@ -58,6 +58,8 @@ def describe_tests(
     result.sections.append(Section(title="Voxel-wise tests", blocks=blocks, leading=True))
     counts = sorted({test.asked.permutations for test, _ in finished.values()})
     text = METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts))
+    if any(test.design.blocks is None for test, _ in finished.values()):
+        text += " For a mean, and for groups of unlike size, the residuals' signs were flipped."
     if any(test.protocols for test, _ in finished.values()):
         text += " Where the scans' voxel size or contrast differed, that was a nuisance covariate."
     result.methods.append(text)

@@ -38,7 +38,7 @@ def run_test(
     """Writes the test's images, and returns its summary and its clusters."""
     result = permute_maps(
         animals,
-        PermutationDesign(design.tested, design.nuisance, design.blocks),
+        PermutationDesign(design.tested, design.nuisance, design.blocks, design.rows_per_unit),
         space.labels,
         read_label_table(space.label_table),
         midline_mm=float(read_volume(space.mask).points_inside()[:, 0].mean()),

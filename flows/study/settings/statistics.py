@@ -86,6 +86,9 @@ class ModelAnalysis(Outcomes):
     parameter_tests: ParameterTests | None = Field(
         None, description="Replaces `statistics.parameter_tests` here.", examples=["estimates"]
     )
+    rank_tests: bool = Field(
+        False, description="Repeat each contrast by Wilcoxon's rank-sum or signed-rank test."
+    )
     note: str | None = Field(
         None, description="A sentence about it for the report.", examples=["Planned in advance."]
     )

@@ -18,7 +18,9 @@ TABLES = (
             Column("formula", "string", "The whole model."),
             Column("direction", "string", "What a positive t means."),
             Column("test", "string", "`t` or `F`."),
-            Column("permuted", "string", "`animals`, `litters` or `within litters`."),
+            Column(
+                "permuted", "string", "Such as `litters`, `within cages` or `signs of animals`."
+            ),
             Column("n.animals", "integer", "Animals with a map and every predictor."),
             Column("num.df", "integer", "Numerator degrees of freedom."),
             Column("den.df", "integer", "Denominator degrees of freedom."),

@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from scipy.integrate import quad
+from scipy.optimize import nnls
 
 from behaviour.errors import InputError
-from behaviour.statistics.correlations import correlate, per_animal
+from behaviour.statistics.correlations import bayes_factor, correlate, per_animal
 from behaviour.statistics.formula import parse_formula
 
 
@@ -82,3 +84,34 @@ def test_litters_of_one_and_unknown_litters_change_nothing(animals):
     litters = pd.DataFrame({"litter": [*map(str, range(15)), *[None] * 15]})
     pair = animals[["a", "b"]]
     pd.testing.assert_frame_equal(correlate(pair, animals=litters), correlate(pair))
+
+
+@pytest.mark.parametrize(("r", "published"), [(0.423, 2.46), (0.410, 2.01), (0.382, 1.38)])
+def test_the_bayes_factor_is_that_in_rupprechters_thesis(r, published):
+    assert bayes_factor(r, 32) == pytest.approx(published, rel=0.015)
+
+
+@pytest.mark.parametrize(("r", "n"), [(0, 5), (0.9, 8), (-0.3, 400)])
+def test_the_bayes_factor_is_wetzels_and_wagenmakers_integral(r, n):
+    def integrand(g):
+        ratio = (n - 2) / 2 * np.log1p(g) - (n - 1) / 2 * np.log1p((1 - r**2) * g)
+        return np.exp(ratio) * stats.invgamma.pdf(g, 0.5, scale=n / 2)
+
+    assert bayes_factor(r, n) == pytest.approx(quad(integrand, 0, np.inf)[0], rel=1e-6)
+
+
+def test_cages_count_as_litters_do_and_beside_them():
+    rng, animal = np.random.default_rng(0), np.arange(48)
+    litter, cage = animal // 4, animal * 5 % 48 // 4
+    x = pd.DataFrame(sum(rng.normal(size=(48, 2))[ids] for ids in (animal, litter, cage)))
+
+    def df(**groupings):
+        return correlate(x, method="pearson", animals=pd.DataFrame(groupings))["parameter"][0]
+
+    assert df(cage=cage) == df(litter=cage) == df(litter=cage, cage=cage) < 46
+    patterns = [np.eye(48), litter == litter[:, None], cage == cage[:, None]]
+    centre = np.eye(48) - 1 / 48
+    patterns = np.array([(centre @ each @ centre).ravel() for each in patterns]).T
+    u, v = (patterns @ nnls(patterns, np.outer(c, c).ravel())[0] for c in (centre @ x.to_numpy()).T)
+    expected = (u @ patterns[:, 0]) * (v @ patterns[:, 0]) / (u @ v) - 1
+    assert df(litter=litter, cage=cage) == pytest.approx(expected)

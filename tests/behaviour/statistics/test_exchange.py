@@ -1,5 +1,7 @@
 """Which units a permutation test may swap."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.statistics.exchange import term_designs
 from behaviour.statistics.formula import parse_formula
+from rodent_mri.inference.permutation import PermutationDesign, permutation_test
 
 ANIMALS = pd.DataFrame(
     {
@@ -71,3 +74,42 @@ def test_without_litters_animals_are_swapped_freely_and_a_mean_by_signs():
 def test_an_empty_cell_is_refused():
     with pytest.raises(InputError, match="a group is empty"):
         designs(ANIMALS.query("sex == 'male' or group == 'control'"), "sex * group")
+
+
+def test_dose_by_treatment_moves_each_litters_dose_effects_together():
+    litter, dose = np.divmod(np.arange(18), 3)
+    animals = pd.DataFrame({"litter": litter, "group": litter % 2 > 0, "dose": dose.astype(str)})
+    design = designs(animals, "dose * group")["dose:group"]
+    assert (design.scheme, design.rows_per_unit) == ("litters", 2)
+    values = np.random.default_rng(0).normal(size=(6, 3)) + 2 * np.outer(
+        np.arange(6) % 2, [0, 1, 2]
+    )
+
+    def interaction(treated):
+        profiles = values - values.mean(axis=1, keepdims=True)
+        return ((profiles[list(treated)].mean(axis=0) - profiles.mean(axis=0)) ** 2).sum()
+
+    null = np.array([interaction(treated) for treated in combinations(range(6), 3)])
+    test = permutation_test(
+        design.averaging @ values.reshape(-1, 1),
+        np.ones((1, 1, 1), bool),
+        PermutationDesign(design.tested, design.nuisance, design.blocks, design.rows_per_unit),
+    )
+    assert test.df == (2, 8)
+    assert test.p_fwe[0] == pytest.approx(np.mean(null > interaction((1, 3, 5)) - 1e-9))
+
+
+def test_each_term_is_tested_by_the_coarsest_grouping_that_it_is_given_to():
+    animal = np.arange(32)
+    animals = pd.DataFrame({"litter": animal // 4, "cage": animal // 2}).assign(
+        rearing=animal // 4 % 2 > 0, diet=animal // 2 % 2 > 0, drug=animal % 2 > 0
+    )
+    found = designs(animals, "rearing + diet + drug")
+    assert [design.scheme for design in found.values()] == ["litters", "cages", "within cages"]
+
+
+def test_groups_of_unlike_size_have_their_signs_flipped():
+    animals = pd.DataFrame({"group": ["a"] * 6 + ["b"] * 18})
+    design = designs(animals, "group")["group"]
+    assert (design.scheme, design.blocks) == ("signs of animals", None)
+    assert designs(animals, "group", equal_spreads=True)["group"].scheme == "animals"

@@ -155,3 +155,33 @@ def test_power_does_not_depend_on_the_order_of_the_pilots_rows():
     shuffled = RATS.sample(frac=1, random_state=0).rename(columns={"animal": "rat"})
     first, second = (behaviour.power(t, "y ~ group", **options) for t in (RATS, shuffled))
     assert first.equals(second) and first.attrs["formula"] == "y ~ group + (1 | animal)"
+
+
+def test_a_covariate_with_two_values_is_averaged_over_both():
+    rows = RATS[RATS["day"] == 1].assign(cohort=[0, 0, 0, 0, 1, 1] * 2)
+    with pytest.warns(ModelWarning, match="where cohort is 0"):
+        found = behaviour.lme(rows, "y ~ group * cohort").marginal_means["estimate"]
+    cells = rows.groupby(["group", "cohort"])["y"].mean()
+    assert list(found) == pytest.approx(list(cells.groupby("group").mean()))
+
+
+def test_an_empty_column_and_a_double_bar_on_a_factor_are_named_as_the_cause():
+    with pytest.raises(InputError, match="age is missing in every row"):
+        behaviour.lme(RATS.assign(age=np.nan), "y ~ group + age + (1 | animal)")
+    with pytest.raises(InputError, match=r"\|\| on a factor is redundant"):
+        behaviour.lme(RATS.assign(late=RATS["day"] > 3), "y ~ late + (late || animal)")
+
+
+def test_rank_tests_take_one_value_for_each_independent_unit():
+    def test(table):
+        found = behaviour.lme(table, "y ~ group + (1 | animal)", rank_tests=True).rank_tests
+        return list(found.loc[0, ["method", "n1", "n2", "p.value"]])
+
+    assert test(RATS) == ["rank-sum", 6, 6, pytest.approx(stats.mannwhitneyu(*MEANS).pvalue)]
+    with pytest.warns(ModelWarning, match="more than one group"):
+        assert test(CROSSOVER) == [
+            "signed-rank",
+            6,
+            6,
+            pytest.approx(stats.wilcoxon(*MEANS).pvalue),
+        ]

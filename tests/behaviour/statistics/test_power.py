@@ -51,3 +51,16 @@ def test_littermates_share_their_response_in_the_simulated_studies(rats):
     found = power(fit, "stress", [32], difference=change.std(), n_simulations=300)
     exact = stats.nct.sf(stats.t.isf(0.025, 7), 7, np.sqrt(8))
     assert found["conf.low"][0] < exact < found["conf.high"][0]
+
+
+def test_a_treatment_by_cage_within_litters_has_the_power_of_a_paired_test_on_cages(rats):
+    table = rats(48, sessions=1).query("stress == 'after'")
+    cage = table.animal.astype(int) // 2
+    table = table.assign(cage=cage, diet=cage % 2 > 0)
+    table["y"] += 5 * np.random.default_rng(0).normal(size=24)[cage] + 20 * np.sin(cage // 2)
+    gaps = np.diff(table.y.to_numpy().reshape(12, 2, 2).mean(axis=2))
+    fit = fit_model(table, "y ~ diet + (1 | litter) + (1 | cage)")
+    found = power(fit, "diet", [32], difference=gaps.std(ddof=1), n_simulations=150)
+    assert found.litters[0] == 8
+    exact = stats.nct.sf(stats.t.isf(0.025, 7), 7, np.sqrt(8))
+    assert found["conf.low"][0] < exact < found["conf.high"][0]
