@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from atlases.errors import AtlasError
 from atlases.labels import read_label_table, region_name_fault
 from atlases.nifti import read_volume, write_volume
-from atlases.orientation import AS_LABELLED, ORIENTATIONS
+from atlases.orientation import AS_LABELLED, ORIENTATIONS, orientation_of_labels
 from atlases.volume import Array, Volume, bounding_box, dilated, eroded, mask_on
 
 # Lengths that were tuned on a rat are scaled by the cube root of brain volume over this one.
@@ -239,21 +239,37 @@ def template_offset_mm(template: Volume, labels: Volume, mask: Volume, size: flo
     return best.x if is_far and -best.fun > MIN_GAIN * explained(start) else None
 
 
+def check_upright(atlas: Atlas, orientation: str = AS_LABELLED) -> bool:
+    """Refuse an atlas whose structures lie otherwise than stated. False if their names do not say.
+
+    On an upside-down atlas every scan would be turned over, with left and right swapped.
+    """
+    found = orientation_of_labels(atlas.labels, atlas.label_names)
+    if found not in (None, orientation):
+        raise AtlasError(
+            f"By where its structures lie, the axes of the atlas {atlas.name} point {found}, not "
+            f"{orientation}. Give `rodent-pheno atlas add` --orientation {found}, and check in a "
+            "viewer that left and right are as its authors say."
+        )
+    return found is not None
+
+
 def upright(atlas: Atlas, orientation: str | None) -> Atlas:
-    """The atlas with its axes pointing right, forward and up, as hemispheres and slabs need.
+    """The atlas with its axes pointing right, forward and up, as its hemispheres need.
 
     It is turned as `orientation` says, and refused if it then plainly lies another way.
     """
+    if orientation is not None and orientation.upper() not in ORIENTATIONS:
+        known = ", ".join(ORIENTATIONS)
+        raise AtlasError(f"{orientation!r} is not a rotation. Use one of {known}.")
+    is_settled = check_upright(atlas, (orientation or AS_LABELLED).upper())
     if orientation is not None:
-        if orientation.upper() not in ORIENTATIONS:
-            known = ", ".join(ORIENTATIONS)
-            raise AtlasError(f"{orientation!r} is not a rotation. Use one of {known}.")
         turn = np.eye(4)
         turn[:3, :3] = ORIENTATIONS[orientation.upper()]
         template, labels, mask = (v.moved(turn) for v in (atlas.template, atlas.labels, atlas.mask))
         atlas = replace(atlas, template=template, labels=labels, mask=mask)
     longest = int(atlas.mask.points_inside().std(axis=0).argmax())
-    if longest != 1 and (orientation or "").upper() != AS_LABELLED:
+    if not is_settled and longest != 1 and (orientation or "").upper() != AS_LABELLED:
         raise AtlasError(
             f"The brain of {atlas.name} would be longest along {'xyz'[longest]}, where nose to "
             "tail should be y. Say where its headers' axes really point, as in --orientation RIA "

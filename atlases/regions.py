@@ -34,6 +34,48 @@ NAMED_REGIONS: dict[str, tuple[str, ...]] = {
     "accumbens_core": ("Nucleus accumbens, core",),
     "accumbens_shell": ("Nucleus accumbens, shell",),
 }
+# The same regions in the Allen mouse atlas, and in Paxinos and Watson's. A cortical area takes in
+# the labels of its layers. `accumbens` and `insula` are for atlases that do not divide them.
+_ALLEN = {
+    "medial_orbitofrontal": ("Orbital area, medial part",),
+    "lateral_orbitofrontal": ("Orbital area, lateral part",),
+    "anterior_insula": tuple(f"Agranular insular area, {p} part" for p in ("dorsal", "ventral")),
+    "cingulate": tuple(f"Anterior cingulate area, {p} part" for p in ("dorsal", "ventral")),
+    "basolateral_amygdala": tuple(
+        f"Basolateral amygdalar nucleus, {p} part" for p in ("anterior", "posterior", "ventral")
+    ),
+    "caudate_putamen": ("Caudoputamen",),
+    "accumbens": ("Nucleus accumbens",),
+}
+_PAXINOS = {
+    "prelimbic": ("prelimbic cortex",),
+    "infralimbic": ("infralimbic cortex",),
+    "medial_orbitofrontal": ("medial orbital cortex",),
+    "lateral_orbitofrontal": ("lateral orbital cortex",),
+    "anterior_insula": tuple(f"agranular insular cortex, {p} part" for p in ("dorsal", "ventral")),
+    "cingulate": ("cingulate cortex, area 1", "cingulate cortex, area 2"),
+    "basolateral_amygdala": (
+        "basolateral amygdaloid nucleus",
+        *(
+            f"basolateral amygdaloid nucleus, {p} part"
+            for p in ("anterior", "posterior", "ventral")
+        ),
+    ),
+    "caudate_putamen": ("caudate putamen (striatum)",),
+    "accumbens_core": ("accumbens nucleus, core",),
+    "accumbens_shell": ("accumbens nucleus, shell", "lateral accumbens shell"),
+}
+# The mouse atlas DSURQE numbers the medial frontal areas: 32 is prelimbic and 25 infralimbic.
+_DSURQE = {
+    "prelimbic": ("Cingulate cortex area 32",),
+    "infralimbic": ("Cingulate cortex area 25",),
+    "cingulate": ("Cingulate cortex area 24a", "Cingulate cortex area 24b"),
+    "caudate_putamen": ("striatum",),
+    "insula": ("Insular region not subdivided",),
+}
+# Elsewhere a "striatum" takes in the accumbens, so it counts only beside these.
+_BESIDE = {"striatum": ("nucleus accumbens",)}
+_UNDIVIDED = {"accumbens": "accumbens_core", "insula": "anterior_insula"}
 PART_OF = {"basolateral_amygdala": "amygdala"}
 
 # The labels of each nuisance tissue, and its erosion in a rat: uneroded masks take in grey matter.
@@ -76,15 +118,22 @@ class Region:
 def region_labels(atlas: Atlas, own: Definitions | None = None) -> dict[str, list[int]]:
     """The label ids of each named region that the atlas has, and of the user's `own` regions.
 
-    A named region needs every one of its Waxholm labels, or a label with the region's own name.
-    Otherwise it is left out: nothing nearby or larger stands in for it.
+    A named region needs every one of its labels in one of the known sets of names, or a label with
+    the region's own name. Otherwise it is left out: nothing nearby or larger stands in for it.
     """
+    ids_of: dict[str, list[int]] = {}
+    for label, name in atlas.label_names.items():
+        ids_of.setdefault(re.sub(r" layer \d.*", "", plain_name(name)), []).append(label)
     found = {}
-    for region, parts in NAMED_REGIONS.items():
-        ids = [_labels_called(atlas, part) for part in parts]
-        labels = [i for part in ids for i in part] if all(ids) else []
-        if labels := labels or _labels_called(atlas, region):
-            found[region] = labels
+    for region in (*NAMED_REGIONS, *_UNDIVIDED):
+        known = [names.get(region, ()) for names in (NAMED_REGIONS, _ALLEN, _PAXINOS, _DSURQE)]
+        for parts in ([plain_name(part) for part in parts] for parts in (*known, (region,))):
+            needed = [*parts, *(other for part in parts for other in _BESIDE.get(part, ()))]
+            if parts and all(part in ids_of for part in needed):
+                found[region] = [label for part in parts for label in ids_of[part]]
+                break
+    # A whole beside its own part would be counted twice.
+    found = {name: ids for name, ids in found.items() if _UNDIVIDED.get(name) not in found}
     for region, members in (own or {}).items():
         found[region] = [i for member in members for i in _own_labels(atlas, region, member)]
     return found
@@ -95,7 +144,7 @@ def region_names(atlas: Atlas, own: Definitions | None = None) -> list[str]:
     names = {*region_labels(atlas, own), *atlas.masks}
     return [
         name
-        for name in dict.fromkeys([*NAMED_REGIONS, *(own or {}), *atlas.masks])
+        for name in dict.fromkeys([*NAMED_REGIONS, *_UNDIVIDED, *(own or {}), *atlas.masks])
         if name in names
     ]
 

@@ -1,87 +1,92 @@
-"""The real rats and mice, aligned with the default settings, and a picture of each.
+"""Registration of real brains to an atlas of other brains, by us and by ANTs.
 
-RODENT_PHENO_SHARED=... python benchmarks/imaging_real.py FOLDER_FOR_PICTURES
+    RODENT_PHENO_SHARED=... python benchmarks/imaging_real.py
+
+Two things are known about a real image. Some have a brain mask that their authors drew, which the
+atlas's should land on. And if an image is bent by a known smooth warp and given a coil bias and
+noise, each point of the atlas should land on the same tissue as it did before.
 """
 
-import argparse
 import os
+import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from imaging_robustness import sigma
+import pandas as pd
 
-from atlases.atlas import import_atlas
-from atlases.nifti import read_array, read_header, read_volume
-from atlases.volume import Volume, grid_around, mask_on
-from rodent_mri import RegistrationOptions, atlas_template, register_anatomical
-from rodent_mri.functional.preprocess import register_run
-from rodent_mri.inputs import bruker
-from rodent_mri.plots.overlays import plot_alignment
-from rodent_mri.quality.findings import worst_status
-from rodent_mri.registration.align import EPI_LIMITS, judge_alignment
+from atlases.nifti import write_volume
+from rodent_mri import RegistrationOptions
+from rodent_mri.registration.align import align_anatomical
+from rodent_mri.registration.target import make_target
+from rodent_mri.registration.transform import read_warp
+from rodent_mri.simulation.head import coil_gain, random_head
+from tests.rodent_mri.real_images import IMAGES, real_atlas
 
-DATA = Path(os.environ["RODENT_PHENO_SHARED"], "data/mri")
+SHARED = Path(os.environ["RODENT_PHENO_SHARED"])
 OPTIONS = RegistrationOptions()
+NAMES = ("NiRodents T2w", "Schwarz T2w", "Harris T2w", "SHERM T1w")
 
 
-def mean_image(path):
-    return Volume(read_array(path).mean(axis=-1), read_header(path).affine)
+def ours(scan, atlas):
+    target = make_target(atlas.template, atlas.mask, OPTIONS)
+    return align_anatomical(scan, target, OPTIONS).transform
 
 
-def bruker_images():
-    bruker.MIN_FRAMES = 0  # its EPI is one volume, which intake passes over
-    scans = map(bruker.read_scan, sorted((DATA / "bruker-pv360-mouse").rglob("2dseq")))
-    return [Volume(scan.data.mean(axis=(3, 4)), scan.affine) for scan in scans]
+def syn_quick(scan, atlas):
+    """After N4, with the atlas's brain as the mask, on 0.3 mm voxels (a mouse: 0.18 mm)."""
+    import ants
+
+    target = make_target(atlas.template, atlas.mask, RegistrationOptions(voxel_mm=0.3 * atlas.size))
+    with TemporaryDirectory() as folder:
+
+        def as_ants(volume, name):
+            write_volume(Path(folder, name), volume.with_data(volume.data.astype(np.float32)))
+            return ants.image_read(f"{folder}/{name}")
+
+        moving = ants.n4_bias_field_correction(as_ants(scan, "m.nii.gz"), spline_param=[1, 1, 1])
+        found = ants.registration(
+            as_ants(target.image, "f.nii.gz"),
+            moving,
+            "antsRegistrationSyNQuick[s]",
+            mask=as_ants(target.image.with_data(target.surround), "mask.nii.gz"),
+            outprefix=f"{folder}/out",
+        )
+        fixed = ants.image_read(f"{folder}/f.nii.gz")
+        whole = ants.apply_transforms(fixed, moving, found["fwdtransforms"], compose=f"{folder}/")
+        return read_warp(Path(whole))
 
 
-def align(atlas, white_matter, animals, path):
-    """`animals` has an anatomical and an EPI for each name; either may be None."""
-    template, size = atlas_template(atlas), atlas.size
-    grid = grid_around(atlas.mask.points_inside(), 0.2 * size, 1.5 * size)
-    rows = {"Template": atlas.template.on(grid).data}
-
-    def show(name, score, status, image):
-        title = f"{name}: {score:.3f}, {status}"
-        print(title, flush=True)
-        rows[title] = image
-
-    def show_epi(name, epi, target):
-        placed = register_run(epi, target, OPTIONS)
-        status = worst_status(judge_alignment(placed.alignment, epi=True))
-        show(name, placed.alignment.score, status, epi.at(placed(grid.points())))
-        return placed.alignment.score
-
-    for name, (scan, epi) in animals.items():
-        score = 0.0
-        if scan:
-            found = register_anatomical(scan.to_image(), template)
-            image = found.from_template.pull(read_volume(found.image), grid).data
-            show(f"{name} anatomical", found.quality["alignment"], found.status, image)
-        if scan and epi:
-            score = show_epi(f"{name} EPI to it", epi, found)
-        if epi and score < EPI_LIMITS[0]:
-            show_epi(f"{name} EPI direct", epi, template)
-    outlined = np.isin(atlas.labels.on(grid, order=0).data, white_matter)
-    plot_alignment(rows, mask_on(atlas.mask, grid), outlined).savefig(path, dpi=130)
+def bent(scan, atlas, seed):
+    """The scan again, and the function from its points to the first one's."""
+    warp = random_head(atlas, seed, warp_mm=0.25 * atlas.size, tilt_degrees=0, shift_mm=0)
+    points = scan.points()
+    image = scan.at(warp.to_atlas(points), order=3, extend=True) * coil_gain(points, 2.0)
+    level = np.percentile(image, 90) / 30
+    noise = np.random.default_rng(seed).normal(0, level, (2, *image.shape))
+    return scan.with_data(np.hypot(image + noise[0], noise[1]).astype(np.float32)), warp.to_atlas
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    rats = {
-        "NiRodents rat": (read_volume(DATA / "rat-t2w-nirodents/sub-15_T2w.nii.gz"), None),
-        "Emory rat": (None, read_volume(DATA / "rat-epi-emory/EPI_forward0.nii")),
-    }
-    align(sigma(), [67], rats, folder / "rats.png")
-    sammba = DATA / "mouse-sammba"
-    mice = {
-        "Bruker mouse": bruker_images(),
-        "sammba mouse": (read_volume(sammba / "anat.nii.gz"), mean_image(sammba / "func.nii.gz")),
-    }
-    files = ("C57BL6_mouse.ISO.nii.gz", "DSURQE.nii.gz", "DSURQE.txt")
-    dsurqe = import_atlas(*(DATA / "mouse-dsurqe" / name for name in files))
-    align(dsurqe, [8, 68], mice, folder / "mice.png")
+    rows = []
+    for seed, name in enumerate(NAMES):
+        real = IMAGES[name]
+        atlas, scan = real_atlas(SHARED, real.species), real.read(SHARED)
+        (again, back), points = bent(scan, atlas, seed), atlas.mask.points_inside()[::37]
+        for method in (ours, syn_quick):
+            start = time.process_time()
+            first, second = method(scan, atlas), method(again, atlas)
+            row = {"image": name, "method": method.__name__}
+            row["seconds"] = (time.process_time() - start) / 2
+            errors = np.linalg.norm(back(second(points)) - first(points), axis=1)
+            row["error_um"] = 1000 * errors[scan.covers(first(points))].mean()
+            if real.mask:
+                drawn = real.read_mask(SHARED)
+                found = first.inverse().pull_mask(atlas.mask, drawn).data
+                row["dice"] = 2 * (found & drawn.data).sum() / (found.sum() + drawn.data.sum())
+            rows.append(row)
+            print(row, flush=True)
+    print(pd.DataFrame(rows).groupby("method").mean(numeric_only=True).round(3))
 
 
 if __name__ == "__main__":

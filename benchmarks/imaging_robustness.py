@@ -1,4 +1,4 @@
-"""How often a simulated anatomical registers well, and whether a failure can pass unflagged.
+"""How often a simulated anatomical registers well, and whether a failure is analysed.
 
     RODENT_PHENO_SHARED=... python benchmarks/imaging_robustness.py [--scans 100] [--slabs]
 
@@ -24,7 +24,7 @@ from atlases.nifti import read_volume, write_volume
 from atlases.orientation import ORIENTATIONS
 from atlases.volume import eroded, mask_on, move_points
 from rodent_mri.options import RegistrationOptions
-from rodent_mri.registration.align import ANATOMICAL_LIMITS, align_anatomical
+from rodent_mri.registration.align import align_anatomical
 from rodent_mri.registration.target import make_target
 from rodent_mri.simulation.head import random_head, simulate_anatomical
 
@@ -46,7 +46,7 @@ def reversed_contrast(atlas):
 
 
 def trial(atlas, target, seed, is_slab, path):
-    """The mean point error in mm, the score, and whether the axes were turned wrongly."""
+    """The mean point error in mm, and whether the pose was settled and turned wrongly."""
     random = np.random.default_rng(seed)
     tilt, turn = random.uniform(0, 15 if is_slab else 30), np.eye(4)
     name = "RAS" if is_slab else list(ORIENTATIONS)[random.integers(24)]
@@ -64,7 +64,7 @@ def trial(atlas, target, seed, is_slab, path):
     in_scan = move_points(turn.T, found.transform(points))
     errors = np.linalg.norm(head.to_atlas(in_scan) - points, axis=1)
     seen = scan.covers(in_scan) if is_slab else np.s_[:]
-    return errors[seen].mean(), found.score, found.orientation != name
+    return errors[seen].mean(), found.pose.is_settled, found.pose.orientation != name
 
 
 def main():
@@ -79,12 +79,11 @@ def main():
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.scans):
             source = other if seed % 4 == 3 else atlas
             results.append(trial(source, target, seed, arguments.slabs, Path(folder, "a.nii.gz")))
-            print(f"{seed}: {1000 * results[-1][0]:.0f} µm, score {results[-1][1]:.2f}", flush=True)
-    errors, scores, turned = np.transpose(results)
-    exclude_below, flag_below = ANATOMICAL_LIMITS
-    good = (errors < GOOD_MM) & (scores >= exclude_below)
+            print(f"{seed}: {1000 * results[-1][0]:.0f} µm, settled: {results[-1][1]}", flush=True)
+    errors, settled, turned = np.transpose(results)
+    good = (errors < GOOD_MM) & (settled > 0)
     print(f"Registered well: {good.sum()} of {len(good)}; median {1000 * np.median(errors):.0f} µm")
-    print(f"Failures that were not flagged: {(~good & (scores >= flag_below)).sum()}")
+    print(f"Failures that were analysed: {(~good & (settled > 0)).sum()}")
     print(f"Given the wrong orientation: {turned.sum():.0f}")
 
 

@@ -35,6 +35,11 @@ class RegistrationOptions(_Options):
         description="The voxel size at which images are registered. 0 takes it from the size of "
         "the atlas's brain: 0.45 mm for a rat.",
     )
+    warp: Literal["refined", "syn"] = Field(
+        "refined",
+        description='An anatomical\'s warp at the full resolution: "refined" is the best local '
+        'correlation under a bending penalty, and "syn" is ANTs SyN throughout.',
+    )
     warp_iterations: tuple[Iterations, Iterations] = Field(
         (30, 30),
         description="Iterations of the warp: at half the resolution, then at the full one.",
@@ -43,12 +48,7 @@ class RegistrationOptions(_Options):
     @field_validator("orientation")
     @classmethod
     def _is_a_rotation(cls, value: str) -> str:
-        if value != "auto" and value not in ORIENTATIONS:
-            raise ValueError(
-                f"{value!r} is not a rotation, and a mirror image would swap left and right. "
-                f'Use "auto" or one of {", ".join(ORIENTATIONS)}'
-            )
-        return value
+        return checked_orientation(value)
 
     @field_validator("voxel_mm")
     @classmethod
@@ -174,6 +174,15 @@ FUNCTIONAL_PRESETS: dict[str, dict[str, object]] = {
         "motion_floor_mm": 0.0,
     },
 }
+
+
+def checked_orientation(value: str) -> str:
+    if value != "auto" and value not in ORIENTATIONS:
+        raise ValueError(
+            f"{value!r} is not a rotation, and a mirror image would swap left and right. "
+            f'Use "auto" or one of {", ".join(ORIENTATIONS)}'
+        )
+    return value
 
 
 def _voxel_size(value: float) -> float:

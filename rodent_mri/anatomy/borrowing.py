@@ -59,7 +59,7 @@ def borrow_region(
     options = options.model_copy(update={"orientation": "auto"})
     target = make_target(atlas.template, atlas.mask, options)
     found = align_anatomical(other.template, target, options)
-    findings = judge_alignment(found, epi=False, moving="other_atlas", fixed="atlas")
+    findings = judge_alignment(found, moving="other_atlas", fixed="atlas")
     if worst_status(findings) == "excluded":
         raise _refusal(explain(findings, advice=False))
     checks = [f"The templates align with a score of {found.score:.2f}."]

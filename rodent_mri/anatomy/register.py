@@ -13,6 +13,7 @@ from rodent_mri.anatomy.template import Template, anatomical_grid, atlas_templat
 from rodent_mri.inputs.acquisition import Echoes, echo_images, header_findings, read_anatomical
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.findings import Finding, Status, warn_if_excluded, worst_status
+from rodent_mri.quality.pose import PoseEvidence
 from rodent_mri.registration.align import align_anatomical, judge_alignment
 from rodent_mri.registration.bias import without_bias
 from rodent_mri.registration.transform import Transform, read_warp, warp_image
@@ -40,6 +41,8 @@ class RegisteredAnatomical:
         What is wrong with it, and whether it is `ok`, `flagged` or `excluded`.
     morphometry_warp
         The finer warp that volumes are measured from, once `fit_morphometry` has fitted it.
+    pose
+        Which way its axes point, and the `lead` of that pose over its `rivals`.
     """
 
     image: ImageSource
@@ -50,6 +53,7 @@ class RegisteredAnatomical:
     quality: dict[str, Any] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     morphometry_warp: ImageSource | None = None
+    pose: PoseEvidence | None = None
 
     @property
     def status(self) -> Status:
@@ -101,7 +105,7 @@ def register_anatomical(
     header, scan, target = read_header(echoes[0]), read_anatomical(echoes), template.target(options)
     alignment = align_anatomical(scan, target, options)
     corrected, transform = without_bias(scan, alignment.log_bias), alignment.transform
-    findings = judge_alignment(alignment, epi=False, orientation=options.orientation)
+    findings = judge_alignment(alignment)
     if alignment.coverage < MIN_BRAIN_IN_VIEW:
         findings.append(Finding("partial_view", coverage=alignment.coverage))
     findings += [*header_findings(header), *template.findings]
@@ -109,7 +113,8 @@ def register_anatomical(
     quality = {
         "echoes": len(echoes),
         "voxel_scale": header.voxel_scale,
-        "orientation": alignment.orientation,
+        "orientation": alignment.pose.orientation,
+        "pose_lead": round(alignment.pose.lead, 3),
         "alignment": float(np.round(alignment.score, 4)),
         "coverage": float(np.round(alignment.coverage, 4)),
     }
@@ -121,4 +126,5 @@ def register_anatomical(
         transform.pull(corrected, anatomical_grid(target)).to_image(),
         quality,
         tuple(findings),
+        pose=alignment.pose,
     )

@@ -5,20 +5,23 @@ them, and undoes their mean deformation, so that neither one animal nor the atla
 (Avants et al., 2010).
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from atlases.atlas import Atlas, load_atlas
+from atlases.atlas import Atlas, check_upright, load_atlas
 from atlases.nifti import ImageSource, read_array, read_header, read_mask, read_volume
 from atlases.orientation import AS_LABELLED
 from atlases.regions import Definitions
-from atlases.volume import Array, Volume, grid_around, mask_on, move_points
+from atlases.volume import Array, Volume, grid_around, mask_on, move_points, without_padding
 from rodent_mri.anatomy.regions import PlacedRegion, load_regions, place_regions
 from rodent_mri.errors import ScanError
 from rodent_mri.inputs.acquisition import Echoes, read_anatomical
@@ -33,7 +36,8 @@ ATLAS = "atlas"  # the label of the atlas's own template
 MIN_MEMBERS = 2
 MARGIN_MM = 2.0
 MAP_VOXEL_MM = 0.3  # in a rat
-UNSEEN_WEIGHT = 1e-3  # so that a part which every scan lacks continues its edge
+FADE_MM = 1.2  # in a rat: a member fades out over this much of its edge, where slices are dim
+DARK_SHARE, DARK_FWHM_MM = 0.5, 0.8  # of the brain's brightness, and over what distance
 T = TypeVar("T")
 
 
@@ -109,8 +113,8 @@ class Template:
 class TemplateMember:
     """An anatomical, registered to the last round's template."""
 
-    image: ImageSource  # warped onto `anatomical_grid`, with a brain of median 1
-    seen: ImageSource  # where the scan had data
+    image: ImageSource  # warped onto `anatomical_grid`, as bright as that template
+    weight: ImageSource  # 1 where the scan had data, and 0 where it had none
     shape: ImageSource  # where each point of the target lies in this brain, without its pose
 
 
@@ -134,6 +138,7 @@ def atlas_template(atlas: Atlas) -> Template:
     >>> template.with_regions({"medial": ["prelimbic", "infralimbic"]}).label
     'atlas'
     """
+    check_upright(atlas)
     image, mask, labels = (v.to_image() for v in (atlas.template, atlas.mask, atlas.labels))
     return Template(ATLAS, image, mask, atlas.size, labels, atlas)
 
@@ -186,56 +191,93 @@ def run_rounds(
     options: RegistrationOptions,
     align: Callable[[int, Sequence[T], Template, RegistrationOptions], list[TemplateMember | None]],
     average: Callable[[int, Sequence[TemplateMember], Template], Template],
+    max_members: int | None = None,
 ) -> tuple[Template, Sequence[T]] | None:
     """The last round's average and the scans in it; None if too few of them align.
 
     `align` calls `align_member` on each scan and `average` calls `average_members`, wherever the
-    caller wants that work done. Both are first given the number of the round.
+    caller wants that work done. Both are first given the number of the round. The members are the
+    first `max_members` of `scans` that align.
     """
     # The first round only has to leave the atlas's shape, so it skips the warp's fine detail.
     coarse = options.model_copy(update={"warp_iterations": (options.warp_iterations[0], 0)})
     for number, of_round in enumerate((coarse, options), start=1):
-        members = align(number, scans, template, of_round) if len(scans) >= MIN_MEMBERS else []
-        scans = [scan for scan, member in zip(scans, members, strict=False) if member]
-        if len(scans) < MIN_MEMBERS:
+        waiting, kept, members = list(scans), list[T](), list[TemplateMember]()
+        while len(waiting) + len(kept) >= MIN_MEMBERS:
+            room = (max_members or len(scans)) - len(kept)
+            batch, waiting = waiting[:room], waiting[room:]
+            if not batch:
+                break
+            for scan, member in zip(batch, align(number, batch, template, of_round), strict=True):
+                if member:
+                    kept.append(scan)
+                    members.append(member)
+        if len(kept) < MIN_MEMBERS:
             return None
-        template = average(number, [member for member in members if member], template)
+        scans, template = kept, average(number, members, template)
     return template, scans
 
 
+def order_of_choice(cells: Mapping[str, Hashable]) -> list[str]:
+    """The names of scans in the order in which they join a template, given each one's group.
+
+    The groups take turns, so that none shapes the template alone. Within a group the order is that
+    of a hash of the names: it owes nothing to arrival, and a new scan seldom displaces a member.
+    """
+    turns, taken = {}, Counter[Hashable]()
+    for name in sorted(cells, key=lambda name: sha256(name.encode()).digest()):
+        turns[name] = taken[cells[name]]
+        taken[cells[name]] += 1
+    return sorted(turns, key=turns.__getitem__)
+
+
 def align_member(
-    scan: Echoes, template: Template, options: RegistrationOptions
+    scan: Echoes, template: Template, options: RegistrationOptions, *, accepted: bool = False
 ) -> TemplateMember | None:
-    """None if the scan aligns so poorly that a study would exclude it."""
-    image, target = read_anatomical(scan), template.target(options)
+    """None if a study would exclude the scan; or, if a person `accepted` it, if it is no brain."""
+    image, target = without_padding(read_anatomical(scan)), template.target(options)
     alignment = align_anatomical(image, target, options)
-    if worst_status(judge_alignment(alignment, epi=False)) == "excluded":
+    findings = judge_alignment(alignment)
+    if accepted:
+        findings = [finding for finding in findings if finding.code == "no_brain_found"]
+    if worst_status(findings) == "excluded":
         return None
     grid = anatomical_grid(target)
-    corrected = without_bias(image.blurred_to(target.voxel_mm / 2), alignment.log_bias)
-    points = alignment.transform(grid.points())
-    warped, seen = corrected.at(points, order=3, extend=True), corrected.covers(points)
-    warped /= np.median(warped[seen & target.brain.on(grid, order=0).data])
+    small = image.blurred_to(target.voxel_mm / 2)
+    points, brain = alignment.transform(grid.points()), target.brain.on(grid, order=0).data
+    warped = without_bias(small, alignment.log_bias).at(points, order=3, extend=True)
+    seen = small.covers(points)
+    seen &= ~_without_signal(grid.with_data(warped), brain & seen, target.size)
+    warped *= np.median(_reference(template, grid)[seen & brain]) / np.median(warped[seen & brain])
+    weight = np.ones(grid.shape, np.float32)
+    if not seen.all():
+        depth_mm = ndimage.distance_transform_edt(seen, sampling=grid.voxel_mm)
+        weight *= np.minimum(depth_mm / (FADE_MM * target.size), 1) ** 2
     own = target.image.points()
     found = alignment.transform(own)
     unposed = _rigid_fit(found[target.brain.data], own[target.brain.data])
     shape = target.image.with_data(move_points(unposed, found).astype(np.float32))
     return TemplateMember(
-        grid.with_data(warped).to_image(), grid.with_data(seen).to_image(), shape.to_image()
+        grid.with_data(warped).to_image(), grid.with_data(weight).to_image(), shape.to_image()
     )
 
 
 def average_members(members: Iterable[TemplateMember], template: Template) -> Template:
-    """The next template, with the mask of the last carried to it. Members are read one by one."""
+    """The next template, with the mask of the last carried to it. Members are read one by one.
+
+    Where no member has data, the last template shows through, and so in the end the atlas's.
+    """
     total, weight, positions, count = np.zeros(()), np.zeros(()), np.zeros(()), 0
     for member in members:
         image = read_volume(member.image)
-        weights = np.where(read_array(member.seen), 1, UNSEEN_WEIGHT)
+        weights = read_array(member.weight)
         total, weight = total + weights * image.data, weight + weights
         positions, count = positions + read_array(member.shape), count + 1
     to_new = transform_through(Volume(positions / count, read_header(member.shape).affine))
     to_old = to_new.inverse()
-    mean = image.with_data(1000 * total / weight)
+    lacking = np.maximum(1 - weight, 0)
+    total = total + lacking * _reference(template, image)
+    mean = image.with_data(1000 * total / (weight + lacking))
     grid = grid_around(move_points(to_new.matrix, mean.corners()), mean.voxel_mm[0])
     image = grid.with_data(mean.at(to_old(grid.points()), order=3, extend=True))
     mask = to_old.pull_mask(read_mask(template.mask), grid)
@@ -261,7 +303,7 @@ def lay_atlas(
         atlas,
         warp_image(alignment.transform),
         alignment=alignment.score,
-        findings=tuple(judge_alignment(alignment, epi=False, moving="atlas")),
+        findings=tuple(judge_alignment(alignment, moving="atlas")),
     )
 
 
@@ -270,10 +312,27 @@ def anatomical_grid(target: Target) -> Volume:
     return grid_around(target.brain.points_inside(), target.voxel_mm / 2, MARGIN_MM * target.size)
 
 
-def spread_evenly(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)]
+def _without_signal(image: Volume, brain: Array, size: float) -> Array:
+    """Where the nearest brain is far too dark to be tissue, though it is in the field of view.
+
+    A slab's last slices can be dim, and a stripped brain can lack its olfactory bulbs.
+    """
+    total, share = (
+        image.with_data(d).smoothed(DARK_FWHM_MM * size).data for d in (image.data * brain, brain)
+    )
+    is_dark = total < DARK_SHARE * np.median(image.data[brain]) * share
+    # Specks at the outline are the skull, slightly misaligned.
+    is_dark = ndimage.binary_opening(is_dark & brain, iterations=1)
+    if not is_dark.any():
+        return is_dark
+    nearest = ndimage.distance_transform_edt(~brain, return_distances=False, return_indices=True)
+    return ndimage.binary_dilation(is_dark, iterations=2)[tuple(nearest)]
+
+
+def _reference(template: Template, grid: Volume) -> Array:
+    """A template's image on a grid, with a brain of median 1."""
+    image = read_volume(template.image).blurred_to(grid.voxel_mm[0]).on(grid, extend=True).data
+    return image / np.median(image[read_mask(template.mask).on(grid, order=0).data])
 
 
 def _rigid_fit(source: Array, destination: Array) -> Array:

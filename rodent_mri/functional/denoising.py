@@ -83,7 +83,8 @@ def denoise_run(
             f"{kept.sum()} kept frames. The run is too short for this band and these confounds."
         )
     coverage = float(has_signal.mean())
-    findings = _judge(kept, cleaner, missing, coverage, options)
+    in_view = float(run.mean.covers(points).mean())
+    findings = _judge(kept, cleaner, missing, coverage / in_view, options)
     if options.ica_denoising and not run.components:
         findings.append(Finding("too_few_echoes_for_ica"))
     return DenoisedSignals(

@@ -1,9 +1,8 @@
 """The whole recipe for a functional run, from its echoes to a denoised series in template space."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nibabel import Nifti1Image
 
 from atlases.atlas import Atlas
 from atlases.nifti import ImageSource, read_array, read_header, read_mask, read_volume
+from atlases.orientation import ORIENTATIONS, nearest_orientation
 from atlases.volume import Array, Volume, without_padding
 from rodent_mri.anatomy.register import RegisteredAnatomical
 from rodent_mri.anatomy.template import Template, atlas_template
@@ -23,18 +23,20 @@ from rodent_mri.inputs.acquisition import Acquisition, Echoes, echo_images, read
 from rodent_mri.inputs.bids import Scan
 from rodent_mri.options import FunctionalOptions, RegistrationOptions
 from rodent_mri.quality.findings import Finding, Status, warn_if_excluded, worst_status
+from rodent_mri.quality.pose import PoseEvidence
 from rodent_mri.registration.align import (
-    EPI_LIMITS,
     Alignment,
     align_epi_to_anatomical,
     align_epi_to_template,
     judge_alignment,
 )
+from rodent_mri.registration.edges import nearest_rotation
 from rodent_mri.registration.target import Target, alignment_score, make_target
 from rodent_mri.registration.transform import Transform, transform_through, warp_image
 
-# A run that did not fit its anatomical must fit the template by more than the limit for exclusion.
-MIN_FALLBACK_SCORE = 0.1
+# A run whose detail agrees less than this with its anatomical's is also tried on the template, and
+# stays there if it agrees by the second figure.
+MIN_ANATOMICAL_SCORE, MIN_FALLBACK_SCORE = 0.08, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,8 @@ class PreprocessedRun:
         Its values for the columns of the `scans` table, such as `mean_fd_mm` and `tsnr`.
     findings, status
         What is wrong with it, and whether it is `ok`, `flagged` or `excluded`.
+    pose
+        Which way its axes point, and the `lead` of that pose over its `rivals`.
     """
 
     template: Template
@@ -76,6 +80,7 @@ class PreprocessedRun:
     through_anatomical: bool
     quality: dict[str, Any]
     findings: tuple[Finding, ...]
+    pose: PoseEvidence
 
     @property
     def status(self) -> Status:
@@ -133,7 +138,7 @@ class RunRegistration:
     """Where a run lies: by way of its anatomical if it has one, or else in the template itself."""
 
     alignment: Alignment  # from the target to the run's reference image
-    target: Target  # the anatomical, or the template
+    target: Target  # the anatomical, turned upright, or the template
     to_anatomical: Transform | None  # from the template
 
     def __call__(self, points: Array) -> Array:
@@ -146,8 +151,15 @@ class RunRegistration:
     def axes(self) -> Array:
         """The animal's right, forward and up in the scanner's coordinates, as columns."""
         first = self.to_anatomical.matrix if self.to_anatomical else np.eye(4)
-        left, _, right = np.linalg.svd((self.alignment.transform.matrix @ first)[:3, :3])
-        return left @ right
+        return nearest_rotation((self.alignment.transform.matrix @ first)[:3, :3])
+
+    @property
+    def pose(self) -> PoseEvidence:
+        return self.alignment.pose
+
+    def with_witness(self, orientation: str | None) -> "RunRegistration":
+        pose = self.pose.with_witness(orientation)
+        return replace(self, alignment=replace(self.alignment, pose=pose))
 
     def brain_in(self, reference: Volume) -> Array:
         return self.alignment.transform.inverse().pull_mask(self.target.brain, reference).data
@@ -229,12 +241,8 @@ def preprocess_run(
         size=template.size,
         axes=placed.axes,
     )
-    findings += judge_alignment(
-        placed.alignment,
-        epi=True,
-        orientation=registration.orientation,
-        fixed="anatomical" if placed.to_anatomical else "template",
-    )
+    fixed = "anatomical" if placed.to_anatomical else "template"
+    findings += judge_alignment(placed.alignment, fixed=fixed)
     findings += [*signals.findings, *acquisition.findings, *template.findings]
     warn_if_excluded(findings)
 
@@ -254,6 +262,7 @@ def preprocess_run(
         placed.to_anatomical is not None,
         _quality(acquisition, placed.alignment, run, signals, positions.data[signals.mask.data]),
         tuple(findings),
+        placed.pose,
     )
 
 
@@ -267,11 +276,41 @@ def register_run(
     if isinstance(target, Template):
         fixed = target.target(options)
         return RunRegistration(align_epi_to_template(reference, fixed, options), fixed, None)
-    fixed = make_target(read_volume(target.image), target.brain, options, size=target.template.size)
-    alignment = align_epi_to_anatomical(
-        reference, fixed, search=options.orientation == "auto", phase_direction=phase_direction
+    orientation, upright = nearest_orientation(target.from_template.matrix), np.eye(4)
+    upright[:3, :3] = ORIENTATIONS[orientation]
+    image, brain = without_padding(read_volume(target.image)), target.brain
+    fixed = make_target(
+        image.moved(upright), brain.moved(upright), options, size=target.template.size
     )
-    return RunRegistration(alignment, fixed, target.from_template)
+    alignment = align_epi_to_anatomical(reference, fixed, options, upright.T, phase_direction)
+    to_upright = replace(target.from_template, matrix=upright @ target.from_template.matrix)
+    return RunRegistration(alignment, fixed, to_upright).with_witness(orientation)
+
+
+def fall_back_to_template(
+    placed: RunRegistration, attempt: Callable[[], RunRegistration]
+) -> RunRegistration:
+    """`placed` by way of its anatomical; or, if that fits badly and this fits well, `attempt()`.
+
+    No rigid fit can match a strongly distorted run, or an anatomical of another animal.
+    """
+    first = placed.pose
+    if first.is_settled and placed.alignment.score >= MIN_ANATOMICAL_SCORE:
+        return placed
+    try:
+        direct = attempt()
+    except ScanError:
+        return placed
+    for orientation in first.vouched:
+        direct = direct.with_witness(orientation)
+    if direct.pose.orientation != first.orientation:
+        # A header that failed on the run's own anatomical is no witness on the template.
+        direct = direct.with_witness(None)
+    if first.is_settled:
+        is_same = direct.pose.orientation == first.orientation
+        is_better = is_same and direct.alignment.score >= MIN_FALLBACK_SCORE
+        return direct if is_better and direct.pose.is_settled else placed
+    return direct if direct.pose.is_settled else placed
 
 
 def _register_and_prepare(
@@ -288,20 +327,20 @@ def _register_and_prepare(
     elif options.distortion_correction:
         phase_direction = acquisition.header.affine[:3, acquisition.phase_axis]
 
-    def attempt(fixed: RegisteredAnatomical | Template) -> tuple[RunRegistration, NativeRun]:
-        placed = register_run(first.reference, fixed, registration, phase_direction)
-        run = prepare_run(first, placed.brain_in(first.reference), acquisition, options)
-        return placed.scored_on(run.mean), run
+    runs: dict[Target, NativeRun] = {}
 
-    placed, run = attempt(target)
-    if isinstance(target, RegisteredAnatomical) and placed.alignment.score < EPI_LIMITS[0]:
-        # No rigid fit can match a strongly distorted run, or an anatomical of another animal.
-        with suppress(ScanError):
-            direct, direct_run = attempt(target.template)
-            if direct.alignment.score >= MIN_FALLBACK_SCORE:
-                findings.append(Finding("unlike_anatomical", score=placed.alignment.score))
-                placed, run = direct, direct_run
-    return placed, run, findings
+    def attempt(fixed: RegisteredAnatomical | Template) -> RunRegistration:
+        placed = register_run(first.reference, fixed, registration, phase_direction)
+        brain = placed.brain_in(first.reference)
+        runs[placed.target] = prepare_run(first, brain, acquisition, options)
+        return placed.scored_on(runs[placed.target].mean)
+
+    placed = kept = attempt(target)
+    if isinstance(target, RegisteredAnatomical):
+        kept = fall_back_to_template(placed, partial(attempt, target.template))
+    if kept is not placed:
+        findings.append(Finding("unlike_anatomical", score=placed.alignment.score))
+    return kept, runs[kept.target], findings
 
 
 def _sidecars(
@@ -341,7 +380,8 @@ def _quality(
     displacement = signals.frames["framewise_displacement"]
     quality = {
         "voxel_scale": acquisition.header.voxel_scale,
-        "orientation": alignment.orientation,
+        "orientation": alignment.pose.orientation,
+        "pose_lead": round(alignment.pose.lead, 3),
         "alignment": round(alignment.score, 4),
         "coverage": signals.coverage,
         "echoes": len(acquisition.echo_seconds),

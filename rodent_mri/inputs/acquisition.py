@@ -52,6 +52,8 @@ def read_acquisition(
     echoes: Echoes, sidecars: Sequence[Mapping[str, Any]] | None = None
 ) -> Acquisition:
     """`sidecars` holds each echo's BIDS fields. A `Scan` brings its own."""
+    if isinstance(echoes, Scan) and not echoes.is_analysable:
+        raise ScanError(f"{echoes.name} is not a magnitude image of a kind that is analysed.")
     images = echo_images(echoes)
     if sidecars is None:
         sidecars = echoes.metadata() if isinstance(echoes, Scan) else [{}] * len(images)

@@ -30,6 +30,9 @@ CONTRAST_ENTITIES = ("ce", "flip", "inv", "mt")
 COLLECTION_SUFFIXES = ("MTS", "MPM")
 # BIDS recommends labels that begin with "rest", but restraint is a task.
 REST_LABEL = re.compile(r"(?i)rest(?!rain|rict).*|rs(fmri|bold)?\d*")
+STIMULUS_IN_NAME = re.compile(
+    r"(?i)stim|task|opto|paw|whisk|visual|evoked|block|shock|odou?r|phmri|drug|challenge|dreadd"
+)
 
 _NAME = re.compile(r"((?:[a-z]+-[A-Za-z0-9+]+_)*)([A-Za-z0-9]+)\.(?:nii|nii\.gz|json)")
 _IMAGE = re.compile(r"(?i)\.(nii|img|mnc|mgz|nrrd)(\.|$)")
@@ -188,7 +191,7 @@ def find_scans(root: Path | str, subjects: str = "sub-*") -> tuple[list[Scan], d
 def is_rest(task: str | None, rest_tasks: Collection[str] | None = None) -> bool:
     """Whether a task label means rest: by the user's list, or else by the usual names."""
     if rest_tasks is None:
-        return REST_LABEL.fullmatch(task or "") is not None
+        return bool(task and REST_LABEL.fullmatch(task) and not STIMULUS_IN_NAME.search(task))
     return (task or "").casefold() in {label.casefold() for label in rest_tasks}
 
 

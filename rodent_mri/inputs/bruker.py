@@ -16,6 +16,7 @@ from atlases.nifti import MAX_VOXELS, write_volume
 from atlases.volume import Array, Volume
 from rodent_mri.errors import ScanError
 from rodent_mri.inputs.acquisition import MIN_FRAMES
+from rodent_mri.inputs.bids import STIMULUS_IN_NAME
 
 # ParaVision's patient axes are a person's, in LPS. An animal lies along the bore with its nose
 # where the crown would be, and its belly where the chest would be.
@@ -32,9 +33,6 @@ GREY_MATTER_T1_MS = 1800.0
 PHASE_AXIS_OF_DIRECTION = {"row": "i", "col": "j"}
 _TASK_IN_NAME = re.compile(r"(?<![A-Za-z])task-([A-Za-z0-9]+)")
 _REST_IN_NAME = re.compile(r"(?i)(?<![a-z])(rest(ing)?(state)?|rs(fmri|bold|epi)?)(?![a-z])")
-_STIMULUS_IN_NAME = re.compile(
-    r"(?i)stim|task|opto|paw|whisk|visual|evoked|block|shock|odou?r|phmri|drug|challenge|dreadd"
-)
 
 
 class NotAnalysed(Exception):
@@ -60,7 +58,7 @@ class SeriesHeader:
 
     @property
     def hints_at_stimulus(self) -> bool:
-        return _STIMULUS_IN_NAME.search(self.name) is not None
+        return STIMULUS_IN_NAME.search(self.name) is not None
 
 
 @dataclass(frozen=True, eq=False)

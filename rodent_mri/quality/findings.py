@@ -14,17 +14,20 @@ Status = Literal["ok", "flagged", "unused", "excluded", "failed"]
 STATUSES: tuple[Status, ...] = ("ok", "flagged", "unused", "excluded", "failed")
 
 CODES: dict[Status, tuple[str, ...]] = {
-    "ok": ("echo_times_in_ms", "task_run", "repeated_anatomical", "other_acquisition", "accepted"),
+    "ok": (
+        *("echo_times_in_ms", "task_run", "repeated_anatomical", "other_acquisition", "accepted"),
+        *("partial_view", "study_has_no_anatomicals"),
+    ),
     "flagged": (
         *("echo_numbers_have_gaps", "slice_times_implausible", "forms_mirrored", "unlike_repeats"),
-        *("alignment_doubtful", "warp_folded", "turned", "partial_view", "little_signal"),
+        *("alignment_doubtful", "warp_folded", "turned", "unusual_view", "little_signal"),
         *("no_anatomical", "anatomical_from_other_session", "anatomical_flagged"),
         *("unlike_anatomical", "no_phase_direction", "confounds_missing", "too_few_echoes_for_ica"),
         "morphometry_stiffened",
     ),
     "unused": ("kind_not_analysed", "not_magnitude", "other_contrast"),
     "excluded": (
-        *("alignment_poor", "brain_size_implausible", "too_few_frames_kept"),
+        *("pose_unclear", "no_brain_found", "brain_size_implausible", "too_few_frames_kept"),
         *("too_few_degrees_of_freedom", "other_visit", "decision"),
     ),
     "failed": (
@@ -54,7 +57,7 @@ class Finding:
     --------
     >>> finding = Finding("partial_view", coverage=0.7)
     >>> finding.status, finding.fields
-    ('flagged', {'coverage': 0.7})
+    ('ok', {'coverage': 0.7})
     """
 
     code: str

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from rodent_mri.quality.findings import Finding, worst_first
 
-_SCORE = "{aligning} scores {score:.2f}, where a good alignment has {limit} or more."
 _OVERLAY = "Look at its overlay."
 
 # For each code, what happened and what to do about it, as templates for `str.format`.
@@ -67,8 +66,24 @@ SENTENCES: dict[str, tuple[str, str]] = {
     "accepted": ("Accepted in decisions.csv.", ""),
     "error": ("{message}", ""),
     # Registration.
-    "alignment_poor": (_SCORE, _OVERLAY),
-    "alignment_doubtful": (_SCORE, _OVERLAY),
+    "pose_unclear": (
+        "{aligning} found no clear pose: with its axes as {orientation} it fits {lead:.2f} times "
+        "as well as {distance_mm:.1f} mm away with them as {rival}, and {needed:g} is needed.",
+        "Look at its overlay. If that is right, use `rodent-pheno include`; if not, give its axes "
+        "in `imaging.orientations`.",
+    ),
+    "no_brain_found": (
+        "{aligning} found nothing like a brain.",
+        "Check the image, its voxel size and the atlas's species.",
+    ),
+    "alignment_doubtful": (
+        "Its alignment scores {score:.2f}, where scans like it have {usual:.2f}.",
+        _OVERLAY,
+    ),
+    "unusual_view": (
+        "It shows {coverage:.0%} of the brain, where scans like it show {usual:.0%}.",
+        _OVERLAY,
+    ),
     "brain_size_implausible": (
         "{aligning} makes the brain {ratio:.2f} times the volume of its target.",
         "Check the voxel size and the species.",
@@ -87,6 +102,10 @@ SENTENCES: dict[str, tuple[str, str]] = {
         "Its volumes follow its own anatomy less closely than other scans' do.",
     ),
     "partial_view": ("Only {coverage:.0%} of the brain is in view.", ""),
+    "study_has_no_anatomicals": (
+        "The study has no anatomicals, so it was registered straight to the template.",
+        "",
+    ),
     "no_anatomical": (
         "It has no usable anatomical, so it was registered straight to the template.",
         _OVERLAY,
@@ -106,7 +125,7 @@ SENTENCES: dict[str, tuple[str, str]] = {
     "too_few_degrees_of_freedom": ("Cleaning leaves only {count} degrees of freedom.", ""),
     "confounds_missing": ("Not to be had in this run, and so not regressed out: {confounds}.", ""),
     "too_few_echoes_for_ica": ("It was not denoised by ICA, which needs three echoes.", ""),
-    "little_signal": ("Only {coverage:.0%} of the brain has signal.", ""),
+    "little_signal": ("Only {coverage:.0%} of the brain in view has signal.", ""),
 }
 # What a finding about a registration has as its `moving` and `fixed` image.
 IMAGES = {

@@ -1,36 +1,27 @@
 """The recipes that bring an anatomical or an EPI onto a target."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
-from atlases.orientation import AS_LABELLED
-from atlases.volume import Array, Volume, move_points, without_padding
-from rodent_mri.errors import ScanError
+from atlases.volume import Array, Volume, mask_on, move_points, without_padding
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.findings import Finding
+from rodent_mri.quality.pose import PoseEvidence, judge_pose
 from rodent_mri.registration.ants_calls import Linear, fit_linear, fit_warp, n4_log_bias
 from rodent_mri.registration.bias import matched_log_bias, without_bias
+from rodent_mri.registration.edges import nearest_rotation
 from rodent_mri.registration.polish import Disagreement, polish_warp
-from rodent_mri.registration.pose import (
-    Pose,
-    allowed_orientations,
-    find_poses,
-    header_rival,
-    likely_poses,
-)
+from rodent_mri.registration.pose import choose_pose, mean_gap_mm
 from rodent_mri.registration.target import Target, alignment_score
 from rodent_mri.registration.transform import Transform
 
 BIAS_ROUNDS = 3
 SETTLED_VOXELS = 0.25
-STARTS = 2
-# The alignment scores below which a scan is excluded, and below which it is flagged. An EPI has
-# little fine detail, so it scores far lower than an anatomical when it is just as well aligned.
-ANATOMICAL_LIMITS = (0.35, 0.5)
-EPI_LIMITS = (0.08, 0.12)
+MAX_DRIFT_MM = 1.0  # in a rat: how far a linear fit may take the brain from its pose
+# A slab's end slices are dim if their brain is below this share of what it is this far inside.
+DIM_SHARE, DIM_END_MM = 0.6, 2.0
+MIN_END_VOXELS = 20
 VOLUME_RATIO_LIMITS = (0.4, 1.8)  # of scan to target; a weanling's brain is 0.6 of an adult's
 
 
@@ -39,7 +30,7 @@ class Alignment:
     transform: Transform  # from target to scan points
     log_bias: list[Volume]  # in the scan's space: see `without_bias`
     score: float
-    orientation: str
+    pose: PoseEvidence
     coverage: float  # the share of the target's brain that the scan shows
     folded: bool = False  # so the warp is only the coarse one
 
@@ -47,9 +38,10 @@ class Alignment:
 class _Registration:
     """A scan on its way onto a target: its matrix and bias fields so far."""
 
-    def __init__(self, scan: Volume, target: Target, pose: Pose) -> None:
+    def __init__(self, scan: Volume, target: Target, start: Array, pose: PoseEvidence) -> None:
         self.original = self.scan = scan
-        self.target, self.matrix, self.orientation = target, pose.matrix, pose.orientation
+        self.target, self.pose = target, pose
+        self.start = self.matrix = start
         self.log_bias: list[Volume] = []
         self.folded = False
 
@@ -58,13 +50,43 @@ class _Registration:
         moved, grid = self.scan.moved(np.linalg.inv(self.matrix)), self.target.image
         return moved.on(grid, order=order, extend=True).data, moved.covers(grid.points())
 
+    def straighten(self, *, keep_size: bool) -> None:
+        """Take the shear out of the matrix, leaving the middle of the brain in view in place."""
+        points, linear = self.target.brain.points_inside(), self.matrix[:3, :3]
+        seen = self.scan.covers(move_points(self.matrix, points))
+        pivot = points[seen if seen.any() else ~seen].mean(axis=0)
+        straight = np.eye(4)
+        straight[:3, :3] = nearest_rotation(linear)
+        if keep_size:
+            straight[:3, :3] *= np.cbrt(np.linalg.det(linear))
+        straight[:3, 3] = move_points(self.matrix, pivot) - straight[:3, :3] @ pivot
+        self.matrix = straight
+
     def refine(self, kind: Linear, shrink: tuple[int, ...]) -> float:
-        """Improve the matrix; returns how far that moved the brain on average, in voxels."""
+        """Improve the matrix; returns how far that moved the brain on average, in voxels.
+
+        Mutual information can slide a slab far along the brain, to a pose that was never judged.
+        Such a step is not taken.
+        """
         step = fit_linear(self.target, *self.view(), kind, shrink)
+        points = self.target.brain.points_inside()[::5]
+        start, end = (move_points(m, points) for m in (self.start, self.matrix @ step))
+        if mean_gap_mm(start, end, self.scan) > MAX_DRIFT_MM * self.target.size:
+            return 0.0
         self.matrix = self.matrix @ step
-        points = self.target.brain.points_inside()
         moved_mm = np.linalg.norm(move_points(step, points) - points, axis=1).mean()
         return float(moved_mm / self.target.voxel_mm)
+
+    def drop_dim_ends(self) -> None:
+        """Cut off the dim slices at which a slab ends in the brain, or the bias fits chase them."""
+        brain = mask_on(self.target.brain.moved(self.matrix), self.scan).data
+        box = [
+            _bright_slices(np.moveaxis(self.scan.data, axis, 0), np.moveaxis(brain, axis, 0), reach)
+            for axis, reach in enumerate(
+                np.ceil(DIM_END_MM * self.target.size / self.scan.voxel_mm)
+            )
+        ]
+        self.original = self.scan = self.scan.cropped(tuple(box))
 
     def correct_with_n4(self) -> None:
         image, seen = self.view()
@@ -75,9 +97,12 @@ class _Registration:
         if (core := self.target.core & seen & (image > 0)).any():
             self._divide(matched_log_bias(image, self.target.image, core))
 
-    def warp(self, coarse_iterations: int, fine_iterations: int) -> Volume:
+    def warp(self, options: RegistrationOptions) -> Volume:
         """SyN at half the resolution, then the detail. SyN's own is kept if the detail folds it."""
         target, (image, seen) = self.target, self.view(order=3)
+        if options.warp == "syn":
+            return fit_warp(target, image, seen, iterations=options.warp_iterations)
+        coarse_iterations, fine_iterations = options.warp_iterations
         coarse = fit_warp(target, image, seen, iterations=(coarse_iterations, 0))
         if not fine_iterations:
             return coarse
@@ -96,7 +121,7 @@ class _Registration:
         image = self.original if epi else self.scan
         score = alignment_score(self.target, image.at(points), seen, epi=epi)
         coverage = float(seen[self.target.brain.data].mean())
-        return Alignment(transform, self.log_bias, score, self.orientation, coverage, self.folded)
+        return Alignment(transform, self.log_bias, score, self.pose, coverage, self.folded)
 
     def _divide(self, log_field: Array) -> None:
         self.log_bias.append(self.target.image.with_data(log_field).moved(self.matrix))
@@ -104,106 +129,84 @@ class _Registration:
 
 
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
-    """Find the pose, then the affine and the warp.
-
-    A poor fit is tried again from the next best pose. If the best pose turns the image, the
-    header's own axes are also fitted in full, and the higher score wins.
-    """
-    scan = without_padding(scan)
-    small, results = scan.blurred_to(target.voxel_mm), []
-    poses = likely_poses(small, target, allowed_orientations(scan, options.orientation))
-    for pose in islice(poses, STARTS):
-        results.append(_align_from(pose, small, target, options))
-        if results[-1].score >= ANATOMICAL_LIMITS[1]:
-            break
-    # Warped hard enough, an upside-down brain can pass, though far below the upright one.
-    is_turned = options.orientation == "auto" and all(r.orientation != AS_LABELLED for r in results)
-    if is_turned and (rival := header_rival(small, target)):
-        with suppress(ScanError):  # With axes that are indeed wrong, the fit can leave the image.
-            results.append(_align_from(rival, small, target, options))
-    return max(results, key=lambda result: result.score)
-
-
-def _align_from(
-    pose: Pose, scan: Volume, target: Target, options: RegistrationOptions
-) -> Alignment:
-    """N4, affine and bias matching in turns, then the warp."""
-    fit = _Registration(scan, target, pose)
+    """The pose, N4, affine and bias matching in turns, and then the warp."""
+    fit = _posed(scan, target, options.orientation)
+    fit.drop_dim_ends()
     fit.correct_with_n4()
-    fit.refine("Similarity", (3, 2))
     for _ in range(BIAS_ROUNDS):
         fit.match_bias()
         if fit.refine("Affine", (2, 1)) < SETTLED_VOXELS:
             break
     fit.match_bias()
-    return fit.finish(fit.warp(*options.warp_iterations), epi=False)
+    return fit.finish(fit.warp(options), epi=False)
 
 
 def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:
     """For a run with no anatomical. It has one scale, as a free affine squashes the brain."""
-    epi = without_padding(epi)
-    small = epi.blurred_to(target.voxel_mm)
-    pose = find_poses(small, target, allowed_orientations(epi, options.orientation))[0]
-    fit = _Registration(small, target, pose)
+    fit = _posed(epi, target, options.orientation)
+    fit.straighten(keep_size=True)
     fit.correct_with_n4()
     fit.match_bias()
-    fit.refine("Similarity", (3, 2, 1))
+    fit.refine("Similarity", (2, 1))
     fit.match_bias()
     warp = fit_warp(target, *fit.view(order=3), iterations=options.warp_iterations, contrast="epi")
     return fit.finish(warp, epi=True)
 
 
 def align_epi_to_anatomical(
-    epi: Volume, target: Target, *, search: bool, phase_direction: Array | None = None
+    epi: Volume,
+    target: Target,
+    options: RegistrationOptions,
+    as_scanned: Array,
+    phase_direction: Array | None = None,
 ) -> Alignment:
     """Rigid, then, given the world direction of phase encoding, a warp along that axis alone.
 
-    The start is where the scanner put both images, and also, if that differs, the best shift.
-    With `search`, other orientations compete for the second start.
+    `target` is the anatomical, upright, and `as_scanned` takes its points back to the scanner's.
     """
-    epi = without_padding(epi)
-    small = epi.blurred_to(target.voxel_mm)
-    orientations = allowed_orientations(epi, "auto" if search else AS_LABELLED)
-    starts = find_poses(small, target, orientations, scales=(1.0,))[:1]
-    points = target.brain.points_inside()
-    gap_mm = np.linalg.norm(move_points(starts[0].matrix, points) - points, axis=1).mean()
-    if gap_mm > 3 * target.voxel_mm and small.covers(points).mean() > 0.1:
-        starts.append(Pose(np.eye(4), AS_LABELLED, np.nan))
-    fits = [_Registration(small, target, pose) for pose in starts]
-    for fit in fits:
-        fit.match_bias()
-        fit.refine("Rigid", (2, 1))
-    rigid, best = max(((fit.finish(epi=True), fit) for fit in fits), key=lambda pair: pair[0].score)
+    fit = _posed(epi, target, options.orientation, as_scanned)
+    fit.straighten(keep_size=False)
+    fit.match_bias()
+    fit.refine("Rigid", (2, 1))
     if phase_direction is None:
-        return rigid
-    axis = int(np.abs(best.matrix[:3, :3].T @ phase_direction).argmax())
-    view = best.view(order=3)
+        return fit.finish(epi=True)
+    axis = int(np.abs(fit.matrix[:3, :3].T @ phase_direction).argmax())
+    view = fit.view(order=3)
     warp = fit_warp(target, *view, iterations=(20, 10), contrast="epi", along_axis=axis)
-    return best.finish(warp, epi=True)
+    return fit.finish(warp, epi=True)
 
 
 def judge_alignment(
-    alignment: Alignment,
-    *,
-    epi: bool,
-    orientation: str = "auto",
-    moving: str = "scan",
-    fixed: str = "template",
+    alignment: Alignment, *, moving: str = "scan", fixed: str = "template"
 ) -> list[Finding]:
-    """What is wrong with an alignment of the kind of image `moving` to the kind `fixed`.
-
-    `orientation` is the setting, as a turn that the user asked for is no finding.
-    """
-    findings, images, score = [], {"moving": moving, "fixed": fixed}, alignment.score
-    exclude_below, flag_below = EPI_LIMITS if epi else ANATOMICAL_LIMITS
-    if not score >= flag_below:
-        code = "alignment_doubtful" if score >= exclude_below else "alignment_poor"
-        findings.append(Finding(code, score=score, limit=flag_below, **images))
+    """What is wrong with an alignment of the kind of image `moving` to the kind `fixed`."""
+    pose, images = alignment.pose, {"moving": moving, "fixed": fixed}
+    findings = judge_pose(pose, moving, fixed)
     ratio = float(abs(np.linalg.det(alignment.transform.matrix)))
     if not VOLUME_RATIO_LIMITS[0] <= ratio <= VOLUME_RATIO_LIMITS[1]:
         findings.append(Finding("brain_size_implausible", ratio=ratio, **images))
     if alignment.folded:
         findings.append(Finding("warp_folded", **images))
-    if alignment.orientation not in (AS_LABELLED, orientation):
-        findings.append(Finding("turned", orientation=alignment.orientation, **images))
+    if pose.orientation != pose.stated:
+        findings.append(Finding("turned", orientation=pose.orientation, **images))
     return findings
+
+
+def _bright_slices(image: Array, brain: Array, reach: float) -> slice:
+    """Along the first axis. At most `reach` slices go from an end, and only if brain is in it."""
+
+    def dim_at_start(image: Array, brain: Array) -> int:
+        count = int(reach) + 1
+        if len(image) < 3 * count or brain[:count].sum(axis=(1, 2)).min() < MIN_END_VOXELS:
+            return 0
+        levels = np.array([np.median(image[n][brain[n]]) for n in range(count)])
+        return int(np.argmax(levels >= DIM_SHARE * levels[-1]))
+
+    return slice(dim_at_start(image, brain), len(image) - dim_at_start(image[::-1], brain[::-1]))
+
+
+def _posed(
+    scan: Volume, target: Target, orientation: str, as_scanned: Array | None = None
+) -> _Registration:
+    small = without_padding(scan).blurred_to(target.voxel_mm)
+    return _Registration(small, target, *choose_pose(small, target, orientation, as_scanned))

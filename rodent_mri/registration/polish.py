@@ -1,4 +1,4 @@
-"""Fits to the local agreement of two images: of a pose, and of the fine detail of a warp.
+"""The fine detail of a warp, fitted to the local agreement of two images.
 
 Within a small window one image is taken to be a straight-line function of the other, of either
 sign, so neither a coil's bias nor a difference in contrast matters (Cachier and Pennec, 2000).
@@ -15,14 +15,13 @@ from numba import njit
 from scipy import fft, ndimage
 from scipy.optimize import minimize
 
-from atlases.volume import Array, Volume, move_points, translation
+from atlases.volume import Array, Volume, move_points
 from rodent_mri.registration.target import Target
 
 # Lengths are for a rat. The stiffness was chosen on simulated warps of 4 to 18 mm in wavelength.
 SHORTEST_WAVE_MM = 2.5
 STIFFNESS = 1.0
 DATA_CURVATURE = 0.3  # roughly the cost's, per mm² and voxel; it only conditions the search
-POSE_ITERATIONS = 25
 
 WINDOW_SD_VOXELS = 1.0
 NOISE_FLOOR = 0.01  # of the brightness: fainter detail counts for little
@@ -105,32 +104,6 @@ def polish_warp(cost: Disagreement, target: Target, start: Array, iterations: in
     first = along_axes(back, np.moveaxis(start, -1, 0).astype(np.float32)) / unit_mm
     best, _ = _minimise(objective, first.ravel(), iterations)
     return target.image.with_data(np.ascontiguousarray(np.moveaxis(field(best), 0, -1)))
-
-
-def polish_pose(cost: Disagreement) -> tuple[Array, float]:
-    """The nearest rigid 4 x 4 matrix that fits best, and the cost there."""
-    centre = cost.points.mean(axis=0)
-    arms = cost.points - centre
-    radius_mm = np.sqrt((arms**2).sum(axis=1).mean())
-
-    def turn(amounts: Array) -> tuple[Array, Array]:
-        """Cayley's rotation, and the matrix that takes a torque to the gradient."""
-        vector = amounts[3:] / radius_mm
-        skew, shrink = np.cross(np.eye(3), vector), 2 / (1 + vector @ vector)
-        return np.eye(3) + shrink * (skew + skew @ skew), shrink * (np.eye(3) - skew) / radius_mm
-
-    def objective(amounts: Array) -> tuple[float, Array]:
-        rotation, from_torque = turn(amounts)
-        turned = arms @ rotation.T
-        value, pulls = cost(centre + amounts[:3] + turned)
-        moment = turned.T @ pulls
-        torque = (moment - moment.T)[[1, 2, 0], [2, 0, 1]]
-        return value, np.r_[pulls.sum(axis=0), from_torque @ torque]
-
-    best, value = _minimise(objective, np.zeros(6), POSE_ITERATIONS, tolerance=1e-5)
-    matrix = translation(centre + best[:3])
-    matrix[:3, :3] = turn(best)[0]
-    return matrix @ translation(-centre), value
 
 
 def _cosines(target: Target) -> tuple[list[Array], Array]:

@@ -1,218 +1,240 @@
-"""Finding roughly where the brain is and which way it faces, whatever the header says.
+"""Finding where the brain is and which way it faces, and every other pose that might be right.
 
-A gradient search ends far off, and without complaint, when it starts 60 degrees away. So every
-quarter turn is tried at every shift, by masked correlation in the Fourier domain (Padfield, 2012).
+A gradient search ends far off, and without complaint, when it starts 60 degrees away. So the
+brain's outline is first tried in every quarter turn at every shift, in the Fourier domain. The
+best places are then fitted and scored alike. Whether the winner is certain, `quality.pose` decides.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 from scipy.spatial.transform import Rotation
 
 from atlases.orientation import AS_LABELLED, ORIENTATIONS, nearest_orientation
-from atlases.volume import Array, Volume, grid_around, translation
+from atlases.volume import Array, Volume, grid_around, move_points, translation
 from rodent_mri.errors import ScanError
-from rodent_mri.registration.polish import Disagreement, polish_pose
-from rodent_mri.registration.target import MIN_VOXELS, Target
+from rodent_mri.quality.pose import NEEDED_LEADS, PoseEvidence, RivalPose
+from rodent_mri.registration.edges import (
+    STRONG_EDGE,
+    Edges,
+    Probes,
+    find_edges,
+    fit_edges,
+    make_probes,
+    nearest_rotation,
+)
+from rodent_mri.registration.target import Target
 
-SLAB_MM = 12.0  # so thin a scan fits the brain in several ways
-SLAB_REACH = 0.7  # the share of the target in which a slab's middle can lie
-PEAK_VOXELS = 5  # the width in which only one peak counts
-SEARCH_VOXELS = 5 / 3  # of the target's
-DETAIL_VOXELS = 2.7  # of the search's
-SCALES = (1.0, 0.9)
+# Lengths are for a rat, and shrink with the brain.
+SEARCH_VOXEL_MM = 0.9
+COARSE_BLUR_MM, FINE_BLUR_MM = 0.9, 0.45
+SAME_POSE_MM = 1.5  # poses that lie closer on average are one: the warp makes up the difference
+SCALES, YOUNG_SCALE = (0.9, 1.03), 0.78
+MIN_OVERLAP = 0.4  # of the most that the field of view allows
+PLACES = 5  # in each orientation: a slab looks much alike at several places along the brain
+COARSE_FITS, FINE_FITS = 32, 6
 TILT_DEGREES = 20.0
-MIN_OVERLAP, MIN_SLAB_OVERLAP = 0.6, 0.35  # of the most that the field of view allows
-HEADER_BONUS = 1.1  # a turn must fit clearly better than the header's own pose
-
-CLEAR_LEAD = 1.5  # over the next pose
-TILTED_POSES = 8
-SLAB_PLACES = 16  # a slab looks much alike at several places along the brain
+TILT_COST = 0.3  # as a share of the score, per square radian: 8% at 30 degrees
+PLAIN_LEAD = 1.5  # over the next pose; with less, the search widens
 
 
 @dataclass(frozen=True, eq=False)
 class Pose:
     matrix: Array  # from target to scan points
-    orientation: str  # where the header's x, y and z axes really point
-    fit: float  # higher is better; comparable only within one search
+    orientation: str  # where the header's x, y and z axes then point in the animal
+    score: float  # higher is better; comparable only among the poses of one scan
 
 
-def allowed_orientations(scan: Volume, setting: str) -> list[str]:
-    """All 24 for "auto", unless the scan is a thin slab; otherwise the one that was set."""
-    if setting != "auto":
-        return [setting]
-    return [AS_LABELLED] if scan.extent_mm.min() <= SLAB_MM + 1e-3 else list(ORIENTATIONS)
+def choose_pose(
+    scan: Volume, target: Target, setting: str, as_scanned: Array | None = None
+) -> tuple[Array, PoseEvidence]:
+    """The matrix from target to scan points to start a registration from, and the evidence for it.
+
+    `setting` is "auto" or the orientation to use. `as_scanned` is the matrix that the scanner's
+    coordinates give, if the target is a scan of the same session. What the headers say is kept
+    unless another pose fits better by more than a near tie.
+    """
+    stated = AS_LABELLED if setting == "auto" else setting
+    starts = [] if as_scanned is None else [as_scanned]
+    poses = find_poses(scan, target, expected=[stated], starts=starts)
+    points = target.brain.points_inside()[::20]
+
+    def gap_mm(first: Array, second: Array) -> float:
+        return mean_gap_mm(move_points(first, points), move_points(second, points), scan)
+
+    as_stated = [pose for pose in poses if pose.orientation == stated]
+    if setting != "auto" and not as_stated:
+        raise ScanError(f"No brain fits with its axes as {stated}. Check the orientation setting.")
+    allowed = poses if setting == "auto" else as_stated
+    close = [pose for pose in allowed if NEEDED_LEADS[1] * pose.score >= allowed[0].score]
+    same_mm = SAME_POSE_MM * target.size
+    in_place = [p for p in close for start in starts if gap_mm(p.matrix, start) <= same_mm]
+    chosen = next(iter([*in_place, *(pose for pose in close if pose in as_stated), allowed[0]]))
+    rivals = tuple(
+        RivalPose(pose.orientation, pose.score, gap_mm(pose.matrix, chosen.matrix))
+        for pose in poses
+        if pose is not chosen and pose.score > 0
+    )
+    vouched = frozenset(() if setting == "auto" else [setting])
+    evidence = PoseEvidence(
+        chosen.orientation, chosen.score, rivals, stated, vouched, as_scanned=bool(in_place)
+    )
+    return chosen.matrix, evidence
 
 
 def find_poses(
     scan: Volume,
     target: Target,
-    orientations: Sequence[str],
-    scales: Sequence[float] = SCALES,
-    places: int = 1,
+    *,
+    expected: Sequence[str] = (),
+    starts: Sequence[Array] = (),
 ) -> list[Pose]:
-    """The best `places` in each orientation, best first. None is a mirror image."""
-    voxel_mm = SEARCH_VOXELS * target.voxel_mm
-    corners, overlap = scan.corners(), MIN_OVERLAP
-    if len(orientations) == 1:  # a slab need not hold the brain's centre
-        overlap = MIN_SLAB_OVERLAP
-        brain = target.image.corners() @ ORIENTATIONS[orientations[0]]
-        corners = np.r_[corners, SLAB_REACH * (brain - brain.mean(axis=0)) + corners.mean(axis=0)]
-    grid = grid_around(corners, voxel_mm)
-    seen = scan.covers(grid.points())
-    view = _detail(scan.blurred_to(voxel_mm).on(grid, extend=True))
-    models = [_model(target, voxel_mm, scale) for scale in scales]
-    # The brain's centre lies in the grid, so half a brain of padding keeps it from wrapping round.
-    reach = max(max(image.shape) for image, _ in models)
-    shape = [fft.next_fast_len(max(n + reach // 2, reach), real=True) for n in grid.shape]
-    spectra = [fft.rfftn((seen * view**power).astype(np.float32), shape) for power in range(3)]
-    poses, to_middle = [], translation(-target.image.corners().mean(axis=0))
-    for name in orientations:
-        fits, turn = [], ORIENTATIONS[name].T
-        for scale, (image, mask) in zip(scales, models, strict=True):
-            fit = _correlations(
-                spectra, _turned(image, turn), _turned(mask, turn), shape, grid.shape, overlap
-            )
-            # An even number of voxels has its middle between two.
-            offset = (1 - np.array(_turned(mask, turn).shape) % 2) / 2
-            for peak in _peaks(fit, places):
-                matrix = translation(grid.affine[:3, 3] + voxel_mm * (peak + offset))
-                matrix[:3, :3] = scale * turn
-                fits.append(Pose(matrix @ to_middle, name, float(fit[peak])))
-        poses += ranked(fits)[:places]
-    return ranked(poses)
+    """The poses that fit best, best first. No two are alike, and none is a mirror image.
 
-
-def find_tilted_poses(scan: Volume, target: Target, level: Sequence[Pose]) -> list[Pose]:
-    """`level` poses again, each improved if the head fits better when tilted about some axis."""
-    best = {pose.orientation: pose for pose in reversed(level)}
-    for axis in (*np.eye(3), *-np.eye(3)):
-        tilt = np.eye(4)
-        tilt[:3, :3] = Rotation.from_rotvec(TILT_DEGREES * axis, degrees=True).as_matrix()
-        for pose in find_poses(scan.moved(tilt), target, list(best), [float(np.mean(SCALES))]):
-            if pose.fit > best[pose.orientation].fit:
-                best[pose.orientation] = replace(pose, matrix=tilt.T @ pose.matrix)
-    return ranked(list(best.values()))
-
-
-def ranked(poses: list[Pose]) -> list[Pose]:
-    """Best first, with the header's own orientation given the benefit of the doubt."""
-    bonus = {AS_LABELLED: HEADER_BONUS}
-    return sorted(poses, key=lambda pose: -pose.fit * bonus.get(pose.orientation, 1))
-
-
-def _detail(image: Volume) -> Array:
-    """Brightness relative to the close neighbourhood: mostly the dark skull around the brain.
-
-    Plain brightness fits a head about as well back to front, and follows a surface coil's falloff.
+    The winner's three half-turns, the best place in each `expected` orientation and the matrices
+    in `starts` are always fitted, so that a pose never wins for want of a rival.
     """
-    positive = image.with_data(np.maximum(image.data, 0))
-    if not np.ptp(positive.data) > 0:
+    if not np.ptp(np.maximum(scan.data, 0)) > 0:
         raise ScanError("The image is blank: every voxel has the same value.")
-    local = positive.smoothed(DETAIL_VOXELS * image.voxel_mm).data
-    floor = max(0.3 * np.percentile(local, 99), 0.01 * local.max())
-    return 3 * (positive.data - local) / (local + floor)
+    search = _Search(scan, target, expected)
+    level = search.places([turn.T for turn in ORIENTATIONS.values()], SCALES)
+    poses = search.best_from([*starts, *level])
+    if len(poses) > 1 and poses[0].score > PLAIN_LEAD * poses[1].score:
+        return poses
+    # A tilted head fits no quarter turn well, and a young one neither scale.
+    names = dict.fromkeys([*expected, *(pose.orientation for pose in poses)])
+    turns = [ORIENTATIONS[name].T for name in names]
+    tilts = _rotations(TILT_DEGREES * np.r_[np.eye(3), -np.eye(3)])
+    tilted = search.places([turn @ tilt for turn in turns for tilt in tilts], [sum(SCALES) / 2])
+    small = search.places(turns, [YOUNG_SCALE])[:FINE_FITS]
+    return search.best_from([*tilted, *small], poses)
 
 
-def _model(target: Target, voxel_mm: float, scale: float) -> tuple[Array, Array]:
-    """The target and its mask, scaled, on the search's voxels and with the same centre."""
-    grid = grid_around(target.image.corners(), voxel_mm / scale)
-    image = _detail(target.image.blurred_to(voxel_mm).on(grid, extend=True))
-    return image, target.image.with_data(target.surround).on(grid, order=0).data
+def mean_gap_mm(first: Array, second: Array, scan: Volume) -> float:
+    """How far apart two placings of the same points (n, 3) are, where either is in view."""
+    seen = scan.covers(first) | scan.covers(second)
+    return float(np.linalg.norm(first - second, axis=1)[seen].mean()) if seen.any() else np.inf
 
 
-def _turned(data: Array, turn: Array) -> Array:
-    axes = np.abs(turn).argmax(axis=1)
-    return np.flip(data.transpose(axes), tuple(np.flatnonzero(turn.sum(axis=1) < 0)))
+class _Search:
+    """A scan and a target, prepared for a coarse look and for a fine one."""
+
+    def __init__(self, scan: Volume, target: Target, expected: Sequence[str]) -> None:
+        self.scan, self.size, self.expected = scan, target.size, expected
+        coarse_mm, fine_mm = COARSE_BLUR_MM * self.size, FINE_BLUR_MM * self.size
+        self.coarse = make_probes(target, coarse_mm, 0.2), find_edges(scan, coarse_mm, self.size)
+        self.fine = make_probes(target, fine_mm), find_edges(scan, fine_mm, self.size)
+        self.points = self.coarse[0].points[::4]
+        self.shifts = _Shifts(self.fine[0], self.coarse[1], SEARCH_VOXEL_MM * self.size)
+
+    def places(self, rotations: Sequence[Array], scales: Sequence[float]) -> list[Array]:
+        """The matrices at which the outline fits best, and the best of each expected kind."""
+        found = _ranked(pose for turn in rotations for pose in self.shifts.best(turn, scales))
+        places = found[:COARSE_FITS]
+        for name in self.expected:
+            own = [pose for pose in found if pose.orientation == name][:PLACES]
+            places += [pose for pose in own if pose not in places]
+        return [pose.matrix for pose in places]
+
+    def best_from(self, starts: Iterable[Array], known: Sequence[Pose] = ()) -> list[Pose]:
+        """Fit every start coarsely, and the best of them finely, with the winner's half-turns."""
+        rough = self._fitted(starts, finely=False)
+        best_of = {pose.orientation: pose for pose in reversed(rough)}
+        expected = [best_of[name] for name in self.expected if name in best_of]
+        finalists = dict.fromkeys([*rough[:FINE_FITS], *expected, *known])
+        poses = self._fitted((pose.matrix for pose in finalists), finely=True)
+        turned = self._fitted(self._half_turns(poses[0]), finely=False)
+        # A fit holds what is in view fixed, so the leaders get a second one.
+        again = self._fitted((pose.matrix for pose in [*poses[:2], *turned]), finely=True)
+        return self._distinct([*again, *poses[2:]])
+
+    def _fitted(self, starts: Iterable[Array], *, finely: bool) -> list[Pose]:
+        look = self.fine if finely else self.coarse
+        fits = (fit_edges(start, *look, bend=finely) for start in starts)
+        return self._distinct(_scored(matrix, score) for matrix, score in fits)
+
+    def _distinct(self, poses: Iterable[Pose]) -> list[Pose]:
+        kept: dict[Pose, Array] = {}
+        for pose in _ranked(poses):
+            here = move_points(pose.matrix, self.points)
+            gaps = (mean_gap_mm(here, there, self.scan) for there in kept.values())
+            if all(gap > SAME_POSE_MM * self.size for gap in gaps):
+                kept[pose] = here
+        return list(kept)
+
+    def _half_turns(self, pose: Pose) -> Iterator[Array]:
+        """About the middle of what is in view, so that a slab stays on the brain."""
+        seen = self.scan.covers(move_points(pose.matrix, self.points))
+        pivot = self.points[seen if seen.any() else ~seen].mean(axis=0)
+        for rotation in _rotations(180 * np.eye(3)):
+            turn = translation(pivot - rotation @ pivot)
+            turn[:3, :3] = rotation
+            yield pose.matrix @ turn
 
 
-def _correlations(
-    spectra: list[Array],
-    image: Array,
-    mask: Array,
-    shape: list[int],
-    view: tuple[int, ...],
-    overlap: float,
-) -> Array:
-    """The fit with the model's centre at each voxel of the scan's grid."""
-    # Convolving with the reversed model correlates with the model.
-    model = [
-        fft.rfftn(np.flip(mask * image**power).astype(np.float32), shape) for power in range(3)
-    ]
-    half = np.array(image.shape) // 2
-    inside = tuple(slice(start, start + n) for start, n in zip(half, view, strict=True))
+class _Shifts:
+    """How much a scan brightens across a target's outline, at every shift at once."""
 
-    def total(scan_power: int, model_power: int) -> Array:
-        return fft.irfftn(spectra[scan_power] * model[model_power], shape)[inside]
+    def __init__(self, probes: Probes, edges: Edges, voxel_mm: float) -> None:
+        self.grid = grid_around(edges.slopes.corners(), voxel_mm)
+        self.centre, self.inwards = probes.centre, probes.directions[probes.on_outline]
+        self.arms = (probes.points[probes.on_outline] - probes.centre) / voxel_mm
+        # A slab need not hold the brain's centre, and the outline must not wrap round onto it.
+        reach = int(max(SCALES) * np.abs(self.arms).max()) + 2
+        sizes = [max(n + 3 * reach // 2, 2 * reach) for n in self.grid.shape]
+        self.shape = [fft.next_fast_len(size, real=True) for size in sizes]
+        points = self.grid.points()
+        slopes = np.moveaxis(edges.slopes.at(points, extend=True), -1, 0)
+        square = (slopes**2).sum(axis=0)
+        saturated = slopes * np.sqrt(square) / (square + STRONG_EDGE**2)
+        channels = np.stack([*saturated, np.ones_like(square)]) * edges.slopes.covers(points)
+        self.spectra = fft.rfftn(channels, self.shape, axes=(1, 2, 3))
 
-    count = np.maximum(total(0, 0), 1)
-    scan_sum, model_sum = total(1, 0), total(0, 1)
-    covariance = total(1, 1) - scan_sum * model_sum / count
-    scan_spread = np.maximum(total(2, 0) - scan_sum**2 / count, 1e-3 * count)
-    model_spread = np.maximum(total(0, 2) - model_sum**2 / count, 1e-3 * count)
-    # A small overlap correlates well by chance, so it is marked down.
-    fit = covariance / np.sqrt(scan_spread * model_spread) * np.sqrt(count / mask.sum())
-    fit[count < overlap * count.max()] = -1
-    return fit
+    def best(self, rotation: Array, scales: Sequence[float]) -> Iterator[Pose]:
+        """The best `PLACES` for the target when it is turned by a 3 x 3 `rotation`."""
+        by_scale = np.stack([self._scores(rotation, scale) for scale in scales])
+        scores, name = by_scale.max(axis=0), nearest_orientation(rotation)
+        for peak in _peaks(scores):
+            is_before_grid = peak > np.add(self.shape, self.grid.shape) / 2
+            shift = np.where(is_before_grid, peak - self.shape, peak)
+            matrix = translation(move_points(self.grid.affine, shift))
+            matrix[:3, :3] = scales[int(by_scale[:, *peak].argmax())] * rotation
+            yield Pose(matrix @ translation(-self.centre), name, float(scores[*peak]))
 
-
-def _peaks(fit: Array, count: int) -> list[tuple[np.intp, ...]]:
-    if count == 1:
-        return [np.unravel_index(fit.argmax(), fit.shape)]
-    peaks = np.flatnonzero(fit == ndimage.maximum_filter(fit, PEAK_VOXELS))
-    return [np.unravel_index(n, fit.shape) for n in peaks[np.argsort(-fit.flat[peaks])[:count]]]
-
-
-def likely_poses(scan: Volume, target: Target, orientations: Sequence[str]) -> Iterator[Pose]:
-    """Starts, best first. The search widens only while it has no clear winner, or if asked again.
-
-    A tilted head fits no quarter turn well, so the rivals are straightened and compared again.
-    """
-    places = SLAB_PLACES if len(orientations) == 1 else 1
-    level, given = find_poses(scan, target, orientations, places=places), 0
-    if _has_winner(level):
-        yield level[0]
-        given += 1
-    straight = _straightened(scan, target, level, orientations)
-    if not given and _has_winner(straight):
-        yield straight[0]
-        given += 1
-    tilted = find_tilted_poses(scan, target, level)[:TILTED_POSES]
-    poses = _best_of_each([*straight, *_straightened(scan, target, tilted, orientations)])
-    yield from poses or level[given:]
+    def _scores(self, rotation: Array, scale: float) -> Array:
+        # Convolving with the reversed outline correlates with the outline.
+        steps = -np.rint(scale * self.arms @ rotation.T).astype(int)
+        voxels = np.ravel_multi_index(tuple(steps.T), self.shape, mode="wrap")
+        outline = np.zeros((4, *self.shape), np.float32)
+        for channel, values in zip(outline, (*(rotation @ self.inwards.T), 1), strict=True):
+            np.add.at(channel.ravel(), voxels, np.float32(values))
+        products = fft.rfftn(outline, axes=(1, 2, 3)) * self.spectra
+        flux = fft.irfftn(products[:3].sum(axis=0), self.shape)
+        count = fft.irfftn(products[3], self.shape)
+        return flux / np.sqrt(np.maximum(count, 1)) * (count > MIN_OVERLAP * count.max())
 
 
-def header_rival(scan: Volume, target: Target) -> Pose | None:
-    """The best pose with the axes as labelled, unless a turn fits far better."""
-    level = find_poses(scan, target, list(ORIENTATIONS))
-    own = next(pose for pose in level if pose.orientation == AS_LABELLED)
-    return own if CLEAR_LEAD * own.fit > level[0].fit else None
+def _scored(matrix: Array, score: float) -> Pose:
+    """Heads lie nearly along the scanner's axes, so a steep tilt needs a better fit."""
+    name = nearest_orientation(matrix)
+    tilt = Rotation.from_matrix(ORIENTATIONS[name] @ nearest_rotation(matrix[:3, :3])).magnitude()
+    return Pose(matrix, name, float(score * (1 - TILT_COST * tilt**2)))
 
 
-def _has_winner(poses: list[Pose]) -> bool:
-    return bool(poses) and all(poses[0].fit > CLEAR_LEAD * other.fit for other in poses[1:])
+def _ranked(poses: Iterable[Pose]) -> list[Pose]:
+    return sorted(poses, key=lambda pose: -pose.score)
 
 
-def _straightened(
-    scan: Volume, target: Target, poses: list[Pose], orientations: Sequence[str]
-) -> list[Pose]:
-    coarse, found = target.coarse, []
-    small = scan.blurred_to(coarse.voxel_mm)
-    for pose in poses:
-        moved = small.moved(np.linalg.inv(pose.matrix))
-        mask = coarse.surround & moved.covers(coarse.image.points())
-        if mask.sum() < MIN_VOXELS / 8:
-            continue
-        step, cost = polish_pose(Disagreement(coarse.image, mask, moved))
-        matrix = pose.matrix @ step
-        if (name := nearest_orientation(matrix)) in orientations:
-            # A small overlap agrees well by chance, so it is marked down.
-            found.append(Pose(matrix, name, -cost * np.sqrt(mask.sum() / coarse.surround.sum())))
-    return _best_of_each(found)
+def _rotations(vectors_degrees: Array) -> Array:
+    return Rotation.from_rotvec(vectors_degrees, degrees=True).as_matrix()
 
 
-def _best_of_each(poses: list[Pose]) -> list[Pose]:
-    """One for each orientation, best first."""
-    return ranked(list({pose.orientation: pose for pose in reversed(ranked(poses))}.values()))
+def _peaks(scores: Array) -> Iterator[Array]:
+    """The indices of the highest `PLACES`, each clear of the ones before it."""
+    left = scores.copy()
+    for _ in range(PLACES):
+        peak = np.array(np.unravel_index(left.argmax(), left.shape))
+        yield peak
+        left[np.ix_(*((peak[:, None] + np.arange(-2, 3)) % np.c_[list(left.shape)]))] = -np.inf

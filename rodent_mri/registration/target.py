@@ -1,6 +1,6 @@
 """What a scan is registered to, and a score for how well it lies there.
 
-The score is needed because ANTs reports no error when it ends in the wrong place.
+The score compares scans of one kind with each other. It cannot tell a right pose from a wrong one.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,6 @@ MIN_VOXELS = 200  # in view, for a fit to mean anything
 
 DETAIL_FWHM_MM = 2.0
 MIN_SCORED_VOXELS = 50
-# Real scans on ex vivo templates gave 0.27-0.41 in the right pose, and at most 0.16 in a wrong one.
 PLACES_WEIGHT, PLACES_CEILING = 1.5, 0.6
 
 
@@ -31,6 +30,7 @@ class Target:
     brain: Volume  # on the same grid
     size: float  # of the brain: 1 for a rat
     upscale: float  # ANTs is shown voxels this many times their true size
+    seen: Array | None = None  # where the image had data, which for a slab is not everywhere
 
     @property
     def voxel_mm(self) -> float:
@@ -46,13 +46,6 @@ class Target:
         """The brain without its outline, which matches even when the inside does not."""
         return eroded(self.brain, CORE_DEPTH_MM * self.size).data
 
-    @cached_property
-    def coarse(self) -> "Target":
-        """With voxels twice the size."""
-        grid = grid_around(self.image.corners(), 2 * self.voxel_mm)
-        image = self.image.blurred_to(2 * self.voxel_mm).on(grid, extend=True)
-        return Target(image, mask_on(self.brain, grid), self.size, self.upscale)
-
 
 def make_target(
     image: Volume, mask: Volume, options: RegistrationOptions, *, size: float | None = None
@@ -61,7 +54,7 @@ def make_target(
     voxel_mm = options.voxel_mm or WORKING_VOXEL_MM * size
     grid = grid_around(mask.points_inside(), voxel_mm, CROP_MARGIN_MM * size)
     small = image.blurred_to(voxel_mm).on(grid, order=3, extend=True)
-    return Target(small, mask_on(mask, grid), size, options.upscale)
+    return Target(small, mask_on(mask, grid), size, options.upscale, image.covers(grid.points()))
 
 
 def alignment_score(target: Target, moved: Array, seen: Array, *, epi: bool) -> float:
@@ -84,7 +77,7 @@ def alignment_score(target: Target, moved: Array, seen: Array, *, epi: bool) -> 
     score = abs(np.corrcoef(fixed, moving)[0, 1])
     if not epi:
         # Against an ex vivo template some detail is reversed and some is not, and the two cancel.
-        # Where the detail lies still agrees. An EPI's limits are too low for this weaker evidence.
+        # Where the detail lies still agrees. In an EPI, that would be lost in noise.
         places = np.corrcoef(np.abs(fixed), np.abs(moving))[0, 1]
         score = max(score, min(PLACES_WEIGHT * places, PLACES_CEILING))
     return float(score)

@@ -1,23 +1,45 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from atlases.atlas import upright
 from atlases.errors import AtlasError
+from atlases.orientation import ORIENTATIONS, orientation_of_labels
 from atlases.phantom import phantom_atlas
+from tests.rodent_mri.real_images import mislabelled, real_atlas
+
+SOUND = phantom_atlas(0.6)
 
 
-def test_a_mislabelled_atlas_is_refused_until_it_is_told_which_way_it_lies():
-    sound = phantom_atlas(0.6)
-    assert upright(sound, None) is sound
-    as_ria = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
-    parts = {name: getattr(sound, name).moved(as_ria) for name in ("template", "labels", "mask")}
-    lying = replace(sound, **parts)
+def lying(atlas, name):
+    parts = ("template", "labels", "mask")
+    return replace(atlas, **{part: getattr(atlas, part).moved(mislabelled(name)) for part in parts})
+
+
+@pytest.mark.parametrize("name", ["RIA", "LAI", "LPS", "RPI"])
+def test_a_mislabelled_atlas_is_refused_until_it_is_told_which_way_it_lies(name):
+    assert upright(SOUND, None) is SOUND
+    for stated in (None, "RAS", "ASR"):
+        with pytest.raises(AtlasError, match=f"--orientation {name}"):
+            upright(lying(SOUND, name), stated)
+    turned = upright(lying(SOUND, name), name.lower())
+    assert turned.labels.affine == pytest.approx(SOUND.labels.affine)
+
+
+def test_an_atlas_whose_names_say_nothing_must_be_longest_from_nose_to_tail():
+    nameless = lying(replace(SOUND, label_names=dict.fromkeys(SOUND.label_names, "part")), "RIA")
     with pytest.raises(AtlasError, match=r"longest along z.*--orientation"):
-        upright(lying, None)
+        upright(nameless, None)
     with pytest.raises(AtlasError, match="longest along z"):
-        upright(lying, "LPS")
+        upright(nameless, "LPS")
     with pytest.raises(AtlasError, match="not a rotation"):
-        upright(lying, "LIA")
-    assert upright(lying, "ria").labels.affine == pytest.approx(sound.labels.affine)
+        upright(nameless, "LIA")
+    assert upright(nameless, "RAS").labels.affine == pytest.approx(nameless.labels.affine)
+
+
+@pytest.mark.parametrize("species", ["rat", "mouse"])
+def test_real_atlases_are_recognised_in_every_orientation(shared, species):
+    atlas = real_atlas(shared, species)
+    small = atlas.labels.thinned_to(0.3 * atlas.size)
+    for name in ORIENTATIONS:
+        assert orientation_of_labels(small.moved(mislabelled(name)), atlas.label_names) == name

@@ -58,7 +58,7 @@ def _anatomy(study: Study, atlas: Atlas, analysed: list[StudyScan]) -> str:
             f"{atlas.name} was registered once"
         )
     refined = ""
-    if options.warp_iterations[1]:
+    if options.warp == "refined" and options.warp_iterations[1]:
         refined = ", refined by a cosine-basis warp with a bending penalty"
     return (
         "Anatomical scans were corrected for coil bias (N4, then a quadratic field matched to the "

@@ -18,6 +18,7 @@ from rodent_mri.quality.findings import STATUSES
 RANKED_COLUMNS = [
     "scan",
     "status",
+    "pose_lead",
     "alignment",
     "coverage",
     "censored_frames",
@@ -61,12 +62,16 @@ def add_pages(run: Run, result: StageResult, study_scans: list[StudyScan]) -> No
         )
         blocks = [drawn[plot.name] for plot in plots[name]]
         figures = [block for block in blocks if isinstance(block, Figure)]
+        tables = [listing(facts, "Measures")]
+        if len(poses := result.tables["poses"].query("scan == @name")):
+            caption = "The pose that was used, and its rivals"
+            tables.append(listing(poses.drop(columns="scan"), caption))
         publish(
             name,
             title=name,
             scan=row.dropna(),
             figures=figures,
-            tables=[listing(facts, "Measures")],
+            tables=tables,
         )
 
 

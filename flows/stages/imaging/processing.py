@@ -14,8 +14,9 @@ from atlases.nifti import read_header
 from atlases.regions import region_names, whole_atlas_labels
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
-from flows.errors import StudyError
+from flows.errors import SettingError, StudyError
 from flows.stages.imaging import steps
+from flows.stages.imaging.cohort import judge_together, poses_table
 from flows.stages.imaging.measuring import measure_calls, saved_anatomical, take_measures
 from flows.stages.imaging.methods import methods
 from flows.stages.imaging.morphometry import fit_animals
@@ -65,14 +66,19 @@ def process_scans(run: Run) -> StageResult:
     anatomicals = [each for each in usable(scans) if each.scan.is_anatomical]
     runs = [each for each in usable(scans) if each.scan.is_functional]
     _register_anatomicals(run, anatomicals)
+    judge_together(anatomicals)
     chosen = one_per_timepoint(anatomicals)
-    _preprocess_runs(run, runs, chosen, options)
+    _preprocess_runs(run, runs, chosen, options, any(s.scan.is_anatomical for s in scans))
+    judge_together(runs, anatomicals)
     morphometry = fit_animals(run, usable(chosen))
     record_protocols(scans, settings.protocol_tolerance)
     for each in scans:
         each.findings += each.template.findings if each.template else ()
     problems += [Problem(each.name, each.reason) for each in scans if each.status == "failed"]
-    result = StageResult({"scans": scans_table(scans)}, problems=problems)
+    for name in sorted(settings.orientations.keys() - {each.name for each in scans}):
+        problems.append(Problem("study.toml", f"`imaging.orientations`: no scan is called {name}."))
+    tables = {"scans": scans_table(scans), "poses": poses_table(scans)}
+    result = StageResult(tables, problems=problems)
     result.extend(morphometry)
     networks = take_measures(run, result, usable([*chosen, *runs]), options)
     add_sections(run, result, atlas, scans, options.seeds, networks)
@@ -82,12 +88,16 @@ def process_scans(run: Run) -> StageResult:
 
 
 def _register_anatomicals(run: Run, scans: Sequence[StudyScan]) -> None:
-    options = run.study.settings.imaging.registration
+    settings = run.study.settings.imaging
     jobs = {
         each: Step(
             f"register {each.name}",
             steps.process_anatomical,
-            {"scan": each.scan, "template": each.template.without_atlas(), "options": options},
+            {
+                "scan": each.scan,
+                "template": each.template.without_atlas(),
+                "options": settings.registration_of(each.name),
+            },
             writes_to=run.study.derivatives,
             isolated=True,
             memory_gb=REGISTRATION_GB,
@@ -99,7 +109,11 @@ def _register_anatomicals(run: Run, scans: Sequence[StudyScan]) -> None:
 
 
 def _preprocess_runs(
-    run: Run, scans: Sequence[StudyScan], anatomicals: Sequence[StudyScan], options: MeasureOptions
+    run: Run,
+    scans: Sequence[StudyScan],
+    anatomicals: Sequence[StudyScan],
+    options: MeasureOptions,
+    has_anatomicals: bool,
 ) -> None:
     settings, jobs = run.study.settings.imaging, {}
     for each in scans:
@@ -108,12 +122,12 @@ def _preprocess_runs(
         except AtlasError as error:
             each.fail(str(error))
             continue
-        anatomical = anatomical_for(each, anatomicals)
+        anatomical = anatomical_for(each, anatomicals, study_has_any=has_anatomicals)
         arguments = {
             "scan": each.scan,
             "target": saved_anatomical(anatomical) if anatomical else each.template,
             "options": settings.functional,
-            "registration": settings.registration,
+            "registration": settings.registration_of(each.name),
             "measures": measure_calls("run", each),
             "measure_options": options,
         }
@@ -137,7 +151,7 @@ def _seeds(settings: ImagingSettings, atlas: Atlas) -> list[str]:
     seeds, regions = settings.seeds, region_names(atlas, settings.regions)
     every = whole_atlas_labels(atlas) if settings.whole_atlas != "off" else {}
     if unknown := [seed for seed in seeds or () if seed not in regions and seed not in every]:
-        raise StudyError(
+        raise SettingError(
             f"study.toml: `imaging.seeds` names {unknown[0]!r}, which the atlas lacks. "
             f"Its regions are {', '.join(regions) or 'none'}."
         )

@@ -14,7 +14,7 @@ from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
 from flows.stages.imaging.morphometry import sensitivity_blocks
 from flows.stages.imaging.scans import StudyScan
-from flows.stages.imaging.templates import by_template, template_members
+from flows.stages.imaging.templates import by_template, is_frozen, template_members
 from flows.study.tables.schema import ANALYSED
 from rodent_mri.anatomy.template import ATLAS, Template
 from rodent_mri.measures.seed_maps import SEED
@@ -122,16 +122,20 @@ def _template_note(run: Run, template: Template, scans: list[StudyScan]) -> Bloc
         if settings.template != ATLAS:
             text += " A study template is built once two anatomicals align well."
         return Text(text=text)
-    members = len(template_members(run.study, template.label))
-    available = sum(each.is_usable and each.scan.is_anatomical for each in scans)
-    outgrown = 2 * members <= min(available, settings.template_scans)
+    members = template_members(run.study, template.label)
     text = (
-        f"The template {template.label} was built from {members} anatomicals and is frozen. "
+        f"The template {template.label} was built from {len(members)} anatomicals. "
         f"The atlas aligns to it with a score of {template.alignment:.2f}."
     )
-    if outgrown:
-        text += f" The study now has {available}: delete template/ to build it from more of them."
-    return Text(text=text, warning=outgrown or bool(template.findings))
+    available = {each.name for each in scans if each.is_usable and each.scan.is_anatomical}
+    faults = []
+    if is_frozen(run.study, template.label):
+        if gone := sorted(set(members) - available):
+            faults.append(f"It still holds scans that are not analysed: {', '.join(gone)}.")
+        if 2 * len(members) <= min(len(available), settings.template_scans):
+            faults.append(f"The study now has {len(available)} anatomicals.")
+        text = " ".join([text, "It is frozen: delete template/ to build it again.", *faults])
+    return Text(text=text, warning=bool(faults or template.findings))
 
 
 def _overlays(template: Template, scans: list[StudyScan]) -> list[Plot]:

@@ -11,7 +11,7 @@ import pandas as pd
 from behaviour.readers.user_tables import explain_unknown
 from flows.engine.stage import Problem, Run
 from flows.engine.step import StepResult
-from flows.errors import StudyError
+from flows.errors import SettingError, StudyError
 from flows.study.animals import animal_of_subject
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.settings.imaging import ImagingSettings
@@ -30,6 +30,7 @@ from rodent_mri.inputs.bids import (
 )
 from rodent_mri.inputs.protocols import group_protocols, scan_protocol
 from rodent_mri.quality.findings import Finding, Status, worst_first, worst_status
+from rodent_mri.quality.pose import PoseEvidence
 from rodent_mri.quality.wording import explain
 
 
@@ -44,6 +45,7 @@ class StudyScan:
     is_accepted: bool = False  # by a person, whatever the automatic checks say
     is_task_run: bool = False
     template: Template | None = None
+    pose: PoseEvidence | None = None
     quality: dict[str, Any] = field(default_factory=dict)  # columns of the scans table
     files: dict[str, Path] = field(default_factory=dict)  # derivatives, by role
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by measure
@@ -95,6 +97,7 @@ class StudyScan:
             return
         found = done.value
         self.findings += found.findings
+        self.pose = found.pose or self.pose
         self.quality |= found.quality
         self.tables |= found.tables
         self.files |= {role: done.files[name] for role, name in found.files.items()}
@@ -127,7 +130,7 @@ def select_scans(scans: Sequence[StudyScan], settings: ImagingSettings) -> None:
     chosen = choose_contrast((s.scan for s in anatomicals), settings.anatomical)
     if settings.anatomical and chosen is None:
         contrasts = sorted({s.scan.contrast for s in anatomicals})
-        raise StudyError(
+        raise SettingError(
             f"study.toml: `imaging.anatomical` is {settings.anatomical!r}, but the anatomicals are "
             f"{', '.join(contrasts) or 'missing'}."
         )
@@ -167,13 +170,17 @@ def one_per_timepoint(anatomicals: Sequence[StudyScan]) -> list[StudyScan]:
     return [each for each in anatomicals if each in best.values()]
 
 
-def anatomical_for(run: StudyScan, anatomicals: Sequence[StudyScan]) -> StudyScan | None:
+def anatomical_for(
+    run: StudyScan, anatomicals: Sequence[StudyScan], *, study_has_any: bool = True
+) -> StudyScan | None:
     """The session's own, or else the same animal's from another. The run notes which."""
     space = run.quality["space"]
     own = [a for a in anatomicals if a.animal == run.animal and a.quality["space"] == space]
     chosen = min(own, key=lambda other: other.timepoint != run.timepoint, default=None)
     if chosen is None:
-        run.findings.append(Finding("no_anatomical"))
+        run.findings.append(
+            Finding("no_anatomical" if study_has_any else "study_has_no_anatomicals")
+        )
         return None
     run.quality["anatomical"] = chosen.name
     if chosen.timepoint != run.timepoint:

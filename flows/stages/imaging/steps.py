@@ -33,8 +33,9 @@ from rodent_mri.measures.measure import MeasureOptions
 from rodent_mri.measures.networks import find_networks
 from rodent_mri.options import FunctionalOptions, RegistrationOptions
 from rodent_mri.quality.findings import Finding, ScanWarning
+from rodent_mri.quality.pose import PoseEvidence
 
-MEMBER_FILES = ("image.nii.gz", "seen.nii.gz", "shape.nii.gz")
+MEMBER_FILES = ("image.nii.gz", "weight.nii.gz", "shape.nii.gz")
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,15 @@ class StepFindings:
     files: dict[str, str] = field(default_factory=dict)  # by role
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by measure
     maps: dict[tuple[str, str | None], str] = field(default_factory=dict)  # by measure and `of`
+    pose: PoseEvidence | None = None
 
 
 def register_member(
-    scan: Scan, template: Template, options: RegistrationOptions, out: Path
+    scan: Scan, template: Template, options: RegistrationOptions, accepted: bool, out: Path
 ) -> None:
     """Writes `MEMBER_FILES`, or nothing if the scan does not align."""
-    if member := align_member(scan, template, options):
-        images = (member.image, member.seen, member.shape)
+    if member := align_member(scan, template, options, accepted=accepted):
+        images = (member.image, member.weight, member.shape)
         for name, image in zip(MEMBER_FILES, images, strict=True):
             write_image(out / scan.name / name, image)
 
@@ -93,7 +95,7 @@ def process_anatomical(
     with warnings.catch_warnings(action="ignore", category=ScanWarning):
         anatomical = register_anatomical(scan, template, options)
     files = save_anatomical(anatomical, scan, out)
-    return StepFindings(anatomical.quality, anatomical.findings, files)
+    return StepFindings(anatomical.quality, anatomical.findings, files, pose=anatomical.pose)
 
 
 def process_run(
@@ -110,7 +112,8 @@ def process_run(
         run = preprocess_run(scan, target, options, registration=registration)
     quality = run.quality if run.through_anatomical else run.quality | {"anatomical": None}
     measured = measure_scan(scan, run, measures, measure_options, out)
-    return replace(measured, quality=quality, findings=run.findings, files=save_run(run, scan, out))
+    files = save_run(run, scan, out)
+    return replace(measured, quality=quality, findings=run.findings, files=files, pose=run.pose)
 
 
 def measure_scan(

@@ -1,12 +1,15 @@
-"""The templates that a study's scans are brought to. Its own is built once, and then frozen."""
+"""The templates that a study's scans are brought to.
+
+A study's own template is made by steps like any others, so it always is what today's scans give,
+whatever came first. Only a frozen one is taken as it is found.
+"""
 
 import json
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from atlases.atlas import DESCRIPTION, Atlas, load_atlas
+from atlases.atlas import DESCRIPTION, Atlas, check_upright, load_atlas
 from flows.engine.stage import Run
 from flows.engine.step import Step, StepResult
 from flows.errors import StudyError
@@ -14,11 +17,12 @@ from flows.stages.imaging import steps
 from flows.stages.imaging.scans import StudyScan, usable
 from flows.study.files import copy_file, write_text
 from flows.study.folder import Study
-from rodent_mri.anatomy.template import ATLAS, Template, TemplateMember, run_rounds, spread_evenly
+from rodent_mri.anatomy.template import ATLAS, Template, TemplateMember, order_of_choice, run_rounds
 from rodent_mri.derivatives import Derivatives
 from rodent_mri.options import RegistrationOptions
 
 REGISTRATION_GB = 1.0
+Built = tuple[Template, Sequence[StudyScan]]
 
 
 def study_atlas(study: Study) -> Atlas:
@@ -28,7 +32,9 @@ def study_atlas(study: Study) -> Atlas:
             "sigma-v2 (rats), or for your own: rodent-pheno atlas add STUDY "
             "--template TEMPLATE.nii.gz --labels LABELS.nii.gz --table NAMES.txt"
         )
-    return load_atlas(study.atlas)
+    atlas = load_atlas(study.atlas)
+    check_upright(atlas)
+    return atlas
 
 
 def assign_templates(run: Run, atlas: Atlas, scans: Sequence[StudyScan]) -> None:
@@ -59,8 +65,17 @@ def by_template(scans: Sequence[StudyScan]) -> list[tuple[Template, list[StudySc
 
 def template_members(study: Study, label: str) -> list[str]:
     """The scans that a template was built from; none for the atlas's own."""
-    description = _frozen_description(Derivatives.of_template(label, study.template))
+    description = _description(Derivatives.of_template(label, study.template))
     return json.loads(description.read_bytes())["Members"] if description else []
+
+
+def is_frozen(study: Study, label: str) -> bool:
+    """By the setting, or by its description, which in older studies does not say."""
+    description = _description(Derivatives.of_template(label, study.template))
+    if description is None:
+        return False
+    fields = json.loads(description.read_bytes())
+    return study.settings.imaging.freeze_template or fields.get("Frozen", True)
 
 
 def _template(run: Run, atlas: Atlas, label: str, anatomicals: list[StudyScan]) -> Template:
@@ -68,10 +83,10 @@ def _template(run: Run, atlas: Atlas, label: str, anatomicals: list[StudyScan]) 
     study, settings = run.study, run.study.settings.imaging
     image, mask, labels = (study.atlas / f"{n}.nii.gz" for n in ("template", "mask", "labels"))
     template = Template(ATLAS, image, mask, atlas.size, labels, study.atlas)
-    frozen = Derivatives.of_template(label, study.template)
-    if label != ATLAS and not _frozen_description(frozen):
-        _build(run, template.without_atlas(), frozen, anatomicals)
-    if label != ATLAS and (description := _frozen_description(frozen)):
+    kept = Derivatives.of_template(label, study.template)
+    if label != ATLAS and not is_frozen(study, label):
+        _store(kept, _build(run, template.without_atlas(), kept.stem, anatomicals))
+    if label != ATLAS and (description := _description(kept)):
         template = _with_atlas(run, atlas, label, description.with_suffix(".nii.gz"))
     arguments = {"template": template, "own": settings.regions, "whole_atlas": settings.whole_atlas}
     name = f"place the regions in {template.label}"
@@ -104,8 +119,8 @@ def _with_atlas(run: Run, atlas: Atlas, label: str, image: Path) -> Template:
     )
 
 
-def _frozen_description(frozen: Derivatives) -> Path | None:
-    return next((frozen.root / frozen.folder).glob(f"{frozen.stem}_*.json"), None)
+def _description(kept: Derivatives) -> Path | None:
+    return next((kept.root / kept.folder).glob(f"{kept.stem}_*.json"), None)
 
 
 def _done(run: Run, step: Step) -> StepResult:
@@ -115,20 +130,27 @@ def _done(run: Run, step: Step) -> StepResult:
     return done
 
 
-def _build(run: Run, start: Template, frozen: Derivatives, anatomicals: list[StudyScan]) -> None:
-    """Freeze a template, unless too few of the anatomicals can be aligned to make one."""
-    settings, work = run.study.settings.imaging, run.study.state / frozen.stem
+def _build(run: Run, start: Template, stem: str, anatomicals: list[StudyScan]) -> Built | None:
+    """The template and its members; None if too few of the anatomicals can be aligned."""
+    settings, work = run.study.settings.imaging, run.study.state / "templates" / stem
 
     def align(
         number: int, scans: Sequence[StudyScan], template: Template, options: RegistrationOptions
     ) -> list[TemplateMember | None]:
         """A scan that fails here is left out, and gets its reason when it is itself registered."""
-        title, folder = f"{frozen.stem}, round {number}", work / f"round-{number}"
+        title, folder = f"{stem}, round {number}", work / f"round-{number}"
         jobs = [
             Step(
                 f"{title}: {each.name}",
                 steps.register_member,
-                {"scan": each.scan, "template": template, "options": options},
+                {
+                    "scan": each.scan,
+                    "template": template,
+                    "options": options.model_copy(
+                        update={"orientation": settings.registration_of(each.name).orientation}
+                    ),
+                    "accepted": each.is_accepted,
+                },
                 writes_to=folder,
                 isolated=True,
                 memory_gb=REGISTRATION_GB,
@@ -143,27 +165,41 @@ def _build(run: Run, start: Template, frozen: Derivatives, anatomicals: list[Stu
         ]
 
     def average(number: int, members: Sequence[TemplateMember], template: Template) -> Template:
-        name, folder = f"average {frozen.stem}, round {number}", work / f"round-{number}"
+        name, folder = f"average {stem}, round {number}", work / f"round-{number}"
         arguments = {"members": members, "template": template}
         files = _done(run, Step(name, steps.average_template, arguments, folder)).files
         return replace(template, image=files["template.nii.gz"], mask=files["mask.nii.gz"])
 
-    chosen = _spread_over_design(run, anatomicals, settings.template_scans)
-    if built := run_rounds(chosen, start, settings.registration, align, average):
+    in_order = _in_order_of_choice(run, anatomicals)
+    return run_rounds(
+        in_order, start, settings.registration, align, average, settings.template_scans
+    )
+
+
+def _store(kept: Derivatives, built: Built | None) -> None:
+    """Bring template/ up to date, and leave it untouched if it is."""
+    stored = _description(kept)
+    if built:
         template, members = built
-        suffix = members[0].scan.suffix
-        copy_file(Path(str(template.image)), frozen.path(f"{suffix}.nii.gz"))
-        description = {"SkullStripped": False, "Members": [member.name for member in members]}
-        write_text(frozen.path(f"{suffix}.json"), json.dumps(description, indent=2) + "\n")
-        shutil.rmtree(work)
+        source, suffix = Path(str(template.image)), members[0].scan.suffix
+        image, description = kept.path(f"{suffix}.nii.gz"), kept.path(f"{suffix}.json")
+        names = sorted(member.name for member in members)
+        fields = {"SkullStripped": False, "Frozen": False, "Members": names}
+        is_stored = stored == description and json.loads(description.read_bytes()) == fields
+        if is_stored and image.is_file() and image.read_bytes() == source.read_bytes():
+            return
+    # The description goes first and comes back last: without it there is no template.
+    if stored:
+        stored.unlink()
+        stored.with_suffix(".nii.gz").unlink(missing_ok=True)
+    if built:
+        copy_file(source, image)
+        write_text(description, json.dumps(fields, indent=2) + "\n")
 
 
-def _spread_over_design(run: Run, anatomicals: list[StudyScan], count: int) -> list[StudyScan]:
-    """Chosen across the groups and time points, so that none shapes the template alone."""
+def _in_order_of_choice(run: Run, anatomicals: list[StudyScan]) -> list[StudyScan]:
     animals = run.tables["animals"].set_index("animal")
     groups = animals[[name for name in run.study.settings.design.factors if name in animals]]
-
-    def place(each: StudyScan) -> tuple[str, ...]:
-        return (*map(str, groups.loc[each.animal]), each.timepoint, each.name)
-
-    return spread_evenly(sorted(anatomicals, key=place), count)
+    by_name = {each.name: each for each in anatomicals}
+    cells = {s.name: (*map(str, groups.loc[s.animal]), s.timepoint) for s in anatomicals}
+    return [by_name[name] for name in order_of_choice(cells)]

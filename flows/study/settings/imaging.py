@@ -11,6 +11,7 @@ from rodent_mri.options import (
     FunctionalOptions,
     MorphometryOptions,
     RegistrationOptions,
+    checked_orientation,
 )
 
 
@@ -43,12 +44,22 @@ class ImagingSettings(Section):
     template: Literal["study", "timepoint", "atlas"] = Field(
         "study",
         description="Build one template for the study or one for each time point, or register "
-        "straight to the atlas. A template is frozen once built: delete template/ to rebuild it.",
+        "straight to the atlas. A template is rebuilt whenever its members change.",
+    )
+    freeze_template: bool = Field(
+        False,
+        description="Keep the template that is in template/, so that a new scan costs only its own "
+        "steps. The results then depend on which scans were there when it was built.",
     )
     template_scans: int = Field(
         16,
         ge=2,
-        description="A template is built from at most this many anatomicals, spread evenly.",
+        description="A template is built from at most this many anatomicals, from every group.",
+    )
+    orientations: dict[str, str] = Field(
+        {},
+        description="`registration.orientation` for single scans, by their IDs.",
+        examples=[{"sub-007_ses-pre_T2w": "LAI"}],
     )
     protocol_tolerance: float = Field(
         0.1,
@@ -91,6 +102,15 @@ class ImagingSettings(Section):
                 return values | {"functional": FUNCTIONAL_PRESETS["standardrat"] | own}
         return values
 
+    def registration_of(self, scan: str) -> RegistrationOptions:
+        orientation = self.orientations.get(scan, self.registration.orientation)
+        return self.registration.model_copy(update={"orientation": orientation})
+
+    @field_validator("orientations")
+    @classmethod
+    def _are_rotations(cls, orientations: dict[str, str]) -> dict[str, str]:
+        return {scan: checked_orientation(name) for scan, name in orientations.items()}
+
     @field_validator("regions")
     @classmethod
     def _regions_are_usable(cls, regions: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +124,7 @@ class ImagingSettings(Section):
 
 THESIS: dict[str, Any] = {
     "template": "timepoint",
+    "registration": {"warp": "syn"},
     "morphometry": {"method": "syn"},
     "functional": FUNCTIONAL_PRESETS["thesis"],
 }

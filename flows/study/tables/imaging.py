@@ -38,6 +38,7 @@ SCANS = Table(
             "for it.",
         ),
         Column("orientation", "string", "Where the header's axes point; RAS if as labelled."),
+        Column("pose_lead", "number", "Its pose's score over the best rival's; 1 is a tie."),
         Column("alignment", "number", "The alignment score, 0 to 1; lower for runs by nature."),
         Column("coverage", "number", "The share of the brain that is in view and has signal."),
         Column("echoes", "integer", "The number of echoes."),
@@ -53,6 +54,20 @@ SCANS = Table(
         Column("despiked_fraction", "number", "The share of values that despiking changed."),
         Column("ica_rejected", "integer", "Components removed, if `ica_denoising` is on."),
     ),
+)
+
+POSES = Table(
+    "poses",
+    "A row per pose that was fitted to a scan: the one that was used, and its rivals.",
+    key=("scan", "pose"),
+    columns=(
+        SCAN,
+        Column("pose", "integer", "1 for the pose that was used; then its rivals, best first."),
+        Column("orientation", "string", "Where the header's axes point in this pose."),
+        Column("score", "number", "How well it fits; comparable only within a scan."),
+        Column("distance_mm", "number", "How far it puts the brain from where pose 1 does."),
+    ),
+    refers_to=("scans",),
 )
 
 SPACES = Table(
@@ -122,4 +137,5 @@ def measure_table(measure: TableMeasure) -> Table:
 
 
 def tables() -> tuple[Table, ...]:
-    return (SCANS, *map(measure_table, table_measures()), SPACES, maps_table(), VOLUME_SENSITIVITY)
+    measures = map(measure_table, table_measures())
+    return (SCANS, POSES, *measures, SPACES, maps_table(), VOLUME_SENSITIVITY)

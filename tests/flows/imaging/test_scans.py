@@ -84,7 +84,7 @@ def test_of_repeats_the_usual_acquisition_is_used_and_then_the_best_aligned(scan
 def test_a_run_takes_its_sessions_anatomical_or_else_its_animals(scans_named):
     names = ("1_ses-a_T2w", "1_ses-b_T2w", "1_ses-a_bold", "1_ses-b_bold", "1_ses-c_bold")
     first, second, *runs = scans_named(*names, "2_ses-a_bold")
-    second.findings.append(Finding("partial_view", coverage=0.8))
+    second.findings.append(Finding("unusual_view", coverage=0.5, usual=0.9))
     assert [anatomical_for(run, [first, second]) for run in runs] == [first, second, first, None]
     expected = ["", "anatomical_flagged", "anatomical_from_other_session", "no_anatomical"]
     assert codes(runs) == expected

@@ -14,6 +14,7 @@ import pytest
 import rodent_mri
 from atlases.atlas import load_atlas, save_atlas
 from atlases.nifti import read_mask, read_volume, write_volume
+from flows.stages.imaging.templates import template_members
 from flows.stages.run import open_run, run_study
 from flows.stages.statistics.defaults import default_analyses
 from flows.stages.statistics.sources import long_rows, with_unit
@@ -29,6 +30,7 @@ SETTINGS = """format = 1
 {}
 [imaging]
 seeds = ["prelimbic"]
+freeze_template = true
 registration = {{ voxel_mm = 0.8, warp_iterations = [5, 15] }}
 morphometry = {{ sensitivity = false }}
 functional = {{ voxel_mm = 0.7 }}
@@ -117,7 +119,7 @@ def test_the_derivatives_are_these_and_nothing_is_left_over(finished):
     seed_map = read_volume(folder / f"{stem}space-study_label-prelimbic_stat-z_boldmap.nii.gz")
     left, right = seed_map.at(np.array([[-4.2, -1.4, -2.8], [4.2, -1.4, -2.8]]))
     assert left > right + 0.3
-    assert not [path for path in (finished / ".state").iterdir() if path.is_dir()]
+    assert [p.name for p in (finished / ".state").iterdir() if p.is_dir()] == ["templates"]
 
 
 def test_the_library_gives_the_studys_numbers_from_images_in_memory(finished):
@@ -189,7 +191,40 @@ def test_a_moved_study_recomputes_nothing(root):
     assert run_study(root, "imaging").computed == []
 
 
-def test_a_new_rat_costs_only_its_own_steps_and_its_upscaled_twin_gives_the_same_tables(root):
+def test_the_template_follows_its_members_whichever_came_first(finished, tmp_path):
+    """`c` comes first, implausibly small but accepted, and is excluded when 007 comes."""
+    study = new_study(tmp_path)
+    settings = SETTINGS.format("").replace("freeze_template = true", "{}")
+    forced = settings.replace("{}", 'orientations = { sub-c_ses-pre_T2w = "LAI" }')
+    (tmp_path / "study.toml").write_text(forced)
+    save_atlas(ATLAS, study.atlas)
+    scan(study.bids, "b", 1, functional=False)
+    upside_down = anatomical_of(0).moved(np.diag([-0.76, 0.76, -0.76, 1]))
+    write_anatomical(study.bids, "c", "pre", upside_down)
+    record_decision(open_study(tmp_path), "include", "sub-c_ses-pre_T2w", "Seen", who="test")
+    assert run_study(tmp_path, "imaging").record.problems == []
+    assert template_members(study, "study") == ["sub-b_ses-pre_T2w", "sub-c_ses-pre_T2w"]
+    assert table(tmp_path, "poses").query("pose == 1")["orientation"].tolist()[-1] == "LAI"
+    scan(study.bids, "007", 0, functional=False)
+    record_decision(open_study(tmp_path), "exclude", "sub-c_ses-pre_T2w", "Moved", who="test")
+    assert run_study(tmp_path, "imaging").record.problems == []
+    for path in (finished / "template").rglob("*.*"):
+        assert (tmp_path / path.relative_to(finished)).read_bytes() == path.read_bytes()
+    pd.testing.assert_frame_equal(table(tmp_path, "volumes"), table(finished, "volumes"))
+
+
+def test_a_template_that_does_not_say_it_can_change_is_frozen_and_names_a_lost_member(root):
+    (description,) = (root / "template").rglob("*.json")
+    description.write_text(json.dumps({"Members": ["sub-007_ses-pre_T2w", "sub-b_ses-pre_T2w"]}))
+    before = {path: path.read_bytes() for path in (root / "template").rglob("*.*")}
+    (root / "study.toml").write_text(SETTINGS.format("").replace("freeze_template = true", ""))
+    record_decision(open_study(root), "exclude", "b", "Moved", who="test")
+    assert run_study(root, "imaging").record.problems == []
+    assert before == {path: path.read_bytes() for path in before}
+    assert "not analysed: sub-b_ses-pre_T2w" in (root / "results/report.html").read_text()
+
+
+def test_if_frozen_a_new_rat_costs_only_its_own_steps_and_an_upscaled_twin_is_the_same(root):
     frozen = {path: path.read_bytes() for path in (root / "template").rglob("*.*")}
     scan(root / "bids", "c", 0, voxel_scale=10)
     computed = [name for name in run_study(root, "imaging").computed if "draw" not in name]
@@ -223,7 +258,7 @@ def test_each_bad_scan_gets_its_own_status_and_stops_no_other(root):
     expected = {
         "c": ("failed", "error", "cannot be read"),
         "d": ("failed", "real_scan_on_phantom", "only for simulated scans"),
-        "e": ("excluded", "alignment_poor", "where a good alignment has"),
+        "e": ("excluded", "no_brain_found", "nothing like a brain"),
         "f": ("flagged", "no_anatomical", "no usable anatomical"),
         "stranger": ("failed", "unknown_animal", "not in the animals table"),
     }

@@ -184,7 +184,7 @@ def test_one_contrast_is_chosen(tmp_path, names, wanted, expected):
 
 def test_which_task_labels_mean_rest():
     assert all(map(is_rest, ["rest", "Resting", "restEO", "rs", "rsfMRI"]))
-    assert not any(map(is_rest, ["forepaw", "restraint", "rsvp", "arrest"]))
+    assert not any(map(is_rest, ["forepaw", "restraint", "rsvp", "arrest", "restStim"]))
     assert is_rest("Baseline", ["baseline"])
     assert not is_rest("rest", ["baseline"])
 

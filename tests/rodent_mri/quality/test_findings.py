@@ -14,12 +14,11 @@ def test_every_code_has_a_sentence_and_no_other_can_be_made():
 
 
 def test_the_worst_finding_sets_the_status_and_is_told_first():
-    poor = Finding("alignment_poor", score=0.2, limit=0.5, moving="scan", fixed="template")
+    poor = Finding("no_brain_found", moving="scan", fixed="template")
     findings = [Finding("echo_times_in_ms"), poor, Finding("echo_times_in_ms")]
     assert (worst_status([]), worst_status(findings)) == ("ok", "excluded")
     assert explain(findings, advice=False) == (
-        "Aligning it to the template scores 0.20, where a good alignment has 0.5 or more. "
-        "EchoTime was read as milliseconds."
+        "Aligning it to the template found nothing like a brain. EchoTime was read as milliseconds."
     )
 
 
