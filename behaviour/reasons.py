@@ -54,12 +54,14 @@ WORDINGS = {
     "cut_short": _fault(f"The file is cut short. {_COPY_AGAIN}"),
     "damaged": _fault(f"The file is damaged. {_COPY_AGAIN}"),
     "too_large": _fault("The file is too large. Export fewer sessions at a time."),
-    "not_a_session_file": _fault("It is not a session file that this study can read."),
+    "not_a_session_file": _fault(
+        "It is not a session file of this study. If it should be one, tell the scientist."
+    ),
     "missing_column": _fault(f"Something that the study needs is not in the file. {_ASK}"),
     "bad_value": _fault(f"A value could not be read. {_ASK}"),
     "bad_date": _fault(f"A date could not be read. {_ASK}"),
     "ambiguous_date": _fault(f"Its dates could be day first or month first. {_ASK}"),
-    "no_animal": _fault("No animal is named. Fill in the ID."),
+    "no_animal": _fault("No rat is named. Fill in the ID and export it again."),
     "no_choices": _fault("The session holds no choices."),
     "totals_differ": _fault(f"The trials do not add up to the file's own totals. {_ASK}"),
     "protocol_misfit": _fault(f"The study's protocol does not fit it. {_ASK}"),
@@ -72,22 +74,22 @@ WORDINGS = {
     "empty_start": _same("It is empty, and was run again.", "false_start"),
     "versions_differ": Wording(
         "{ids} are two versions of one session, in {files}. They differ in {columns}. Leave out "
-        "the wrong file or, in a study, set the wrong version aside with `rodent-pheno exclude`.",
-        "Two files give this session, and they differ. Exclude the wrong one.",
+        "the wrong file. In a study, use `rodent-pheno withdraw`, or `exclude` for one version.",
+        "Two files give this session, and they differ. Say which is right.",
         "conflict",
     ),
     "rival_sessions": Wording(
         "{ids} are different sessions of one animal for {occasion}. Correct the animal, time or "
         "label in the file or, in a study, use `rodent-pheno rename`, `exclude` or `include`.",
-        "The rat has another session at this time. Correct the ID of one, or exclude it.",
+        "The rat has another session that day. One may have the wrong ID.",
         "conflict",
     ),
     "relabelled": _conflict(
         "The animal has these very trials twice that day, under other labels. Exclude one."
     ),
     "decision_unclear": _conflict(
-        "decisions.csv names {target}, and several sessions now have that ID. Decide on each by "
-        "its full ID, with `rodent-pheno exclude`, `rename` or `include`."
+        "decisions.csv names {target}, which could now mean this session or another. Decide on "
+        "each by its full ID, with `rodent-pheno exclude`, `rename` or `include`."
     ),
     "animals_table_differs": _conflict(
         "Its file and the animals table disagree on `{factor}` ({written} and {listed}). "
@@ -138,6 +140,19 @@ WORDINGS = {
     # Verdicts on what is handed in.
     "accepted": Wording("{detail}", ""),
     "already_here": Wording("It is {path}.", "It is already in the study."),
+    "cut_copy": Wording(
+        "It is a shorter copy of {path}, which takes its place.",
+        "It is a shorter copy of another file, which takes its place.",
+    ),
+    "withdrawn": Wording(
+        "Withdrawn by {who}: {why} (`rodent-pheno include` brings it back.)",
+        "It was withdrawn by {who}, and is not analysed.",
+    ),
+    "could_replace": Wording(
+        "{path} has each session of {replaced} ({count}). If it is the right one, use "
+        "`rodent-pheno withdraw STUDY {replaced} --reason WHY`.",
+        "Another file has each of its sessions ({count}).",
+    ),
     "no_such_file": Wording("There is no file {path}.", "There is no such file."),
     "not_followed": _same(
         "It is a link, or you may not read it. To take in a linked folder, name it itself."

@@ -23,7 +23,7 @@ from behaviour.readers.coding import UNKNOWN, decode_labels
 from behaviour.readers.dates import DateOrder, join_date_time, parse_dates
 from behaviour.readers.file_format import RawFile
 from behaviour.readers.formats import check_protocol, open_file
-from behaviour.readers.identity import file_stem, session_label
+from behaviour.readers.identity import box_of, file_stem, session_label
 from behaviour.readers.reversal_trials import decode_reversal
 from behaviour.readers.rows import Findings, RawRows, TextColumn, matches_pattern
 from behaviour.readers.sheet import Indices
@@ -56,6 +56,10 @@ class SessionFile:
         dates or labels come only from columns that no protocol names.
     is_listed_in_order
         False if the rows have been sorted, so that `record` does not say which session came first.
+    boxes
+        Each session's box, or "" if the file does not say.
+    places
+        Where each session lies in the file, such as "session 2 (box 4)" or "lines 2-41".
     """
 
     sessions: pd.DataFrame
@@ -65,6 +69,8 @@ class SessionFile:
     notes: tuple[str, ...] = ()
     named_by_file: bool = False
     is_listed_in_order: bool = True
+    boxes: tuple[str, ...] = ()
+    places: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Any]:
         """It unpacks as `sessions, trials, factors`."""
@@ -158,6 +164,7 @@ def _decode_file(
     if len(frames) > 1:
         trials = trials.sort_values("record", kind="stable")
     factors = list(dict.fromkeys(factors))
+    boxes = raw_file.boxes or [box_of(header) for header in raw_file.headers]
     return SessionFile(
         _sessions_table(rows, started, factors),
         trials.reset_index(drop=True),
@@ -166,7 +173,18 @@ def _decode_file(
         (*raw_file.notes, *findings.sentences()),
         raw_file.named_by_file,
         raw_file.is_listed_in_order,
+        tuple(boxes),
+        tuple(_places(raw_file, boxes)),
     )
+
+
+def _places(raw_file: RawFile, boxes: Sequence[str]) -> Iterator[str]:
+    """Studies store these in their decisions, so they never change."""
+    for record, box in enumerate(boxes):
+        place = f"session {record + 1}"
+        if raw_file.lines:
+            place = "lines {}-{}".format(*raw_file.lines[record])
+        yield f"{place} (box {box})" if box else place
 
 
 def _sessions_table(

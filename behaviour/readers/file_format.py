@@ -86,6 +86,9 @@ class RawFile:
     problems: dict[int, Reason] = field(default_factory=dict)
     warnings: dict[int, str] = field(default_factory=dict)  # for `inspect`: faults that may come
     notes: list[str] = field(default_factory=list)  # what was left out of the file as a whole
+    # If a protocol decides which rows make a session: the first and last line of each, and its box.
+    lines: list[tuple[int, int]] | None = None
+    boxes: list[str] | None = None
     date_order: DateOrder | None = None  # if the format fixes it
     # If the format picks among the protocols: those that fit, or why none does.
     protocols: Sequence[Protocol] | None = None

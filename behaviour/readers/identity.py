@@ -1,13 +1,27 @@
 """The labels and IDs that a file gives its sessions. Studies store them, so they never change."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 import pandas as pd
 
 from behaviour.names import name_key
 from behaviour.tasks.record import DEFAULT_TASK
+
+# What files call the box, once `name_key` has taken out case, spaces and punctuation.
+BOX_HEADING = "(box|chamber|environment)(index|id|no|nr|num|number|name)?"
+_BOX = re.compile(
+    r"(?:(?:box|chamber|env[a-z]*)[\W_]*)?0*(\d{1,3}|[a-z]\d{0,2})(?: *\[\d+\])?", re.I
+)
+
+
+def box_of(fields: Mapping[str, str]) -> str:
+    """The box's number or letter among a session's fields. Any other text is left out."""
+    for heading, text in fields.items():
+        if re.fullmatch(BOX_HEADING, name_key(heading)) and (match := _BOX.fullmatch(text)):
+            return match[1].upper()
+    return ""
 
 
 def file_stem(file_name: str) -> str:

@@ -40,6 +40,7 @@ def read_file_tables(
     summary["written_id"] = list(
         session_ids(found.sessions, path.name, by_file=found.named_by_file)
     )
+    summary["box"], summary["file_place"] = list(found.boxes), list(found.places)
     summary["is_listed_in_order"] = [found.is_listed_in_order] * len(found.sessions)
     names = [FACTOR + name if name in found.factors else name for name in found.sessions]
     sessions = _to_arrow(found.sessions).rename_columns(names)
@@ -64,6 +65,7 @@ def stack_files(
     trials["record"] += np.repeat(first_records, [len(file.trials) for file in files])
     sessions = sessions.assign(
         record=sessions.index,
+        own_id=sessions["written_id"],
         file_number=number,
         file=pd.array(names, dtype="str").take(number),
         file_stem=pd.array(stems or list(map(file_stem, names)), dtype="str").take(number),

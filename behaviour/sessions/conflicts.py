@@ -1,7 +1,8 @@
 """Sessions that cannot all be right: false starts, versions, rivals and repeated trials.
 
 A session's *occasion* is the day or label that it claims. An animal has `allowed` sessions of a
-task on one occasion. `accepted` marks a session that a person has told us to keep.
+task on one occasion. `accepted` marks a session that a person has told us to keep, and
+`confirmed` one that a person has told us is this animal's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -101,7 +102,7 @@ def _set_aside_versions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
     found: dict[int, dict[str, object]] = {}
     for _, rows in live.groupby(group):
         choices = [values[record][:, names.index("choice")] for record in rows["record"]]
-        for pair in _version_pairs(choices, rows["shared_id"].tolist()):
+        for pair in version_pairs(choices, rows["shared_id"].tolist()):
             both = rows.iloc[list(pair)]
             one, other = (values[record] for record in both["record"])
             columns = differing_columns(names, one, other) if len(one) == len(other) else ["trial"]
@@ -122,7 +123,7 @@ def _set_aside_versions(sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.Data
     return set_aside(sessions, is_held, "versions_differ", **{name: table[name] for name in table})
 
 
-def _version_pairs(
+def version_pairs(
     choices: Sequence[NDArray[np.float64]], shared_ids: Sequence[str]
 ) -> Iterator[tuple[int, int]]:
     """The sessions whose choices are the same, but for a few cells or one run of removed rows."""
@@ -173,7 +174,7 @@ def _set_aside_rivals(sessions: pd.DataFrame) -> pd.DataFrame:
     rivals = sessions["session_id"][(is_live | is_version) & is_crowded]
     return set_aside(
         sessions,
-        is_crowded & ~sessions["accepted"],
+        is_crowded & ~(sessions["accepted"] | sessions.get("confirmed", False)),
         "rival_sessions",
         ids=occasions.map(rivals.groupby(occasions).agg(" and ".join)),
         occasion=sessions["occasion"],

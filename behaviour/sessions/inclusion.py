@@ -1,11 +1,12 @@
 """Which sessions and trials are analysed: people's decisions first, and then a study's rules."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 from pydantic import BaseModel
 
+from behaviour.sessions.decisions import standing
 from behaviour.sessions.order import SERIES
 from behaviour.sessions.status import is_ok, set_aside, set_reason
 from behaviour.tasks.record import Task
@@ -24,42 +25,49 @@ class InclusionRules:
     up_to_reversal: int = 0
 
 
+def renamed_animals(sessions: pd.DataFrame) -> pd.Series:
+    """Each session's animal as its file has it, or as the session's `decisions` correct it."""
+    corrected = {
+        at: now.renamed.value
+        for at, decisions in sessions["decisions"].dropna().items()
+        if (now := standing(decisions)).renamed
+    }
+    written = sessions["animal"].fillna("")
+    return pd.Series(corrected, sessions.index, "str").fillna(written)
+
+
 def apply_decisions(
-    sessions: pd.DataFrame,
-    exclusions: Mapping[str, tuple[str, str]],
-    included: Collection[str] = (),
-    renamed: Collection[str] = (),
+    sessions: pd.DataFrame, excluded_animals: Mapping[str, tuple[str, str]]
 ) -> pd.DataFrame:
-    """Exclude what people excluded, and mark what they `accepted`.
+    """Exclude what people excluded, and mark what they `accepted` or `confirmed`.
 
-    `exclusions` gives who decided and why, for each session ID or animal. A decision about a
-    session beats one about all its versions, which beats one about its animal.
+    The column `decisions` has those about each session, which beat one about its animal.
+    `excluded_animals` gives who decided and why.
     """
-
-    def exclusion(*targets: str) -> tuple[str | None, str | None]:
-        decided = next((t for t in targets if t in included or t in exclusions), None)
-        return (None, None) if decided is None or decided in included else exclusions[decided]
-
-    own_id, shared_id = sessions["session_id"], sessions["shared_id"]
-    found = pd.DataFrame(
-        map(exclusion, own_id, shared_id, sessions["animal"]), sessions.index, ["who", "why"]
-    )
-    accepted_by_id = own_id.isin(included)
+    states = {at: standing(own) for at, own in sessions["decisions"].dropna().items()}
+    of_animal = sessions["animal"][sessions["animal"].isin(list(excluded_animals))]
+    exclusions = {at: excluded_animals[animal] for at, animal in of_animal.items()}
+    for at, now in states.items():
+        if now.excluded:
+            exclusions[at] = now.excluded.who, now.excluded.reason
+        elif now.included:
+            exclusions.pop(at, None)
+    found = pd.DataFrame(list(exclusions.values()), list(exclusions), ["who", "why"])
+    found = found.reindex(sessions.index)
+    included = {at: now.included for at, now in states.items() if now.included}
     sessions = sessions.assign(
         excluded_by=found["who"],
-        accepted_by_id=accepted_by_id,
-        accepted=accepted_by_id | shared_id.isin(included),
+        accepted=sessions.index.isin(list(included)),
+        accepted_by_id=sessions.index.isin([at for at, d in included.items() if d.is_specific]),
+        confirmed=sessions.index.isin([at for at, now in states.items() if now.confirmed]),
     )
     # A person's exclusion also settles a session that could not be decoded.
     sessions = set_reason(
         sessions, found["who"].notna(), "excluded_by_person", who=found["who"], why=found["why"]
     )
-    # A decision cannot say which session it meant once a different one has come to share its ID.
-    decided = {*exclusions, *renamed} - set(included)
-    is_unclear = sessions["written_id"].isin(decided) & ~(
-        own_id.isin(decided) | shared_id.isin(decided) | sessions["accepted"]
-    )
-    return set_aside(sessions, is_unclear, "decision_unclear", target=sessions["written_id"])
+    unclear = {at: now.unclear.target for at, now in states.items() if now.unclear}
+    target = pd.Series(unclear, sessions.index, "str")
+    return set_aside(sessions, target.notna(), "decision_unclear", target=target)
 
 
 def apply_rules(

@@ -1,4 +1,4 @@
-"""Each session's time point and number in a study, and the gaps in an animal's series."""
+"""Each session's time point and number in a study."""
 
 import pandas as pd
 
@@ -8,7 +8,6 @@ from behaviour.sessions.status import is_ok, set_aside
 
 # The statuses of sessions that the animal did, whether or not they can be analysed.
 HAPPENED = ("ok", "flagged", "excluded", "conflict", "failed")
-ANY_SESSION = "any session"
 
 
 def with_listed_timepoints(
@@ -62,21 +61,3 @@ def with_numbers(sessions: pd.DataFrame) -> pd.DataFrame:
     series = sessions.groupby(SERIES, sort=False, dropna=False).ngroup()
     keys = pd.DataFrame({"series": series, "unnumbered": sessions["session"].isna()})
     return sessions.loc[keys.sort_values(["series", "unnumbered"], kind="stable").index]
-
-
-def missing_sessions(sessions: pd.DataFrame, animals: pd.DataFrame) -> pd.DataFrame:
-    """The occasions that an animal lacks and most of the animals run alongside it have."""
-    done = sessions[sessions["status"].isin(HAPPENED) & sessions["animal"].isin(animals["animal"])]
-    rows = []
-    for (task, timepoint), group in done.groupby(["task", "timepoint"]):
-        present = pd.crosstab(group["animal"], group["occasion"]).clip(upper=1).astype(float)
-        alongside = (present @ present.T).clip(upper=1)
-        share = (alongside @ present).div(alongside.sum(axis="columns"), axis="index")
-        gaps = ((share > 0.5) & (present == 0)).stack()
-        rows += [(animal, task, timepoint, occasion) for animal, occasion in gaps.index[gaps]]
-        absent = animals["animal"][~animals["animal"].isin(present.index)]
-        on_task = done["animal"][done["task"] == task]
-        if on_task.nunique() <= len(animals) / 2:  # the animals on other tasks may not be due on it
-            absent = absent[absent.isin(on_task) | ~absent.isin(done["animal"])]
-        rows += [(animal, task, timepoint, ANY_SESSION) for animal in absent]
-    return pd.DataFrame(sorted(rows), columns=[*SERIES, "expected"])

@@ -17,14 +17,17 @@ from behaviour.readers.dates import parse_dates
 from behaviour.readers.sheet import sheet_of_text
 from behaviour.readers.table import find_table
 from behaviour.readers.user_tables import animal_headings, read_user_table
+from behaviour.sessions.decisions import Decision
 from behaviour.source import read_content
 from flows.errors import StudyError
 from flows.study.files import atomic_path
 from flows.study.folder import Study
 from flows.study.tables.csv import from_cell, to_cell
 
-Action = Literal["exclude", "include", "rename"]
+Action = Literal["exclude", "include", "rename", "confirm", "withdraw", "undo"]
 COLUMNS = ("when", "who", "action", "target", "value", "reason")
+# In `target`, this joins a session's ID to its source. An older file so needs no new column.
+_FROM = " @ "
 # What the file can be in once a spreadsheet has saved it.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
@@ -32,7 +35,7 @@ _BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Decisions:
-    """The latest decision about each target: a session ID, a scan ID or an animal."""
+    """The latest decision about each target: a session ID, a scan ID, an animal or a file."""
 
     exclusions: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Who excluded each target, and why."""
@@ -40,6 +43,10 @@ class Decisions:
     """What a person has accepted, whatever the automatic checks say."""
     renamed: dict[str, str] = field(default_factory=dict)
     """The right animal for each session whose ID was mistyped."""
+    withdrawn: dict[str, Decision] = field(default_factory=dict)
+    """The files in raw/ that are out of the analysis."""
+    rows: tuple[Decision, ...] = ()
+    """Every decision that was not undone, in order of time. Sessions go by these."""
 
     @property
     def excluded(self) -> dict[str, str]:
@@ -66,35 +73,80 @@ def read_decisions(study: Study) -> Decisions:
     exclusions: dict[str, tuple[str, str]] = {}
     included: set[str] = set()
     renamed: dict[str, str] = {}
-    for line, _, who, action, target, value, reason in _read_rows(study).itertuples():
-        if action not in get_args(Action) or not target or (action == "rename" and not value):
+    withdrawn: dict[str, Decision] = {}
+    rows = _not_undone(study)
+    for row in rows:
+        if row.action == "rename":
+            renamed[row.target] = row.value
+        elif row.action == "withdraw":
+            withdrawn[row.target] = row
+            included.discard(row.target)
+        elif row.action == "exclude":
+            exclusions[row.target] = row.who, row.reason
+            included.discard(row.target)
+        elif row.action == "include":
+            lifted = exclusions.pop(row.target, None) or withdrawn.pop(row.target, None)
+            if not lifted:  # Undoing an exclusion overrules no check.
+                included.add(row.target)
+    return Decisions(exclusions, frozenset(included), renamed, withdrawn, tuple(rows))
+
+
+def current_user() -> str:
+    """The name of whoever is logged in. A container's user may have none."""
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "unknown"
+
+
+def _not_undone(study: Study) -> list[Decision]:
+    """An `undo` takes back its target's latest decision of the kind that its value names."""
+    rows: list[Decision] = []
+    for line, when, who, action, cell, value, reason in _read_rows(study).itertuples():
+        if action not in get_args(Action) or not cell or (action == "rename" and not value):
             raise StudyError(
-                f"decisions.csv, line {line}: a decision needs an action (exclude, include or "
-                "rename), a target and, to rename, the right animal as its value."
+                f"decisions.csv, line {line}: a decision needs an action (such as exclude, include "
+                "or rename), a target and, to rename, the right animal as its value."
             )
-        if action == "rename":
-            renamed[target] = value
-        elif action == "exclude":
-            exclusions[target] = who, reason
-            included.discard(target)
-        elif exclusions.pop(target, None) is None:  # Undoing an exclusion overrules no check.
-            included.add(target)
-    return Decisions(exclusions, frozenset(included), renamed)
+        target, source = _split_target(cell)
+        if action != "undo":
+            rows.append(Decision(line, when, who, action, target, value, reason, source))
+        elif same := [r for r in rows if (r.action, r.target, r.source) == (value, target, source)]:
+            rows.remove(same[-1])
+    return rows
+
+
+def _split_target(cell: str) -> tuple[str, str]:
+    target, found, source = cell.partition(f"{_FROM}raw/")
+    return (cell, "") if cell.startswith("raw/") or not found else (target, f"raw/{source}")
 
 
 def record_decision(
-    study: Study, action: Action, target: str, reason: str, value: str = "", who: str = ""
+    study: Study,
+    action: Action,
+    target: str,
+    reason: str,
+    value: str = "",
+    who: str = "",
+    source: str = "",
 ) -> None:
-    """Add a row, in the separator, encoding and order of columns that the file already has."""
+    """Add a row, in the separator, encoding and order of columns that the file already has.
+
+    `source` binds a decision about a session to that session, whatever becomes of its ID.
+    """
     if not reason.strip():
         raise StudyError("A decision needs a reason.")
     study.state.mkdir(exist_ok=True)
     with FileLock(study.state / "decisions.lock"):
         rows = _read_rows(study)
         # Two decisions about one target never share a time, so that their order survives a sort.
-        later = [when + timedelta(seconds=1) for when in rows["when"][rows["target"] == target]]
+        later = [
+            when + timedelta(seconds=1)
+            for when, cell in zip(rows["when"], rows["target"], strict=True)
+            if {target, source} & set(_split_target(cell)) - {""}
+        ]
         when = max([datetime.now(UTC), *later]).astimezone().isoformat(timespec="seconds")
-        cells = (when, who or getpass.getuser(), action, target, value, " ".join(reason.split()))
+        cell = f"{target}{_FROM}{source}" if source else target
+        cells = (when, who or current_user(), action, cell, value, " ".join(reason.split()))
         content = _with_row(study, dict(zip(COLUMNS, cells, strict=True)))
         with atomic_path(study.decisions) as partial:
             partial.write_bytes(content)

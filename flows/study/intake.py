@@ -1,12 +1,16 @@
 """Taking files into a study. What is accepted is kept in raw/, byte for byte."""
 
+import json
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import psutil
 from filelock import FileLock
@@ -17,26 +21,29 @@ from behaviour.protocols.schema import Protocol
 from behaviour.readers.file import SessionFile, read_file
 from behaviour.readers.folders import visible_files
 from behaviour.readers.formats import check_protocol
+from behaviour.readers.identity import session_ids
 from behaviour.readers.parallel import for_each_file
 from behaviour.reasons import Reason, file_notes, reason_of
 from flows.errors import USER_ERRORS, StudyError
 from flows.study.bruker_intake import ScanLabels, add_bruker, is_bruker
-from flows.study.files import copy_file, sha256_of
+from flows.study.decisions import current_user, read_decisions
+from flows.study.files import copy_file, write_text
 from flows.study.folder import Study
+from flows.study.raw_files import HEAD_BYTES, log_arrivals, longer_copies, raw_folder
 from flows.study.scan_intake import add_bids, is_bids
 from flows.study.verdict import Verdict
+from flows.study.zips import ZIP_FAULTS, Unpacker, is_zip, safe_name
 from flows.wording import count_of
 
 Stamp = tuple[int, int]  # A file's size and time of change.
 
-# A file is kept as raw/<start of its SHA-256>/<its name>, so names never collide.
-DIGEST_LENGTH = 12
 # A file in the inbox that changed more recently than this may still be arriving.
 SETTLE_SECONDS = 2.0
 # What browsers and copying programs call a file until it is whole.
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp")
 # Such a file that has not grown for this long was abandoned.
 ABANDONED_SECONDS = 3600.0
+REFUSALS_FILE = "inbox-refusals.json"
 
 
 def study_protocols(study: Study) -> tuple[Protocol, ...]:
@@ -67,7 +74,7 @@ def add_protocol(study: Study, name_or_path: str) -> Verdict:
 def add_paths(
     study: Study, paths: Iterable[Path], labels: ScanLabels | None = None
 ) -> Iterator[Verdict]:
-    """Take in session files, and folders of them or of scans. A refusal stops no other file."""
+    """Take in session files, zips, and folders of them or of scans. A refusal stops no other."""
     files: list[Path] = []
     for path in paths:
         if is_bruker(path):
@@ -84,15 +91,104 @@ def add_paths(
                 yield Verdict.refused(str(path), Reason("empty_folder"))
         else:
             files.append(path)
-    check = partial(_check, study, study_protocols(study))
+    if files:
+        earlier, verdicts = _sessions_by_file(study), []
+        try:
+            for verdict in _add_files(study, files):
+                verdicts.append(verdict)
+                yield _with_offer(study, verdict, earlier)
+        finally:
+            _log(study, verdicts, current_user())
+
+
+def add_uploads(
+    study: Study, uploads: Sequence[tuple[str, IO[bytes]]], who: str
+) -> list[tuple[str, list[Verdict]]]:
+    """Each upload's name with its verdict, or with those of the files in it if it is a zip.
+
+    When this returns, every file that was not refused is in raw/ and on disk.
+    """
+    protocols, unpacker = study_protocols(study), Unpacker(study.settings.service.max_unpacked_mb)
+    received = [
+        (safe_name(name), _add_upload(study, name, content, protocols, unpacker))
+        for name, content in uploads
+    ]
+    _log(study, [verdict for _, verdicts in received for verdict in verdicts], who)
+    return received
+
+
+def _add_files(study: Study, files: Sequence[Path]) -> Iterator[Verdict]:
+    protocols, plain = study_protocols(study), [file for file in files if not is_zip(file.name)]
     # Kept in order, so that of two files with the same bytes it is always the first.
-    for file, checked in zip(files, for_each_file(check, files), strict=True):
+    checks = for_each_file(partial(_check, study, protocols), plain)
+    for file, checked in zip(plain, checks, strict=True):
         yield _take(study, file, *checked)
+    for file in files:
+        if is_zip(file.name):
+            yield from _add_zip(study, file, protocols)
 
 
-def add_session_file(study: Study, path: Path, protocols: Sequence[Protocol]) -> Verdict:
-    """Keep one file in raw/, if it can be read and is not there already."""
-    return _take(study, path, *_check(study, protocols, path))
+def _add_zip(study: Study, path: Path, protocols: Sequence[Protocol]) -> list[Verdict]:
+    try:
+        with path.open("rb") as content:
+            unpacker = Unpacker(study.settings.service.max_unpacked_mb)
+            return _add_upload(study, path.name, content, protocols, unpacker)
+    except OSError as error:
+        reason = Reason("cannot_open", detail=f"It cannot be opened: {error.strerror}.")
+        return [Verdict.refused(path.name, reason)]
+
+
+def _add_upload(
+    study: Study, name: str, content: IO[bytes], protocols: Sequence[Protocol], unpacker: Unpacker
+) -> list[Verdict]:
+    members = unpacker.members(content) if is_zip(name) else [(name, content)]
+    if isinstance(members, Reason):
+        return [Verdict.refused(safe_name(name), members)]
+    return [_add_content(study, safe_name(member), own, protocols) for member, own in members]
+
+
+def _add_content(
+    study: Study, name: str, content: IO[bytes] | Reason, protocols: Sequence[Protocol]
+) -> Verdict:
+    if isinstance(content, Reason):
+        return Verdict.refused(name, content)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / name
+        try:
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+        except ZIP_FAULTS as error:
+            is_ours = isinstance(error, OSError) and error.strerror
+            return Verdict.refused(name, _not_stored(error) if is_ours else Reason("zip_damaged"))
+        return _take(study, path, *_check(study, protocols, path))
+
+
+def _log(study: Study, verdicts: Sequence[Verdict], who: str) -> None:
+    with suppress(OSError):  # The files are safe by now, and whoever sent them has to be told so.
+        if verdicts:
+            log_arrivals(study, verdicts, who)
+
+
+def _sessions_by_file(study: Study) -> dict[str, set[str]]:
+    """The IDs, without suffixes, that each file gave in the last run."""
+    sessions = study.result_table("sessions")
+    if sessions.empty:
+        return {}
+    ids = sessions["session_id"].str.replace("~.*", "", regex=True)
+    return {str(file): set(own) for file, own in ids.groupby(sessions["file"])}
+
+
+def _with_offer(study: Study, verdict: Verdict, earlier: dict[str, set[str]]) -> Verdict:
+    covered = [file for file, ids in earlier.items() if ids <= verdict.session_ids]
+    if verdict.outcome != "accepted" or not covered or not verdict.file:
+        return verdict
+    cut = longer_copies([study.root / file for file in (*covered, verdict.file)])
+    offers = [
+        str(Reason("could_replace", path="It", replaced=file, count=len(earlier[file])))
+        for file in covered
+        if study.root / file not in cut
+    ]
+    return replace(verdict, detail=" ".join([verdict.detail, *offers[:3]]))
 
 
 def _check(study: Study, protocols: Sequence[Protocol], path: Path) -> tuple[Verdict, Stamp | None]:
@@ -104,10 +200,15 @@ def _check(study: Study, protocols: Sequence[Protocol], path: Path) -> tuple[Ver
             raise InputError(Reason("lone_scan"))
         before = _stamp(path)
         found = read_file(path, protocols, date_order=study.settings.sessions.date_order)
+        sessions = found.sessions
+        if (sessions["animal"].fillna("").eq("") & sessions["reason_code"].eq("cut_short")).all():
+            raise InputError(Reason("cut_short", detail=sessions["reason"].iloc[0]))
     except USER_ERRORS as error:
         return Verdict.refused(path.name, reason_of(error)), None
     reason = Reason("accepted", detail=_summarise(found))
-    return Verdict(path.name, "accepted", str(reason), reason, found.unused_columns), before
+    ids = frozenset(session_ids(sessions, path.name, by_file=found.named_by_file))
+    verdict = Verdict(path.name, "accepted", str(reason), reason, found.unused_columns, None, ids)
+    return verdict, before
 
 
 def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Verdict:
@@ -119,29 +220,37 @@ def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Ve
         # Two people may hand in the same bytes under two names at the same moment.
         with FileLock(study.state / "intake.lock"):
             if kept := visible_files(folder):
-                reason = Reason("already_here", path=kept[0].relative_to(study.root))
-                return replace(verdict, outcome="already here", detail=str(reason), reason=reason)
+                return _already_here(study, verdict, kept[0], "already_here")
             # A run does not read hidden files.
-            _keep(path, folder / (path.name.lstrip(".~") or "unnamed"), stamp)
+            target = folder / (path.name.lstrip(".~") or "unnamed")
+            _keep(path, target, stamp)
     except OSError as error:
-        return Verdict.refused(path.name, not_stored(error))
+        return Verdict.refused(path.name, _not_stored(error))
     except InputError as error:
         return Verdict.refused(path.name, reason_of(error))
-    return verdict
+    return replace(verdict, file=target.relative_to(study.root).as_posix())
 
 
-def not_stored(error: OSError) -> Reason:
+def _already_here(study: Study, verdict: Verdict, kept: Path, code: str) -> Verdict:
+    file = kept.relative_to(study.root).as_posix()
+    with suppress(*USER_ERRORS):  # A fault in decisions.csv is for the run to report.
+        if withdrawal := read_decisions(study).withdrawn.get(file):
+            fields = {"who": withdrawal.who, "why": withdrawal.reason}
+            reason = Reason("withdrawn", **fields)
+            detail = f"It is {file}. {reason}"
+            return replace(verdict, outcome="already here", detail=detail, reason=reason, file=file)
+    reason = Reason(code, path=file)
+    return replace(verdict, outcome="already here", detail=str(reason), reason=reason, file=file)
+
+
+def _not_stored(error: Exception) -> Reason:
     """The reason for a full disk, or a folder that may not be written."""
-    return Reason("not_stored", system_error=error.strerror or type(error).__name__)
-
-
-def raw_folder(study: Study, path: Path) -> Path:
-    """Where a file with these bytes is kept."""
-    return study.raw / sha256_of(path)[:DIGEST_LENGTH]
+    said = getattr(error, "strerror", None)
+    return Reason("not_stored", system_error=said or type(error).__name__)
 
 
 def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Verdict]:
-    """Move the inbox's whole session files to raw/. A refused file stays where it is.
+    """Move the inbox's session files and zips to raw/. A refused file stays where it is.
 
     Files that changed within `unchanged_seconds` are left for a later run. Without it, the
     newest get a moment to show whether they are still growing.
@@ -152,13 +261,66 @@ def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Ver
             time.sleep(SETTLE_SECONDS + 0.05)
     stamps = whole_inbox_files(study, unchanged_seconds)
     protocols = study_protocols(study)
-    verdicts = _never_taken(study)
+    verdicts, refused = list[Verdict](), _never_taken(study)
     for path, stamp in stamps.items():
-        if path.exists() and _stamp(path) == stamp:
-            verdicts.append(add_session_file(study, path, protocols))
-            if verdicts[-1].outcome != "refused" and _stamp(path) == stamp:
-                path.unlink()
-    return verdicts
+        if not (path.exists() and _stamp(path) == stamp):
+            continue
+        if is_zip(path.name):
+            own = _add_zip(study, path, protocols)
+        else:
+            own = [_take(study, path, *_check(study, protocols, path))]
+        verdicts += [verdict for verdict in own if verdict.outcome != "refused"]
+        if faults := [verdict for verdict in own if verdict.outcome == "refused"]:
+            said = [v.detail if v.name == path.name else f"{v.name}: {v.detail}" for v in faults]
+            refused[path] = replace(faults[0], name=path.name, detail=" ".join(said[:20]))
+        elif _stamp(path) == stamp:
+            path.unlink()
+    for path, whole in _stalled_copies(study, list(refused)).items():
+        verdicts.append(_already_here(study, refused.pop(path), whole, "cut_copy"))
+        path.unlink()
+    _log(study, verdicts, "inbox")
+    _note_refusals(study, refused)
+    return [*refused.values(), *verdicts]
+
+
+def inbox_refusals(study: Study) -> list[tuple[float, str]]:
+    """For each refused file that is still in the inbox, when it came and its blind reason."""
+    found = []
+    for name, (stamp, sentence) in _noted_refusals(study).items():
+        with suppress(OSError):
+            if list(_stamp(study.inbox / name)) == stamp:
+                found.append(((study.inbox / name).stat().st_ctime, sentence))
+    return sorted(found)
+
+
+def _noted_refusals(study: Study) -> dict[str, list]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((study.state / REFUSALS_FILE).read_text("utf-8")))
+    return {}
+
+
+def _note_refusals(study: Study, refused: dict[Path, Verdict]) -> None:
+    noted = {}
+    for path, verdict in refused.items():
+        with suppress(OSError):
+            sentence = verdict.reason.blind if verdict.reason else ""
+            noted[path.relative_to(study.inbox).as_posix()] = [list(_stamp(path)), sentence]
+    if noted != _noted_refusals(study):
+        write_text(study.state / REFUSALS_FILE, json.dumps(noted))
+
+
+def _stalled_copies(study: Study, refused: Sequence[Path]) -> dict[Path, Path]:
+    """The refused files that are only the beginning of one in raw/, each with that one."""
+    refused = [path for path in refused if path.is_file()]
+    longer = longer_copies([*refused, *visible_files(study.raw)]) if refused else {}
+    return {
+        path: whole
+        for path in refused
+        for whole in longer.get(path, ())
+        # A few bytes, such as the headings, begin every file of a kind.
+        if whole not in refused
+        and (path.name.startswith(whole.name) or path.stat().st_size >= HEAD_BYTES)
+    }
 
 
 def whole_inbox_files(
@@ -173,15 +335,15 @@ def whole_inbox_files(
     return stamps
 
 
-def _never_taken(study: Study) -> list[Verdict]:
+def _never_taken(study: Study) -> dict[Path, Verdict]:
     """Refuse what no amount of waiting will bring in, so that it does not lie there unseen."""
     passed_over: list[Path] = []
     files = visible_files(study.inbox, passed_over) if study.inbox.exists() else []
-    verdicts = [Verdict.refused(path.name, Reason("not_followed")) for path in passed_over]
+    verdicts = {path: Verdict.refused(path.name, Reason("not_followed")) for path in passed_over}
     for path in files:
         with suppress(FileNotFoundError):
             if path.suffix.lower() in UNFINISHED and _age_s(path) >= ABANDONED_SECONDS:
-                verdicts.append(Verdict.refused(path.name, Reason("unfinished")))
+                verdicts[path] = Verdict.refused(path.name, Reason("unfinished"))
     return verdicts
 
 

@@ -15,6 +15,9 @@ class Verdict:
     detail: str = ""
     reason: Reason | None = None
     unused_columns: tuple[str, ...] = ()
+    file: str | None = None
+    """Its path in the study, if it is a session file that is kept."""
+    session_ids: frozenset[str] = frozenset()
 
     @classmethod
     def refused(cls, name: str, reason: Reason) -> Self:

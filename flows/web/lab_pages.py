@@ -1,9 +1,12 @@
-"""The technicians' pages: upload, the grid, and each rat's sessions."""
+"""The technicians' pages: upload, the grid, each rat's sessions, and mending a slip.
+
+Every form is answered by a redirect, so that Reload and Back never send it again.
+"""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import IO, Annotated, Literal
+from datetime import datetime
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Form, HTTPException, Query
@@ -11,47 +14,58 @@ from fastapi.responses import RedirectResponse, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
+from behaviour.sessions.decisions import THIS_VERSION, has_other_versions, sources_of
 from flows.errors import USER_ERRORS
-from flows.study.decisions import record_decision
+from flows.study.decisions import Action, record_decision
 from flows.study.folder import Study
-from flows.web.blind import BlindSession, blind_sessions, blind_unused_columns
-from flows.web.grid import curve_points, make_grid, scored_by_task, time_key
+from flows.study.intake import add_uploads, inbox_refusals
+from flows.study.zips import MOST_FILES
+from flows.web import blind
+from flows.web.blind import BlindSession
+from flows.web.grid import curve_points, make_grid, scored_by_task
 from flows.web.live_sessions import SessionsSnapshot
-from flows.web.site import AT_THE_PC, Visit, Visitor
-from flows.web.uploads import MOST_FILES, ReceivedFile, log_uploads, receive
+from flows.web.site import Visit, Visitor
 
-NOT_CHECKED = "The file is kept, but its sessions cannot be checked now. Tell the scientist."
+NO_SESSIONS = (
+    "The sessions cannot be shown, because something in the study's own files needs mending. "
+    "Tell the scientist. You can still upload."
+)
+OUT_OF_DATE = "That page was out of date, so nothing was recorded. Reload it and look again."
+
+Reason = Annotated[str, Form(max_length=500)]
+Text = Annotated[str, Form()]
 
 router = APIRouter(prefix="/studies/{key}")
 log = logging.getLogger("rodent-pheno")
 
 
-@dataclass(frozen=True)
-class BlindVerdict:
-    """An uploaded file's verdict, as a technician may see it."""
-
-    name: str
-    outcome: str
-    note: str
-    rows: list[BlindSession]
-
-
 @router.get("/")
 def grid_page(visit: Visitor, key: str, back: Annotated[int, Query(ge=0)] = 0) -> Response:
     if visit.user and visit.user.role == "statistician":
-        return RedirectResponse(f"/studies/{quote(key)}/downloads", 303)
-    visit.require("technician")
+        return RedirectResponse(_address(key, "downloads"), 303)
+    user = visit.require("technician")
     study = visit.study(key)
-    snapshot, rows = _rows(visit, key, study)
-    waiting = [row for row in rows if row.status in ("unknown_animal", "conflict", "failed")]
+    snapshot, rows = _rows_if_possible(visit, key, study)
+    refusals = [
+        (f"{datetime.fromtimestamp(when):%Y-%m-%d at %H:%M}", note)
+        for when, note in inbox_refusals(study)
+    ]
+    values: dict[str, Any] = {"error": NO_SESSIONS, "grid": None, "withdrawals": []}
+    if snapshot:
+        values = {
+            "grid": make_grid(snapshot.animals, list(rows.values()), snapshot.absences, back),
+            "offers": blind.blind_offers(snapshot, rows),
+            "withdrawals": blind.own_withdrawals(snapshot, user.name),
+        }
     return visit.page(
         "grid.html",
         key=key,
         study=study,
-        grid=make_grid(snapshot.animals, rows, back),
         back=back,
-        waiting=waiting,
+        refusals=refusals,
+        waiting=[row for row in rows.values() if row.status in blind.TO_SETTLE],
         curve_points=curve_points,
+        **values,
     )
 
 
@@ -73,98 +87,198 @@ async def upload(visit: Visitor, key: str) -> Response:
         ]
         if not files:
             raise HTTPException(400, "Choose at least one file.")
-        return await run_in_threadpool(_verdict_page, visit, key, study, files, user.name)
+        received = await run_in_threadpool(add_uploads, study, files, user.name)
+    return visit.show_once(_address(key, "verdicts"), received=received)
+
+
+@router.get("/verdicts")
+def verdicts_page(visit: Visitor, key: str) -> Response:
+    visit.require("technician")
+    study, received = visit.study(key), visit.shown().get("received", [])
+    snapshot, rows = _rows_if_possible(visit, key, study)
+    kept = {verdict.file for _, verdicts in received for verdict in verdicts}
+    return visit.page(
+        "verdicts.html",
+        key=key,
+        study=study,
+        files=[blind.blind_verdict(name, own, snapshot, rows) for name, own in received],
+        offers=blind.blind_offers(snapshot, rows, kept) if snapshot else [],
+    )
 
 
 @router.get("/rat")
-def rat_page(visit: Visitor, key: str, animal: str) -> Response:
+def rat_page(visit: Visitor, key: str, animal: str = "") -> Response:
     visit.require("technician")
-    study = visit.study(key)
-    snapshot, rows = _rows(visit, key, study)
-    rows = [row for row in rows if row.animal == animal]
+    snapshot, every = _rows(visit, key, visit.study(key))
+    rows = [row for row in every.values() if row.animal == animal]
     if not rows and animal not in snapshot.animals:
-        raise HTTPException(404, "No rat has this ID.")
+        # Back leads here once an unknown ID has been corrected.
+        return RedirectResponse(_address(key), 303)
     return visit.page(
         "rat.html",
         key=key,
-        study=study,
         animal=animal,
         animals=snapshot.animals,
-        rows=sorted(rows, key=time_key),
+        rows=rows,
         curves=scored_by_task(rows),
         several_tasks=len({row.task for row in rows} - {""}) > 1,
         curve_points=curve_points,
     )
 
 
+@router.get("/ask")
+def question_page(visit: Visitor, key: str) -> Response:
+    visit.require("technician")
+    if "question" not in (values := visit.shown()):
+        return RedirectResponse(_address(key), 303)
+    return visit.page("ask.html", key=key, **values)
+
+
 @router.post("/decide")
 def decide(
     visit: Visitor,
     key: str,
-    session: Annotated[str, Form()],
-    action: Annotated[Literal["rename", "exclude"], Form()],
-    reason: Annotated[str, Form(max_length=500)] = "",
-    animal: Annotated[str, Form()] = "",
-    name: Annotated[str, Form(max_length=60, pattern="^[^:]*$")] = "",
+    session: Text,
+    state: Text,
+    action: Annotated[Literal["rename", "exclude", "confirm", "undo"], Form()],
+    reason: Reason = "",
+    animal: Text = "",
+    undone: Text = "",
+    sure: Text = "",
 ) -> Response:
-    user = visit.require("technician")
-    study = visit.study(key)
-    snapshot, rows = _rows(visit, key, study)
-    at = next((at for at, row in enumerate(rows) if row.handle == session), None)
-    if at is None:
-        raise HTTPException(404, "That page was out of date. Open the rat's page again.")
-    if not reason.strip() or (user == AT_THE_PC and not name.strip()):
-        raise HTTPException(400, "A decision needs a reason, and the name of who made it.")
-    if action == "rename" and animal not in snapshot.animals:
-        raise HTTPException(400, "Choose the rat that really did this session.")
-    who = f"{' '.join(name.split())} ({user.name})" if user == AT_THE_PC else user.name
-    value = animal if action == "rename" else ""
-    record_decision(study, action, snapshot.sessions["session_id"][at], reason, value, who)
-    query = urlencode({"animal": value or rows[at].animal})
-    return RedirectResponse(f"/studies/{quote(key)}/rat?{query}", 303)
-
-
-def _rows(visit: Visit, key: str, study: Study) -> tuple[SessionsSnapshot, list[BlindSession]]:
-    snapshot = visit.site.live_sessions[key].snapshot(study)
-    technicians = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
-    return snapshot, blind_sessions(snapshot, technicians)
-
-
-def _verdict_page(
-    visit: Visit, key: str, study: Study, files: Sequence[tuple[str, IO[bytes]]], who: str
-) -> Response:
-    received = receive(study, files)
-    snapshot = None
-    rows: list[BlindSession] = []
-    try:
-        log_uploads(study, received, who)
+    user, study = visit.require("technician"), visit.study(key)
+    with visit.site.live_sessions[key].deciding:
         snapshot, rows = _rows(visit, key, study)
+        record = next((record for record, row in rows.items() if row.handle == session), None)
+        if record is None:
+            raise HTTPException(409, OUT_OF_DATE)
+        row = rows[record]
+        back = _address(key, "rat?" + urlencode({"animal": row.animal}))
+        if _is_done(row, action, animal, undone):
+            return RedirectResponse(back, 303)
+        if row.state != state or (action == "confirm" and not row.can_be_right):
+            raise HTTPException(409, OUT_OF_DATE)
+        if action in ("rename", "exclude") and not reason.strip():
+            raise HTTPException(400, "Say what happened.")
+        if action == "rename" and animal not in snapshot.animals:
+            raise HTTPException(400, "Choose the rat that really did this session.")
+        if action == "exclude" and not sure:
+            box = f" in box {row.box}" if row.box else ""
+            return visit.show_once(
+                _address(key, "ask"),
+                question=f"Exclude this session of {row.animal or 'an unknown rat'}?",
+                detail=f"{row.day} {row.time}{box}, {row.trials} trials. It will be left out of "
+                f"the analysis. Your reason: {reason}",
+                action=_address(key, "decide"),
+                fields={"session": session, "state": state, "reason": reason}
+                | {"action": action, "sure": "yes"},
+                button="Yes, exclude it",
+                back=back,
+            )
+        value = {"rename": animal, "undo": undone}.get(action, "")
+        _record(study, snapshot, record, action, reason, value, user.name)
+        now = _rows(visit, key, study)[1].get(record, row)
+    return RedirectResponse(_address(key, "rat?" + urlencode({"animal": now.animal})), 303)
+
+
+@router.post("/files")
+def decide_on_files(
+    visit: Visitor,
+    key: str,
+    files: Text,
+    action: Annotated[Literal["withdraw", "undo"], Form()],
+    reason: Reason = "",
+    sure: Text = "",
+) -> Response:
+    user, study = visit.require("technician"), visit.study(key)
+    with visit.site.live_sessions[key].deciding:
+        snapshot, _ = _rows(visit, key, study)
+        handles, withdrawn = set(files.split()), snapshot.decisions.withdrawn
+        named = [file for file in snapshot.files["file"] if blind.handle_of(file) in handles]
+        if not named:
+            raise HTTPException(409, OUT_OF_DATE)
+        if action == "undo":
+            for file in named:
+                if file in withdrawn and withdrawn[file].who == user.name:
+                    record_decision(study, "undo", file, "Taken back", "withdraw", user.name)
+        elif left := [file for file in named if file not in withdrawn]:
+            if not sure:
+                return visit.show_once(
+                    _address(key, "ask"),
+                    question="Take this file out of the analysis?",
+                    detail=f"{reason}. {_what_goes(left, snapshot)} You can undo this.",
+                    action=_address(key, "files"),
+                    fields={"files": files, "reason": reason, "action": action, "sure": "yes"},
+                    button="Yes, withdraw it",
+                    back=_address(key),
+                )
+            for file in left:
+                record_decision(study, "withdraw", file, reason, who=user.name)
+    return RedirectResponse(_address(key), 303)
+
+
+def _address(key: str, page: str = "") -> str:
+    return f"/studies/{quote(key)}/{page}"
+
+
+def _rows(visit: Visit, key: str, study: Study) -> tuple[SessionsSnapshot, dict[int, BlindSession]]:
+    snapshot = visit.site.live_sessions[key].snapshot(study)
+    viewer = visit.user.name if visit.user else ""
+    technicians = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
+    return snapshot, blind.blind_sessions(snapshot, technicians, viewer)
+
+
+def _rows_if_possible(
+    visit: Visit, key: str, study: Study
+) -> tuple[SessionsSnapshot | None, dict[int, BlindSession]]:
+    """No fault in the study's tables may keep a day's files from being handed in."""
+    try:
+        return _rows(visit, key, study)
     except Exception as error:
-        # The files are safe by now, and the technician has to be told so.
         log.warning("%s: %s", key, error, exc_info=not isinstance(error, USER_ERRORS))
-
-    def shown(each: ReceivedFile) -> BlindVerdict:
-        verdict = each.verdict
-        if each.file is None:
-            note = verdict.reason.blind if verdict.reason else ""
-            return BlindVerdict(verdict.name, verdict.outcome, note, [])
-        places, copies = _sessions_of(each.file, snapshot) if snapshot else ([], 0)
-        note = "" if places else NOT_CHECKED
-        if copies and verdict.outcome == "accepted":
-            note = f"Sessions that are also in another file, and count once: {copies}."
-        note = f"{note} {blind_unused_columns(verdict.unused_columns)}".strip()
-        return BlindVerdict(verdict.name, verdict.outcome, note, [rows[at] for at in places])
-
-    return visit.page("verdicts.html", key=key, study=study, files=list(map(shown, received)))
+        return None, {}
 
 
-def _sessions_of(file: str, snapshot: SessionsSnapshot) -> tuple[list[int], int]:
-    """The places of a file's sessions in the study's, and how many of them other files hold too."""
+def _is_done(row: BlindSession, action: str, animal: str, undone: str) -> bool:
+    """Whether a form asks for what is already so, as the second tap of two does."""
+    return {
+        "rename": row.is_known and row.animal == animal,
+        "exclude": "exclude" in row.own_decisions,
+        "confirm": not row.can_be_right and row.status not in ("excluded", "conflict"),
+        "undo": undone not in row.own_decisions,
+    }[action]
+
+
+def _record(
+    study: Study,
+    snapshot: SessionsSnapshot,
+    record: int,
+    action: Action,
+    reason: str,
+    value: str,
+    who: str,
+) -> None:
+    sessions = snapshot.sessions
+    own, sources = sessions.loc[record], sources_of(sessions)
+    if action == "undo":
+        now = blind.standing_of(own["decisions"])
+        for made in (now.renamed, now.confirmed, now.excluded):
+            if made and made.action == value:
+                record_decision(study, action, made.target, "Taken back", value, who, made.source)
+    elif action == "confirm" and own["reason_code"] == "versions_differ":
+        for at, other in blind.versions_of(sessions, record)["session_id"].items():
+            why = "Another version is the right one."
+            record_decision(study, "exclude", other, why, THIS_VERSION, who, sources[at])
+    elif action == "confirm":
+        why = "It is this animal's session."
+        record_decision(study, action, own["session_id"], why, "", who, sources[record])
+    else:
+        if action == "exclude" and has_other_versions(sessions, own["session_id"]):
+            value = THIS_VERSION
+        record_decision(study, action, own["session_id"], reason, value, who, sources[record])
+
+
+def _what_goes(files: Sequence[str], snapshot: SessionsSnapshot) -> str:
     every = snapshot.with_copies
-    if every.empty:
-        return [], 0
-    is_own = every["file"] == file
-    own = every.loc[is_own, "counted_record"]
-    elsewhere = every.loc[~is_own & (every["status"] == "ok"), "counted_record"]
-    places = snapshot.sessions.index[snapshot.sessions["record"].isin(own)]
-    return list(places), int(own.isin(elsewhere).sum())
+    count = int(every["file"].isin(files).sum()) if len(every) else 0
+    return f"Sessions in it: {count}. They will count only if another file has them."

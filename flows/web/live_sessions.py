@@ -1,17 +1,19 @@
 """A study's sessions as they stand now, worked out beside any run that is in progress.
 
-The sessions stage decides each status, as it does in a run. Here it has a manifest, a worker and a
+The rules of the sessions stage decide each status. Here it has a manifest, a worker and a
 folder of its own, so it needs no lock and an upload's verdict never waits for a run.
 """
 
 import shutil
 import threading
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from behaviour.sessions.attendance import absences
+from behaviour.sessions.replacing import Replacement, replacements
 from flows.engine.current import inputs_stamp
 from flows.engine.manifest import Manifest
 from flows.engine.runner import Runner
@@ -19,10 +21,12 @@ from flows.engine.stage import Run
 from flows.engine.workers import Workers
 from flows.stages.inputs import behaviour_inputs, design_inputs
 from flows.stages.run import design_tables
+from flows.stages.sessions.blind import settle_blind
 from flows.stages.sessions.reading import read_raw_files
-from flows.stages.sessions.stage import settle_sessions
-from flows.study.decisions import read_decisions
+from flows.stages.sessions.stage import of_known_animals
+from flows.study.decisions import Decisions, read_decisions
 from flows.study.folder import Study
+from flows.study.raw_files import arrival_times
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,21 @@ class SessionsSnapshot:
     """It holds labels and file names, so it reaches a page only through `flows.web.blind`."""
 
     animals: list[str]
-    sessions: pd.DataFrame
-    """Each session once, in order, with its final status and its `accuracy`."""
-    with_copies: pd.DataFrame
+    decisions: Decisions
+    files: pd.DataFrame
+    sessions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The result of `settle_blind`."""
+    with_copies: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Each session of each file, with the `counted_record` that stands for it."""
-    every_file_read: bool
-    """False if a file could not be read, perhaps only for want of memory or disk."""
+    absences: pd.DataFrame = field(default_factory=pd.DataFrame)
+    replacements: list[Replacement] = field(default_factory=list)
+    turns: dict[str, int] = field(default_factory=dict)
+    """The order in which the files came."""
+
+    @property
+    def every_file_read(self) -> bool:
+        """False if a file could not be read, perhaps only for want of memory or disk."""
+        return bool((self.files["status"] != "failed").all())
 
 
 class _StudyWithOwnDerivatives(Study):
@@ -48,6 +61,8 @@ class LiveSessions:
     """Keeps the latest snapshot of one study until any of its inputs changes."""
 
     def __init__(self) -> None:
+        self.deciding = threading.Lock()
+        """Held from checking a form to recording it, so that a double tap counts once."""
         self._lock = threading.Lock()
         self._workers: Workers | None = None
         self._stamp = ""
@@ -78,11 +93,19 @@ class LiveSessions:
 
 def _snapshot(run: Run) -> SessionsSnapshot:
     animals, raw = list(run.tables["animals"]["animal"]), read_raw_files(run)
-    every_file_read = bool((raw.files["status"] == "ok").all())
     if raw.sessions.empty:
-        return SessionsSnapshot(animals, pd.DataFrame(), pd.DataFrame(), every_file_read)
-    settled = settle_sessions(run, raw)
-    trials, sessions = settled.trials, settled.sessions.reset_index(drop=True)
-    accuracy = trials["correct"].astype(float).groupby(trials["session_id"]).mean()
-    sessions["accuracy"] = sessions["session_id"].map(accuracy)
-    return SessionsSnapshot(animals, sessions, raw.sessions, every_file_read)
+        return SessionsSnapshot(animals, run.decisions, raw.files)
+    sessions = settle_blind(run, raw)
+    logged = list(arrival_times(run.study))
+    unlogged = set(raw.files["file"][raw.files["status"] == "ok"]).difference(logged)
+    earlier = sorted(unlogged, key=lambda file: (run.study.root / file).stat().st_mtime_ns)
+    return SessionsSnapshot(
+        animals,
+        run.decisions,
+        raw.files,
+        sessions,
+        raw.sessions,
+        absences(of_known_animals(run, sessions), run.decisions.exclusions),
+        replacements(raw.sessions, sessions),
+        {file: turn for turn, file in enumerate([*earlier, *logged])},
+    )

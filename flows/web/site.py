@@ -15,8 +15,6 @@ from flows.web.accounts import Accounts, Role, User
 from flows.web.config import Config
 from flows.web.live_sessions import LiveSessions
 
-# Whoever sits at the computer that runs the service, and has not logged in.
-AT_THE_PC = User("lab PC", "technician")
 ANSWER_SECONDS = 3600
 TEMPLATES = Environment(
     loader=PackageLoader("flows.web"),

@@ -1,7 +1,6 @@
 """Which sessions a study counts, whose they are, and when they were."""
 
 import itertools
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,13 @@ import pytest
 from behaviour.errors import InputError
 from behaviour.readers.folders import visible_files
 from flows.cli.app import main
-from flows.engine.stage import Run
-from flows.engine.step import StepResult
 from flows.errors import StudyError
-from flows.stages.run import design_tables, run_study
-from flows.stages.sessions.stage import run_stage
+from flows.stages.run import run_study
 from flows.study import intake
 from flows.study.decisions import read_decisions, record_decision
-from flows.study.folder import open_study
 from flows.study.intake import take_inbox
-from flows.study.targets import check_decision
+from flows.study.targets import decide
+from tests.flows.sessions_inline import run_sessions
 from tests.flows.studies import ANIMALS, add_table, make_study, session_table
 
 TWO_TIMEPOINTS = """
@@ -35,26 +31,6 @@ first_day = 2026-04-10
 @pytest.fixture
 def study(tmp_path):
     return make_study(tmp_path / "study")
-
-
-class InlineRunner:
-    """Calls each step in this process, since starting a worker takes longer than a test."""
-
-    def run(self, _, steps):
-        return [self.call(step) for step in steps]
-
-    def call(self, step):
-        if step.writes_to is None:
-            return StepResult(step.function(**step.arguments))
-        step.writes_to.mkdir(parents=True, exist_ok=True)
-        value = step.function(**step.arguments, out=step.writes_to)
-        return StepResult(value, {path.name: path for path in step.writes_to.iterdir()})
-
-
-def run_sessions(study):
-    study = open_study(study.root)
-    with mock.patch("flows.stages.sessions.report.draw", return_value=[]):
-        return run_stage(Run(study, InlineRunner(), read_decisions(study), design_tables(study)))
 
 
 def column(result, name, table="sessions"):
@@ -261,11 +237,11 @@ def test_a_gap_is_measured_against_the_animals_run_alongside(tmp_path):
     study = make_study(tmp_path / "study", animals="\n".join(["animal", *days]))
     tables = [session_table(rat, f"2026-03-{day:02} 10:00") for rat in days for day in days[rat]]
     add_table(study, "all.csv", *tables)
-    missing = run_sessions(study).tables["missing_sessions"]
-    assert missing[["animal", "expected"]].to_numpy().tolist() == [
-        ["c", "2026-03-03"],
-        ["f", "any session"],
-    ]
+    result = run_sessions(study)
+    missing = result.tables["missing_sessions"]
+    assert missing[["animal", "expected"]].to_numpy().tolist() == [["c", "2026-03-03"]]
+    said = [getattr(block, "text", "") for block in result.sections[0].blocks]
+    assert "These animals have no sessions: f." in said
 
 
 def test_a_table_gives_sessions_their_factors(tmp_path):
@@ -342,7 +318,7 @@ def test_a_corrected_export_is_a_conflict_until_one_version_is_excluded(study):
     original, corrected = corrected_study(study)
     held = run_sessions(study)
     assert set(column(held, "reason_code").values()) == {"versions_differ"}
-    assert "differ in `included`" in held.problems[0].reason
+    assert "differ in `included`" in held.problems[-1].reason
     assert held.tables["files"]["copies"].sum() == 0
     record_decision(study, "exclude", original, "replaced")
     settled = run_sessions(study)
@@ -425,7 +401,7 @@ def test_include_is_refused_where_it_could_do_nothing(study, monkeypatch):
     tables = run_sessions(study).tables
     monkeypatch.setattr(type(study), "result_table", lambda _, name: tables.get(name, ()))
     with pytest.raises(StudyError, match="not in the animals table"):
-        check_decision(study, "include", "stranger_2026-03-02", "")
+        decide(study, "include", "stranger_2026-03-02", "it is ours")
 
 
 def test_the_suffixes_that_stored_decisions_name_never_change(study):

@@ -1,5 +1,6 @@
 """Tables with a row per trial. Which rows make a session is up to the protocol."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from behaviour.readers.formats.table_protocols import (
     table_protocols,
 )
 from behaviour.readers.formats.table_sessions import TableColumns, arrange, value_numbers
+from behaviour.readers.identity import BOX_HEADING, box_of
 from behaviour.readers.rows import SheetRows, TextColumn, first_rows, session_count
 from behaviour.readers.sheet import Indices, Mask, Sheet
 from behaviour.readers.table import SheetTable, check_widths, find_table, several_sheets
@@ -160,6 +162,15 @@ class _Sessions:
         column = TextColumn.of(self.table.sheet.column(position_of(name, self.table.names), rows))
         return column.pick(np.where(column.missing, -1, np.arange(len(rows)))).texts()
 
+    def lines(self) -> list[tuple[int, int]]:
+        lines, starts = self.table.sheet.lines[self.rows], np.flatnonzero(first_rows(self.record))
+        ends = (pick.reduceat(lines, starts).tolist() for pick in (np.minimum, np.maximum))
+        return list(zip(*ends, strict=True))
+
+    def boxes(self) -> list[str]:
+        name = next((n for n in self.table.names if re.fullmatch(BOX_HEADING, name_key(n))), None)
+        return [box_of({name: text}) if name else "" for text in self.firsts(name)]
+
     def trials(self, _: Protocol, records: Indices) -> _TableRows:
         sheet, count = self.table.sheet, self.record[-1] + 1
         kept = np.isin(self.record, records)
@@ -196,6 +207,8 @@ def _split(columns: TableColumns, session: SessionKeys, record: Indices, order: 
         rows=sessions.trials,
         columns=sessions.columns,
         problems=columns.findings.problems,
+        lines=sessions.lines(),
+        boxes=sessions.boxes(),
         follows_protocol=True,
     )
 

@@ -37,6 +37,13 @@ def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Inclusi
     if len(missing := result.tables["missing_sessions"]):
         caption = f"Sessions that most animals run alongside have, and these lack ({len(missing)})"
         blocks.append(listing(missing, caption, folded=True))
+    files = result.tables["files"]
+    if len(out := files[files["status"].isin(("withdrawn", "replaced"))]):
+        blocks.append(listing(out[["file", "status", "reason"]], f"Files left out ({len(out)})"))
+    decisions = result.tables.get("session_decisions")
+    if decisions is not None and len(lapsed := decisions[decisions["session_id"].isna()]):
+        caption = "Decisions that left with their files, and hold for no session now"
+        blocks.append(listing(lapsed.drop(columns="session_id"), caption))
     captions = {
         "unused_columns": "Columns that no protocol names, and that were not used",
         "notes": "What else the files held that was left out, or taken as missing",
@@ -67,6 +74,9 @@ def _cautions(run: Run, sessions: pd.DataFrame, analysed: pd.DataFrame) -> list[
         unknown = Reason("order_unknown", animal=named)
         meaning = "Until then, their numbers in `session` only tell them apart."
         texts.append(Text(text=f"{unknown} {meaning}", warning=True))
+    listed = run.tables["animals"]["animal"]
+    if len(absent := listed[~listed.isin([*sessions["animal"], *run.decisions.exclusions])]):
+        texts.append(Text(text=f"These animals have no sessions: {', '.join(absent)}."))
     conditions = session_conditions(sessions, run.study.settings)
     if others := [name for name in session_factors(sessions) if name not in conditions]:
         text = (

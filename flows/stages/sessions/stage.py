@@ -11,11 +11,13 @@ from behaviour.protocols.load import task_settings
 from behaviour.readers.stacking import factor_names
 from behaviour.readers.user_columns import disagree
 from behaviour.readers.user_tables import explain_unknown, match_animals
-from behaviour.sessions import conflicts, factors, inclusion, schedule
+from behaviour.reasons import Reason
+from behaviour.sessions import attendance, conflicts, factors, inclusion, schedule
 from behaviour.sessions.copies import is_counted
 from behaviour.sessions.factors import FACTOR
 from behaviour.sessions.inclusion import InclusionRules
 from behaviour.sessions.order import with_order
+from behaviour.sessions.replacing import replacements
 from behaviour.sessions.status import is_ok, set_aside
 from behaviour.sessions.trials import SESSION_KEYS, with_session_columns
 from behaviour.tasks.record import Task
@@ -28,6 +30,7 @@ from flows.stages.sessions.reading import RawSessions, read_raw_files
 from flows.stages.sessions.report import describe_sessions
 from flows.study.folder import Study
 from flows.study.intake import study_protocols
+from flows.study.raw_files import arrival_times
 from flows.study.settings.by_task import idle_settings, task_options
 from flows.study.settings.design import ONLY_TIMEPOINT
 from flows.study.tables.catalogue import TABLES
@@ -54,7 +57,9 @@ def run_stage(run: Run) -> StageResult:
     failed = raw.files[raw.files["status"] == "failed"]
     result = StageResult(problems=list(map(Problem, failed["file"], failed["reason"])))
     if raw.sessions.empty:
-        result.tables["files"] = raw.files
+        result.tables = {"files": raw.files, **_decisions_table(raw, raw.sessions)}
+        if failed.empty:
+            result.problems.append(Problem("sessions", "Every file is withdrawn or replaced."))
         return result
     settled = settle_sessions(run, raw)
     sessions = settled.sessions
@@ -64,9 +69,14 @@ def run_stage(run: Run) -> StageResult:
         "trials": settled.trials,
         **_measure(run, settled),
         "files": raw.files,
-        "missing_sessions": schedule.missing_sessions(sessions, run.tables["animals"]),
+        "missing_sessions": attendance.missing_sessions(
+            of_known_animals(run, sessions), run.decisions.exclusions
+        ),
+        **_decisions_table(raw, sessions),
     }
-    result.problems += _problems(sessions) + _idle_settings(run, settled.rules)
+    result.problems += (
+        _offers(run, raw, sessions) + _problems(sessions) + _idle_settings(run, settled.rules)
+    )
     describe_sessions(run, result, settled.rules)
     return result
 
@@ -74,44 +84,60 @@ def run_stage(run: Run) -> StageResult:
 def settle_sessions(run: Run, raw: RawSessions) -> SettledSessions:
     """Decide whose each session is, when it was, and whether it is analysed."""
     settings, animals = run.study.settings, run.tables["animals"]
-    sessions = _with_animals(run, raw.sessions[is_counted(raw.sessions)])
+    sessions = with_animals(run, raw.sessions[is_counted(raw.sessions)])
     sessions = factors.set_aside_unlike_animals_table(sessions, animals, disagree)
+    sessions = with_occasions(run, sessions)
+    sessions = factors.set_aside_changed_traits(with_conflicts(run, sessions, raw.trials))
+    sessions = with_order(sessions, [timepoint.name for timepoint in settings.timepoints])
+    sessions, names = _with_factor_table(run, schedule.with_numbers(sessions))
+    rules = rules_by_task(run.study, sessions)
+    sessions, trials = with_rules(run, sessions, raw.trials, rules)
+    return SettledSessions(sessions, trials, names, rules)
+
+
+def with_occasions(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+    """Add each session's time point, its day, and the occasion that it claims."""
+    settings = run.study.settings
     sessions = conflicts.occasions_by_day(
         _with_timepoints(run, sessions), settings.sessions.per_day
     )
-    if run.decisions.renamed:
-        sessions = conflicts.set_aside_renamed_copies(sessions, raw.trials)
-    short = settings.sessions.false_start_choices
-    sessions = factors.set_aside_changed_traits(
-        conflicts.set_aside_conflicts(sessions, raw.trials, short)
-    )
-    sessions = with_order(sessions, [timepoint.name for timepoint in settings.timepoints])
-    sessions, names = _with_factor_table(run, schedule.with_numbers(sessions))
+    return attendance.with_days(sessions, [timepoint.name for timepoint in settings.timepoints])
 
-    rules = _rules_by_task(run.study, sessions)
-    trials = with_session_columns(raw.trials, sessions[is_ok(sessions)])
+
+def with_conflicts(run: Run, sessions: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    """Set aside the sessions that cannot all be right."""
+    if run.decisions.renamed:
+        sessions = conflicts.set_aside_renamed_copies(sessions, trials)
+    short = run.study.settings.sessions.false_start_choices
+    return conflicts.set_aside_conflicts(sessions, trials, short)
+
+
+def of_known_animals(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+    """The sessions whose animal is in the animals table."""
+    return sessions[sessions["animal"].isin(run.tables["animals"]["animal"])]
+
+
+def with_rules(
+    run: Run, sessions: pd.DataFrame, trials: pd.DataFrame, rules: Mapping[str, InclusionRules]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The sessions with their flags and final statuses, and the trials of the analysed ones."""
+    settings = run.study.settings
+    trials = with_session_columns(trials, sessions[is_ok(sessions)])
     trials = inclusion.without_marked_trials(trials)
     flags = _for_each_task(run, "flags", lambda task: task.quality_flags, trials, rules)
     flags = pd.concat([*flags, conflicts.same_trials_flags(sessions)], ignore_index=True)
     sessions = inclusion.apply_rules(sessions, trials, flags, settings.sessions.min_choices, rules)
     analysed = sessions.loc[sessions["status"].isin(ANALYSED), "session_id"]
     trials = trials[trials["session_id"].isin(analysed)].reset_index(drop=True)
-    return SettledSessions(sessions, inclusion.with_included(trials, rules), names, rules)
+    return sessions, inclusion.with_included(trials, rules)
 
 
-def _with_animals(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+def with_animals(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
     """Apply people's decisions, and set aside the sessions of animals that the study lacks."""
-    animals, decisions = run.tables["animals"], run.decisions
-    written = sessions["animal"].fillna("")
-    for column in ("shared_id", "session_id"):
-        written = sessions[column].map(decisions.renamed).astype("str").fillna(written)
+    animals, written = run.tables["animals"], inclusion.renamed_animals(sessions)
     animal = written.map(match_animals(written.unique(), animals)).astype("str")
-    sessions = inclusion.apply_decisions(
-        sessions.assign(animal=animal.fillna(written)),
-        decisions.exclusions,
-        decisions.included,
-        decisions.renamed,
-    )
+    sessions = sessions.assign(written_animal=sessions["animal"], animal=animal.fillna(written))
+    sessions = inclusion.apply_decisions(sessions, run.decisions.exclusions)
     unknown = {name: explain_unknown(name, animals) for name in set(written[animal.isna()])}
     return set_aside(sessions, animal.isna(), "unknown_animal", detail=written.map(unknown))
 
@@ -136,7 +162,7 @@ def _with_factor_table(run: Run, sessions: pd.DataFrame) -> tuple[pd.DataFrame, 
     return sessions.join(from_table.add_prefix(FACTOR)), names
 
 
-def _rules_by_task(study: Study, sessions: pd.DataFrame) -> dict[str, InclusionRules]:
+def rules_by_task(study: Study, sessions: pd.DataFrame) -> dict[str, InclusionRules]:
     """The rules of each task that these sessions have."""
     protocols, rules = study_protocols(study), {}
     for name, used in sessions["protocol"].groupby(sessions["task"]):
@@ -200,6 +226,35 @@ def _idle_settings(run: Run, rules: Mapping[str, InclusionRules]) -> list[Proble
     tasks = {*rules, *(protocol.task for protocol in study_protocols(run.study))} if rules else ()
     idle = idle_settings(run.study.settings, tasks)
     return [Problem(f"study.toml, {key}", reason) for key, reason in idle]
+
+
+def _decisions_table(raw: RawSessions, sessions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The table `session_decisions`, if there are any."""
+    if not raw.decisions:
+        return {}
+    reached: dict[int, list[str | None]] = {}
+    for at, decisions in sessions.get("decisions", pd.Series()).dropna().items():
+        for decision in decisions:
+            reached.setdefault(decision.line, []).append(sessions.at[at, "session_id"])
+    rows = [
+        (decision.line, decision.action, decision.target, session_id)
+        for decision in sorted(raw.decisions, key=lambda decision: decision.line)
+        for session_id in reached.get(decision.line, [None])
+    ]
+    columns = [column.name for column in TABLES["session_decisions"].columns]
+    return {"session_decisions": pd.DataFrame(rows, columns=columns)}
+
+
+def _offers(run: Run, raw: RawSessions, sessions: pd.DataFrame) -> list[Problem]:
+    """One withdrawal can settle hundreds of conflicts. The newer file is the one offered."""
+    found = replacements(raw.sessions, sessions)
+    turn = {file: turn for turn, file in enumerate(arrival_times(run.study) if found else ())}
+    pairs = {(each.file, each.replaced) for each in found}
+    return [
+        Problem(old, str(Reason("could_replace", path=new, replaced=old, count=count)))
+        for new, old, count in found
+        if (old, new) not in pairs or turn.get(new, -1) >= turn.get(old, -1)
+    ]
 
 
 def _problems(sessions: pd.DataFrame) -> list[Problem]:

@@ -33,8 +33,10 @@ TABLES = (
         key=("file",),
         columns=(
             Column("file", "string", "Its path in the study folder."),
-            Column("status", "string", "`ok` or `failed`."),
-            Column("reason", "string", "Why it could not be read."),
+            Column(
+                "status", "string", "`ok`, `failed`, `withdrawn`, or `replaced` by a whole copy."
+            ),
+            Column("reason", "string", "Why the status is not `ok`."),
             REASON_CODE,
             Column("sessions", "integer", "The sessions that it holds."),
             Column("copies", "integer", "Those of them that are counted from another file."),
@@ -51,6 +53,7 @@ TABLES = (
             *OF_A_SESSION,
             Column("started", "datetime", "When it began, by the box's clock."),
             Column("file", "string", "The file in the study folder that it was read from."),
+            Column("file_place", "string", "Where it lies in that file, and its box.", True),
             Column("program", "string", "The box's program or schedule."),
             Column("protocol", "string", "The protocol that decoded it."),
             Column("trials", "integer", "Its trials, omitted ones included."),
@@ -77,6 +80,22 @@ TABLES = (
             ),
         ),
         own_columns="A factor of the session, from its protocol or the study's factor table.",
+    ),
+    Table(
+        "session_decisions",
+        "A row per decision about a session, and session that it now holds for.",
+        key=("line", "session_id"),
+        columns=(
+            Column("line", "integer", "Its line in decisions.csv."),
+            Column("action", "string", "`exclude`, `include`, `rename`, `confirm` or `unclear`."),
+            Column("target", "string", "The ID that the session had then."),
+            Column(
+                "session_id",
+                "string",
+                "The ID that it has now. Missing if its file is withdrawn or replaced, and no "
+                "other file has the same session.",
+            ),
+        ),
     ),
     Table(
         "missing_sessions",

@@ -1,9 +1,9 @@
-"""Numbers and gaps in an animal's series of sessions."""
+"""Numbers in an animal's series of sessions."""
 
 import pandas as pd
 import pytest
 
-from behaviour.sessions.schedule import missing_sessions, with_numbers
+from behaviour.sessions.schedule import with_numbers
 
 
 @pytest.mark.parametrize(
@@ -20,10 +20,3 @@ def test_a_day_on_the_task_takes_one_number(days, statuses, numbers):
     sessions = pd.DataFrame({"occasion": [*days], "status": statuses.split()})
     sessions = sessions.assign(animal="R1", task="reversal", timepoint="all", allowed=1)
     assert list(with_numbers(sessions)["session"].fillna(0)) == numbers
-
-
-def test_animals_on_another_task_are_not_missing_from_one_that_few_do():
-    sessions = pd.DataFrame({"animal": [*"abc"], "task": ["reward", "reversal", "reversal"]})
-    sessions = sessions.assign(status="ok", timepoint="all", occasion="day 1")
-    missing = missing_sessions(sessions, pd.DataFrame({"animal": [*"abc"]}))
-    assert missing[["animal", "task"]].to_numpy().tolist() == [["a", "reversal"]]

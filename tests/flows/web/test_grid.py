@@ -1,19 +1,21 @@
+import pandas as pd
+
 from flows.web.blind import BlindSession
 from flows.web.grid import curve_points, make_grid
 
 
 def session(animal, task, day, accuracy=0.5):
-    return BlindSession(
-        "", animal, True, task, f"2026-03-0{day}", "", 100, accuracy, "ok", "ok", ""
-    )
+    return BlindSession(animal, task, f"2026-03-0{day}", "ok", accuracy)
 
 
-def test_a_rat_that_did_one_of_the_days_two_tasks_is_missing():
+def test_a_rat_that_did_one_of_the_days_two_tasks_is_missing_and_others_are_not():
     rows = [
-        session(a, task, day) for a in "ABC" for task in ("reversal", "reward") for day in (1, 2)
+        session(a, task, day) for a in "ABC" for day in (1, 2) for task in ("reversal", "reward")
     ]
-    grid = make_grid(list("ABC"), rows[:-1])
-    assert grid.missing == [("C", "2026-03-02")]
+    absences = pd.DataFrame({"animal": [*"CD"], "day": "2026-03-02", "is_missing": [True, False]})
+    grid = make_grid(list("ABCDE"), [*rows[:-1], session("D", "reward", 1)], absences)
+    assert grid.missing == {"2026-03-02": ["C"]}
+    assert (grid.stopped, grid.not_started) == ({"D": "2026-03-01"}, ["E"])
     assert grid.tasks["2026-03-02"] == ["reversal", "reward"]
     assert [status for status, _ in grid.lines[2].cells] == ["ok", "missing"]
 

@@ -5,14 +5,17 @@ import re
 import zipfile
 
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flows.study.decisions import read_decisions, record_decision
 from flows.study.folder import run_lock
-from flows.web.uploads import safe_name
+from flows.study.zips import safe_name
 from tests.flows.service.lab import outcomes, session_file, small_study
 from tests.flows.studies import make_study, session_table
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 DOSED = """
 name = "dosed"
@@ -56,22 +59,24 @@ def test_a_zip_gets_a_verdict_for_each_file_while_a_run_holds_the_study(serve, t
         ("inner.zip", b""),
     ]
     with run_lock(study):
-        page = upload(serve(study)(), zipped(files), ("cut.zip", b"PK")).text
-    assert dict(outcomes(page)) == {
+        page = upload(serve(study)("technician"), zipped(files), ("cut.zip", b"PK")).text
+    assert outcomes(page) == [("cut.zip", "refused"), ("day.zip", "needs a look")]
+    log = pd.read_csv(study.root / "uploads.csv")
+    assert dict(zip(log["name"], log["outcome"], strict=True)) == {
         **dict.fromkeys(["R01.csv", "resaved.csv", "short.csv"], "accepted"),
         **{"_i_.csv": "already here", "inner.zip": "refused", "cut.zip": "refused"},
     }
-    assert "15 choices, fewer than 20" in page
-    assert page.count("count once: 1") == 2 and page.count(">R01</a>") == 3
+    assert "15 choices, fewer than 20" in page and "1 file in it: A zip inside a zip" in page
+    assert page.count(">R01</a>") == 1
     assert [path.parent.parent for path in tmp_path.rglob("R01.csv") if path.is_file()] == [
         study.raw
     ]
-    assert set(pd.read_csv(study.root / "uploads.csv")["who"]) == {"lab PC"}
+    assert set(log["who"]) == {"technician"}
 
 
 def test_size_and_expansion_are_limited(serve, tmp_path):
     study = small_study(tmp_path / "study", "max_upload_mb = 0.1\nmax_unpacked_mb = 1")
-    client = serve(study)()
+    client = serve(study)("technician")
     assert upload(client, ("big.csv", b"0" * 200_000)).status_code == 413
     assert "unpacks to more than 1 MB" in upload(client, zipped([("a.csv", b"0" * 2_000_000)])).text
     assert client.post("/studies/s/upload", content=iter([b"no length"])).status_code == 411
@@ -83,7 +88,7 @@ def test_a_file_that_the_disk_cannot_hold_is_not_acknowledged(serve, tmp_path, m
 
     study = small_study(tmp_path / "study")
     monkeypatch.setattr("os.fsync", full)
-    page = upload(serve(study)(), session_file("R01", 1)).text
+    page = upload(serve(study)("technician"), session_file("R01", 1)).text
     assert outcomes(page) == [("R01-1.csv", "refused")] and "No space" in page
     assert list(study.raw.glob("*/*")) == []
 
@@ -99,21 +104,22 @@ def test_the_grid_shows_a_gap_until_a_mistyped_id_is_corrected(serve, tmp_path):
     ]
     upload(client, as_file("all.csv", *sessions))
     grid = client.get("/studies/s/").text
-    assert "Missing on 2026-03-02: 009." in grid and ">&lt;b&gt;9</a>" in grid
+    assert "Missing on 2026-03-02: 009." in grid and ">Unknown ID</a>" in grid
 
     def decide(client, of, **form):
         page = client.get("/studies/s/rat", params={"animal": of}).text
-        session = re.search(r'name="session" value="(\w+)"', page)[1]
-        return client.post("/studies/s/decide", data={"session": session, **form})
+        hidden = re.findall(r'name="(session|state)" value="(\w+)"', page)[:2]
+        return client.post("/studies/s/decide", data=dict(hidden) | form)
 
-    assert decide(client, "<b>9", action="rename", animal="9", reason="typo").status_code == 400
-    assert decide(browser(), "008", action="exclude", reason="no name").status_code == 400
-    decide(client, "<b>9", action="rename", animal="009", reason="typo")
-    page = decide(browser(), "008", action="exclude", reason="=jammed", name="AB").text
-    assert "Excluded by AB (lab PC): =jammed" in page
+    assert decide(client, "", action="rename", animal="9", reason="typo").status_code == 400
+    assert decide(client, "008", action="exclude", reason=" ").status_code == 400
+    assert decide(client, "008", action="exclude", reason="x", state="stale").status_code == 409
+    decide(client, "", action="rename", animal="009", reason="typo")
+    page = decide(client, "008", action="exclude", reason="=<jammed>", sure="yes").text
+    assert "Excluded by technician: =&lt;jammed&gt;" in page
     assert "Missing on" not in client.get("/studies/s/").text
     assert list(read_decisions(study).renamed.values()) == ["009"]
-    assert list(pd.read_csv(study.decisions)["who"]) == ["technician", "AB (lab PC)"]
+    assert list(pd.read_csv(study.decisions)["who"]) == ["technician"] * 2
 
 
 def test_nothing_that_a_technician_can_reach_names_a_group_or_a_dose(serve, tmp_path):
@@ -146,14 +152,14 @@ def test_nothing_that_a_technician_can_reach_names_a_group_or_a_dose(serve, tmp_
     pages += [client.get("/studies/s/").text, upload(client, ("again.csv", first[1])).text]
     seen = html.unescape("".join(pages))
     assert re.findall("lesion|sham|cocaine|saline", seen) == []
-    for said in ("another session", "by scientist.", "not agree", "Line 167, 'group'", "mending"):
+    for said in ("another session", "by scientist.", "Line 167, 'group'", "mending"):
         assert said in seen
 
 
 def test_a_verdict_tells_of_unused_columns_and_names_only_the_harmless(serve, tmp_path):
     study = make_study(tmp_path / "study")
     table = session_table("007", "2026-03-01 10:00", Notes="fine", cocaine_10mg=1)
-    page = html.unescape(upload(serve(study)(), as_file("day.csv", table)).text)
+    page = html.unescape(upload(serve(study)("technician"), as_file("day.csv", table)).text)
     assert "Not used: 'Notes' and 1 more." in page and "cocaine" not in page
     assert "'cocaine_10mg'" in pd.read_csv(study.root / "uploads.csv")["detail"].item()
 
