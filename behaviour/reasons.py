@@ -149,7 +149,7 @@ WORDINGS = {
         "It was withdrawn by {who}, and is not analysed.",
     ),
     "could_replace": Wording(
-        "{path} has each session of {replaced} ({count}). If it is the right one, use "
+        "{path} has each session of {replaced} ({count}). If it corrects that file, use "
         "`rodent-pheno withdraw STUDY {replaced} --reason WHY`.",
         "Another file has each of its sessions ({count}).",
     ),

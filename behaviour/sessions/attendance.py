@@ -87,7 +87,7 @@ def missing_sessions(sessions: pd.DataFrame, excused: Collection[str] = ()) -> p
         own = others.loc[others["animal"] == animal, ["timepoint", "expected"]]
         lacking = claims.drop(list(own.itertuples(index=False, name=None)))
         timepoint, label = (lacking if len(lacking) else claims).index[0]
-        is_one_animals = claims[timepoint, label] == 1 and day != NO_DAY  # as a file's name can be
+        is_one_animals = claims[timepoint, label] == 1  # as a file's name can be
         rows.append((animal, task, timepoint, day if is_one_animals else label))
     return pd.DataFrame(sorted(set(rows)), columns=["animal", "task", "timepoint", "expected"])
 

@@ -112,9 +112,12 @@ class EverySession:
     """When each file came, as far as is known."""
 
     @cached_property
+    def _places(self) -> list[tuple[str, ...]]:
+        return [_parsed(source) for source in sources_of(self.sessions)]
+
+    @cached_property
     def _record_at(self) -> dict[tuple[str, ...], int]:
-        places = (_parsed(source) for source in sources_of(self.sessions))
-        return dict(zip(places, self.sessions["record"], strict=True))
+        return {place: record for record, place in enumerate(self._places)}
 
     @cached_property
     def _record_from(self) -> dict[tuple[str, ...], int]:
@@ -136,6 +139,16 @@ class EverySession:
         codes = pd.factorize(self.trials["choice"])[0].astype(float)
         return {r: codes[own] for r, own in zip(self.sessions["record"], rows, strict=True)}
 
+    @cached_property
+    def _copies(self) -> dict[int, set[int]]:
+        return _groups(self.sessions["counted_record"].tolist())
+
+    @cached_property
+    def _simultaneous(self) -> dict[int, set[int]]:
+        """For each session, those with its start and label."""
+        keys = [self.sessions["started"].dt.floor("min"), self.sessions["label"]]
+        return _groups(self.sessions.groupby(keys, dropna=False).ngroup().tolist())
+
     def decisions_by_source(
         self, decisions: Sequence[Decision], in_force: Collection[str]
     ) -> dict[str, tuple[Decision, ...]]:
@@ -152,7 +165,7 @@ class EverySession:
                 meant = meant_before[decision.target] = meant or meant_before.get(
                     decision.target, set()
                 )
-            if len(self._counted(meant)) > 1:
+            if len({min(self._copies[record]) for record in meant}) > 1:
                 decision = replace(decision, is_specific=False)
             if meant:
                 reached = self._reach(decision, meant, found)
@@ -169,7 +182,9 @@ class EverySession:
         if decision.source:
             record = self._record_at.get(_parsed(decision.source))
             return set() if record is None else {record}
-        called = self.sessions.loc[sorted(self._records_called.get(decision.target, ()))]
+        if decision.target not in self._records_called:  # It is about an animal, a scan or a file.
+            return set()
+        called = self.sessions.loc[sorted(self._records_called[decision.target])]
         is_in = ~called["file"].isin(self.left_out)
         is_unread = called["status"] == "failed"
         # If several sessions have the ID now, it meant the one that there was then.
@@ -190,8 +205,8 @@ class EverySession:
         """The sessions with its ID, and those that a new protocol has made of the same lines."""
         records = set(self._records_called.get(decision.target.partition("~")[0], ()))
         file, kind, first, last = _parsed(decision.source)
-        for (own_file, _, own_first, own_last), record in self._record_at.items():
-            if kind == "lines" and own_file == file and own_last:
+        for record, (own_file, _, own_first, own_last) in enumerate(self._places):
+            if kind == "lines" and own_file == file and own_last and last:
                 overlaps = int(own_first) <= int(last) and int(first) <= int(own_last)
                 animal = self.sessions.at[record, "own_id"].partition("_")[0]
                 if overlaps and animal == decision.target.partition("_")[0]:
@@ -229,19 +244,17 @@ class EverySession:
         return reached
 
     def _in_wholes(self, record: int) -> set[int]:
-        file, kind, first, _ = _parsed(sources_of(self.sessions.loc[[record]]).iloc[0])
+        file, kind, first, _ = self._places[record]
         places = [(whole, kind, first) for whole in self.wholes.get(file, ())]
         return {self._record_from[place] for place in places if place in self._record_from}
 
     def _versions(self, record: int, animals: set[str]) -> set[int]:
         """The same session in other files, written under one of `animals` or its own ID."""
-        sessions, own = self.sessions, self.sessions.loc[record]
-        starts = sessions["started"].dt.floor("min")
+        sessions = self.sessions.loc[sorted(self._simultaneous[record])]
+        own = sessions.loc[record]
         names = {str(name).casefold() for name in (own["animal"], *animals)}
         others = sessions[
-            (starts.isna() if pd.isna(own["started"]) else starts == starts[record])
-            & (sessions["label"] == own["label"])
-            & (sessions["file"] != own["file"])
+            (sessions["file"] != own["file"])
             & sessions["animal"].str.casefold().isin(names)
             & (sessions["box"].isin([own["box"], ""]) | (own["box"] == ""))
         ]
@@ -260,12 +273,16 @@ class EverySession:
                 found.add(other.record)
         return found
 
-    def _counted(self, records: set[int]) -> set[int]:
-        return set(self.sessions["counted_record"].to_numpy()[list(records)].tolist())
-
     def _with_copies(self, records: set[int]) -> set[int]:
-        is_copy = self.sessions["counted_record"].isin(self._counted(records))
-        return set(self.sessions.index[is_copy])
+        return {copy for record in records for copy in self._copies[record]}
+
+
+def _groups(keys: Sequence[int]) -> dict[int, set[int]]:
+    """For each record, the records that have its key."""
+    members: dict[int, set[int]] = {}
+    for record, key in enumerate(keys):
+        members.setdefault(key, set()).add(record)
+    return {record: members[key] for record, key in enumerate(keys)}
 
 
 def _parsed(source: str) -> tuple[str, ...]:

@@ -10,11 +10,11 @@ from behaviour.sessions.status import is_ok
 
 
 class Replacement(NamedTuple):
-    """`file` has all the `count` sessions of `replaced`, and the two disagree."""
+    """`file` has all the `sessions` of `replaced`, and the two disagree."""
 
     file: str
     replaced: str
-    count: int
+    sessions: int
 
 
 def is_mended(sessions: pd.DataFrame) -> pd.Series:

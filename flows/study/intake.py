@@ -92,11 +92,12 @@ def add_paths(
         else:
             files.append(path)
     if files:
-        earlier, verdicts = _sessions_by_file(study), []
+        earlier, withdrawn, verdicts = _sessions_by_file(study), _withdrawals(study), []
         try:
             for verdict in _add_files(study, files):
                 verdicts.append(verdict)
-                yield _with_offer(study, verdict, earlier)
+                note = withdrawn.get(verdict.file or "") or _offers(study, verdict, earlier)
+                yield replace(verdict, detail=f"{verdict.detail} {note}".strip())
         finally:
             _log(study, verdicts, current_user())
 
@@ -178,17 +179,29 @@ def _sessions_by_file(study: Study) -> dict[str, set[str]]:
     return {str(file): set(own) for file, own in ids.groupby(sessions["file"])}
 
 
-def _with_offer(study: Study, verdict: Verdict, earlier: dict[str, set[str]]) -> Verdict:
-    covered = [file for file, ids in earlier.items() if ids <= verdict.session_ids]
-    if verdict.outcome != "accepted" or not covered or not verdict.file:
-        return verdict
+def _withdrawals(study: Study) -> dict[str, str]:
+    """A sentence on each withdrawn file, since adding it again does not bring it back."""
+    with suppress(*USER_ERRORS):  # A fault in decisions.csv is for the run to report.
+        return {
+            file: str(Reason("withdrawn", who=decision.who, why=decision.reason))
+            for file, decision in read_decisions(study).withdrawn.items()
+        }
+    return {}
+
+
+def _offers(study: Study, verdict: Verdict, earlier: dict[str, set[str]]) -> str:
+    """Sentences on the earlier files that a new one could replace."""
+    if verdict.outcome != "accepted" or not verdict.file or len(verdict.session_ids) < 2:
+        return ""
+    # One session with another's ID is more often a mistyped animal than a new export.
+    covered = [file for file, ids in earlier.items() if len(ids) > 1 and ids <= verdict.session_ids]
     cut = longer_copies([study.root / file for file in (*covered, verdict.file)])
     offers = [
         str(Reason("could_replace", path="It", replaced=file, count=len(earlier[file])))
         for file in covered
         if study.root / file not in cut
     ]
-    return replace(verdict, detail=" ".join([verdict.detail, *offers[:3]]))
+    return " ".join(offers[:3])
 
 
 def _check(study: Study, protocols: Sequence[Protocol], path: Path) -> tuple[Verdict, Stamp | None]:
@@ -233,12 +246,6 @@ def _take(study: Study, path: Path, verdict: Verdict, stamp: Stamp | None) -> Ve
 
 def _already_here(study: Study, verdict: Verdict, kept: Path, code: str) -> Verdict:
     file = kept.relative_to(study.root).as_posix()
-    with suppress(*USER_ERRORS):  # A fault in decisions.csv is for the run to report.
-        if withdrawal := read_decisions(study).withdrawn.get(file):
-            fields = {"who": withdrawal.who, "why": withdrawal.reason}
-            reason = Reason("withdrawn", **fields)
-            detail = f"It is {file}. {reason}"
-            return replace(verdict, outcome="already here", detail=detail, reason=reason, file=file)
     reason = Reason(code, path=file)
     return replace(verdict, outcome="already here", detail=str(reason), reason=reason, file=file)
 
@@ -278,7 +285,7 @@ def take_inbox(study: Study, unchanged_seconds: float | None = None) -> list[Ver
     for path, whole in _stalled_copies(study, list(refused)).items():
         verdicts.append(_already_here(study, refused.pop(path), whole, "cut_copy"))
         path.unlink()
-    _log(study, verdicts, "inbox")
+    _log(study, [verdict for verdict in verdicts if verdict.outcome == "accepted"], "inbox")
     _note_refusals(study, refused)
     return [*refused.values(), *verdicts]
 

@@ -241,9 +241,9 @@ def blind_offers(
     files: dict[tuple[bool, tuple[str, ...]], set[str]] = defaultdict(set)
     for new, old, _ in snapshot.replacements:
         if about is None or new in about or old in about:
-            days = {rows[record].day for record in _sessions_of({old}, snapshot)[0]}
+            own_days = {rows[record].day for record in _sessions_of({old}, snapshot)[0]}
             is_earlier = snapshot.turns[old] < snapshot.turns[new]
-            files[is_earlier, tuple(sorted(days, key=day_order))].add(old)
+            files[is_earlier, tuple(sorted(own_days, key=day_order))].add(old)
     offers = []
     for (is_earlier, days), own in sorted(files.items(), key=lambda x: (x[0][1], not x[0][0])):
         span = days[0] if len(days) == 1 else f"{days[0]} to {days[-1]}"

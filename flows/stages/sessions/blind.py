@@ -8,7 +8,7 @@ more than that is left to the run and its report.
 
 import pandas as pd
 
-from behaviour.sessions.attendance import counts_in
+from behaviour.sessions.attendance import NO_DAY, counts_in
 from behaviour.sessions.copies import is_counted
 from behaviour.sessions.factors import FACTOR
 from flows.engine.stage import Run
@@ -54,6 +54,7 @@ def _with_blind_occasions(sessions: pd.DataFrame, per_day: int) -> pd.DataFrame:
     is_a_slip = (has_several.groupby(keys).transform("nunique") == 1) & (
         animal.groupby(keys).transform("nunique") < animal.groupby(keys[0]).transform("nunique")
     )
+    is_a_slip &= ~sessions["day"].str.endswith(NO_DAY)
     is_plain = (hidden.groupby(keys).transform("nunique") == 1) | is_a_slip
     start = started.dt.strftime("%H:%M").where(started > started.dt.normalize())
     apart = occasion + " " + start.fillna(sessions["session_id"])

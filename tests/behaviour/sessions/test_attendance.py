@@ -71,4 +71,4 @@ def test_only_counts_are_taken_from_a_label(text, counts):
 
 def test_days_go_by_their_numbers():
     days = ["2026-03-09", "2026-03-10", "day -1", "day 2", "day 10"]
-    assert sorted(days[::-1], key=day_order) == days
+    assert sorted(set(days), key=day_order) == days
