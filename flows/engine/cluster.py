@@ -117,24 +117,25 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> Any:
     """A cluster with no jobs yet, whose workers must show a certificate made for this run."""
     from dask_jobqueue import SLURMCluster
 
+    # The certificate's files outlive the run's scratch folder by a moment.
+    shared = scratch.parent / "slurm"
+    shared.mkdir(exist_ok=True)
     own = {
         "security": True,
         "job_name": f"rodent-pheno-{uuid.uuid4().hex[:8]}",
-        "shared_temp_directory": str(scratch),
-        "log_directory": str(scratch.parent / "slurm"),
+        "shared_temp_directory": str(shared),
+        "log_directory": str(shared),
         "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     }
     given = {key: list(v) if isinstance(v, tuple) else v for key, v in settings.slurm.items()}
     try:
         options: dict[str, Any] = SLURM_JOB | own | given
-        extra = list(options.get("worker_extra_args", ()))
+        extra: list[str] = list(options.get("worker_extra_args", ()))
         if not any(word.startswith("--lifetime") for word in extra):
             # A worker that retires in time hands on its steps. One that SLURM kills loses them.
-            extra += [
-                "--lifetime",
-                f"{LIFETIME_SHARE * _seconds_of(str(options['walltime'])):.0f}s",
-            ]
-        return SLURMCluster(**options | {"worker_extra_args": extra})
+            lifetime_s = LIFETIME_SHARE * _seconds_of(str(options["walltime"]))
+            options["worker_extra_args"] = [*extra, "--lifetime", f"{lifetime_s:.0f}s"]
+        return SLURMCluster(**options)
     except (TypeError, ValueError) as error:
         raise StudyError(f"study.toml: `cluster.slurm` was refused: {error}") from None
 

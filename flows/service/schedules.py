@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import PrefectClient
@@ -38,9 +39,8 @@ class StudySchedule:
             if str(each.id) == noted.get("id") or each.schedule == schedule:
                 await self._client.delete_deployment_schedule(self._deployment, each.id)
         if schedule:
-            (new,) = await self._client.create_deployment_schedules(
-                self._deployment, [(schedule, True)]
-            )
+            active: list[Any] = [(schedule, True)]
+            (new,) = await self._client.create_deployment_schedules(self._deployment, active)
             made = str(new.id)
         write_text(self._note, json.dumps({"setting": wanted, "id": made}))
 

@@ -3,10 +3,12 @@
 from typing import Any
 
 from behaviour.statistics.variables import choices
+from behaviour.tasks.registry import TASKS
 from flows.engine.record import RunRecord
 from flows.engine.stage import Run
 from flows.errors import SettingError
 from flows.stages.sessions.tables import session_factors
+from flows.study.settings.by_task import task_options
 
 # Each kind of declared analysis: where it stands in the settings, and the table of its results.
 DECLARED = {
@@ -26,7 +28,7 @@ def check_factors(run: Run) -> None:
     known += session_factors(run.tables["sessions"])
     # A condition that changes from trial to trial is a factor of the fits alone.
     trials = run.tables.get("trials", ())
-    named = [each.conditions or () for each in (settings.fitting, *settings.tasks.values())]
+    named = [task_options(settings, task).conditions or () for task in TASKS]
     known += [name for conditions in named for name in conditions if name in trials]
     if settings.statistics.compulsivity.table:
         known += ["compulsivity", "mean_shocks"]

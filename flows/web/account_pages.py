@@ -88,9 +88,10 @@ def change_password(visit: Visitor, old: Text = "", new: Text = "") -> Response:
 def admin_page(visit: Visitor) -> Response:
     visit.require()
     config = visit.site.config
+    answer: dict[str, Any] = {"made": None, "done": None, **visit.shown()}
     return visit.page(
         "admin.html",
-        **{"made": None, "done": None, **visit.shown()},
+        **answer,
         users=visit.site.accounts.users(),
         roles=get_args(Role),
         faults=config.faults(),

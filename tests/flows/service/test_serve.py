@@ -88,7 +88,9 @@ def test_a_technician_uploads_in_chromium_and_a_statistician_gets_the_rows(lab):
         expect(page.locator(".verdict h2")).to_have_text(
             ["broken.csv: refused", "R02-3.csv: accepted", "R02-2.csv: already here"]
         )
-        expect(page.locator(".accepted td")).to_contain_text(["R02", "2026-03-03 10:00", "40"])
+        expect(page.locator(".accepted .session")).to_contain_text(
+            "R02 · 2026-03-03 10:00 · 40 trials"
+        )
         sessions_once_idle(lab, 26)
         for address in ("downloads", "results/trials.csv", "results/report.html"):
             assert page.goto(f"{lab.pages}/{address}").status == 403
