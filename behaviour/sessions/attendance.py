@@ -14,6 +14,7 @@ from behaviour.sessions.schedule import HAPPENED
 NO_DAY = "no date"
 # An animal that has missed this many of its last days has stopped: it died, or was taken off.
 STOPPED_AFTER_DAYS = 3
+DEATH_HEADINGS = ("death_date", "date_of_death", "died", "dead")
 
 _WORDS = {"sess": "session", "ses": "session", "wk": "week"}
 _COUNT = re.compile(
@@ -52,12 +53,21 @@ def day_order(day: str) -> tuple[bool, list[int], str]:
     return not _ISO_DATE.fullmatch(day), numbers, day
 
 
-def absences(sessions: pd.DataFrame, excused: Collection[str] = ()) -> pd.DataFrame:
+def dead_animals(animals: pd.DataFrame) -> set[str]:
+    """Those that have anything but a "no" in the animals table's column of deaths."""
+    cells = animals.reindex(columns=DEATH_HEADINGS).astype("str").fillna("no")
+    is_alive = cells.map(str.casefold).isin(["no", "n", "false", "0", "0.0"]).all(axis="columns")
+    return set(animals["animal"][~is_alive])
+
+
+def absences(
+    sessions: pd.DataFrame, excused: Collection[str] = (), dead: Collection[str] = ()
+) -> pd.DataFrame:
     """The days that an animal lacks, and that most of the animals run alongside it have.
 
     `sessions` has been through `with_days`. The result has `animal`, `task`, `period`, `day` and
-    `is_missing`, which is false for the days after an animal has finished or stopped. Days before
-    its first are not listed, and nor are the `excused` animals.
+    `is_missing`, which is false for the days after the last of an animal that has finished, has
+    stopped or is `dead`. Days before its first are not listed, and nor are the `excused` animals.
     """
     done = sessions[sessions["status"].isin(HAPPENED)]
     # A session that could not be read far enough to name its task still took place.
@@ -66,16 +76,15 @@ def absences(sessions: pd.DataFrame, excused: Collection[str] = ()) -> pd.DataFr
     rows = [
         (animal, task, period, day, is_missing)
         for (task, period), group in done.groupby(["task", "period"])
-        for animal, day, is_missing in _absent_days(group.groupby(["animal", "day"]).size())
+        for animal, day, is_missing in _absent_days(group.groupby(["animal", "day"]).size(), dead)
         if animal not in excused
     ]
     table = pd.DataFrame(rows, columns=["animal", "task", "period", "day", "is_missing"])
     return table.astype({"is_missing": bool})
 
 
-def missing_sessions(sessions: pd.DataFrame, excused: Collection[str] = ()) -> pd.DataFrame:
-    """The missing days of `absences`, with the time points and labels that others give them."""
-    gaps = absences(sessions, excused)
+def missing_sessions(sessions: pd.DataFrame, gaps: pd.DataFrame) -> pd.DataFrame:
+    """The missing days among `gaps`, which `absences` gave, as the other animals label them."""
     gaps = gaps[gaps["is_missing"]]
     done = sessions[sessions["status"].isin(HAPPENED) & sessions["day"].isin(gaps["day"])]
     expected = done["day"].where(done["started"].notna(), done["occasion"])
@@ -98,7 +107,7 @@ def _undated_day(label: str, file_stem: str, period: int) -> str:
     return f"time point {period}, {day}" if period else day
 
 
-def _absent_days(sizes: pd.Series) -> Iterator[tuple[str, str, bool]]:
+def _absent_days(sizes: pd.Series, dead: Collection[str]) -> Iterator[tuple[str, str, bool]]:
     """`sizes` counts each animal's sessions on each day that it has any."""
     counts = sizes.unstack(fill_value=0)
     counts = counts[sorted(counts.columns, key=day_order)]
@@ -112,7 +121,7 @@ def _absent_days(sizes: pd.Series) -> Iterator[tuple[str, str, bool]]:
         first, *_, last = present[at].nonzero()[0].repeat(2)
         due = is_due.nonzero()[0]
         has_finished = days_done[at] >= days_done[peers].max()
-        has_left = has_finished or (due > last).sum() >= STOPPED_AFTER_DAYS
+        has_left = animal in dead or has_finished or (due > last).sum() >= STOPPED_AFTER_DAYS
         for place in due:
             # A count says that the days before it were due. A date does not.
             if place >= first or not _ISO_DATE.fullmatch(days[place]):

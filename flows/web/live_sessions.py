@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from behaviour.sessions.attendance import absences
 from behaviour.sessions.replacing import Replacement, replacements
 from flows.engine.current import inputs_stamp
 from flows.engine.manifest import Manifest
@@ -23,7 +22,7 @@ from flows.stages.inputs import behaviour_inputs, design_inputs
 from flows.stages.run import design_tables
 from flows.stages.sessions.blind import settle_blind
 from flows.stages.sessions.reading import read_raw_files
-from flows.stages.sessions.stage import of_known_animals
+from flows.stages.sessions.stage import find_absences
 from flows.study.decisions import Decisions, read_decisions
 from flows.study.folder import Study
 from flows.study.raw_files import arrival_times
@@ -105,7 +104,7 @@ def _snapshot(run: Run) -> SessionsSnapshot:
         raw.files,
         sessions,
         raw.sessions,
-        absences(of_known_animals(run, sessions), run.decisions.exclusions),
+        find_absences(run, sessions),
         replacements(raw.sessions, sessions),
         {file: turn for turn, file in enumerate([*earlier, *logged])},
     )

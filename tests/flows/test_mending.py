@@ -90,6 +90,15 @@ def test_of_a_cut_files_exclusions_only_those_of_whole_sessions_stay(study):
     assert sorted(tables["files"]["status"]) == ["ok", "replaced"]
 
 
+def test_an_id_corrected_on_a_cut_session_is_corrected_in_the_whole(study):
+    mistyped = D2.replace(b"Subject Id,R05", b"Subject Id,R55")
+    add(study, "d2_cut.csv", mistyped[:48219])
+    settle(study)
+    command(study, "rename", "R55_2026-12-29T1045", "R05")
+    add(study, "d2.csv", mistyped)
+    assert statuses(study) == ALL_OK
+
+
 def test_a_sound_session_in_another_export_replaces_a_damaged_one(study):
     add(study, "d2_cut.csv", D2[:48219])
     add(study, "again.csv", D2.replace(b"\r\n", b"\n"))

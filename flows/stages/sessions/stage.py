@@ -69,9 +69,7 @@ def run_stage(run: Run) -> StageResult:
         "trials": settled.trials,
         **_measure(run, settled),
         "files": raw.files,
-        "missing_sessions": attendance.missing_sessions(
-            of_known_animals(run, sessions), run.decisions.exclusions
-        ),
+        "missing_sessions": attendance.missing_sessions(sessions, find_absences(run, sessions)),
         **_decisions_table(raw, sessions),
     }
     result.problems += (
@@ -112,9 +110,11 @@ def with_conflicts(run: Run, sessions: pd.DataFrame, trials: pd.DataFrame) -> pd
     return conflicts.set_aside_conflicts(sessions, trials, short)
 
 
-def of_known_animals(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
-    """The sessions whose animal is in the animals table."""
-    return sessions[sessions["animal"].isin(run.tables["animals"]["animal"])]
+def find_absences(run: Run, sessions: pd.DataFrame) -> pd.DataFrame:
+    """The days that the study's animals lack, for `status` and for the lab's grid alike."""
+    animals = run.tables["animals"]
+    known = sessions[sessions["animal"].isin(animals["animal"])]
+    return attendance.absences(known, run.decisions.exclusions, attendance.dead_animals(animals))
 
 
 def with_rules(

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from behaviour.sessions.attendance import absences, counts_in, day_order, with_days
+from behaviour.sessions.attendance import absences, counts_in, day_order, dead_animals, with_days
 
 
 def sessions_of(picture, task="reversal"):
@@ -18,8 +18,8 @@ def sessions_of(picture, task="reversal"):
     return with_days(sessions.assign(task=task, **same))
 
 
-def missing(sessions, excused=()):
-    gaps = absences(sessions, excused).query("is_missing")
+def missing(sessions, excused=(), dead=()):
+    gaps = absences(sessions, excused, dead).query("is_missing")
     return [(gap.animal, int(gap.day[-2:])) for gap in gaps.itertuples()]
 
 
@@ -38,6 +38,12 @@ def test_a_rat_is_missing_only_while_it_is_in_the_study(first_rat, days):
     sessions = sessions_of(f"{first_rat} xxxxxx xxxxxx xxxxxx")
     assert missing(sessions) == [("R0", day) for day in days]
     assert missing(sessions, excused=["R0"]) == []
+
+
+def test_a_death_in_the_animals_table_ends_a_rats_gaps_at_once():
+    animals = pd.DataFrame({"animal": ["R0", "R1", "R2"], "died": ["2026-03-05", "No", None]})
+    sessions = sessions_of("x.xx. xxxx. xxxxx xxxxx xxxxx")
+    assert missing(sessions, dead=dead_animals(animals)) == [("R0", 2), ("R1", 5)]
 
 
 def test_a_rat_that_has_done_as_many_days_as_any_has_finished():
