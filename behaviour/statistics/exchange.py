@@ -29,7 +29,7 @@ Mask = NDArray[np.bool_]
 _ROUNDING = 1e-9
 _MAX_ADDED_VARIANCE = 0.005
 # Swapping is safe with unequal spreads as long as no unit weighs more than this times another.
-_MAX_IMBALANCE = 1.2
+_MAX_IMBALANCE = 1.21
 
 
 @dataclass(frozen=True, eq=False)

@@ -334,11 +334,12 @@ spread <- function(m, L) {
     r <- min(max(if (df > 1.5) (df * r - 1) / (df + 1 - 2 * r) else r, concentration(E)), 1)
     noise <- r * tr(S)^2 / (df + 2 * r)
     list(S = S, lone = lone, noise = noise, bias = sum(S^2) - df * noise,
-         if_equal = sum(E^2) / max(df, @negligible))
+         if_equal = sum(E^2) / max(df, @negligible), of_pairs = tr(E) * (length(ks) <= 2))
   })
   sum_of <- function(name) total(strata, function(g) g[[name]])
   S <- sum_of("S")
   if (sum_of("lone") > @negligible || tr(S) / q < @negligible) return(NA)
+  if (sum_of("of_pairs") > 0.501 * q && q^2 / sum_of("if_equal") < @min_df_of_pairs) return(NA)
   square <- tr(S)^2 - 2 * sum_of("noise")
   c(tr(S) / q, min(max(square / (sum(S^2) - sum_of("bias")), 1), q),
     max(min(square / sum_of("noise"), q^2 / sum_of("if_equal")), 1))

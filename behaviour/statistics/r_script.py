@@ -19,7 +19,7 @@ from behaviour.statistics.formula import Formula, RandomTerm, Term, Variable, qu
 from behaviour.statistics.layout import random_clusters, spread_columns, trait_terms
 from behaviour.statistics.means import Comparison, simple_comparisons
 from behaviour.statistics.ranks import DECIMALS
-from behaviour.statistics.sandwich import MIN_CLUSTERS, NEGLIGIBLE
+from behaviour.statistics.sandwich import MIN_CLUSTERS, MIN_DF_OF_PAIRS, NEGLIGIBLE
 from behaviour.statistics.variables import count, group_codes, is_factor, read_factor, with_levels
 
 DATA_FILE = "data.csv"
@@ -75,6 +75,7 @@ def _functions(rows: pd.DataFrame, analysis: Analysis) -> str:
         spread_by=_strings(map(r_name, spread_columns(formula, rows))),
         modelled_terms=_strings(str(theirs) for ours, theirs in in_r if ours.name in traits),
         min_clusters=MIN_CLUSTERS,
+        min_df_of_pairs=MIN_DF_OF_PAIRS,
         negligible=NEGLIGIBLE,
     )
 

@@ -27,9 +27,9 @@ FEW_CLUSTERS = (
     f"The rows do not fall into {MIN_CLUSTERS} or more independent sets (litters, cages or "
     "animals) of like size, so the tests rest on the model's variances and assume equal spreads."
 )
-LONE_CLUSTER = (
-    "An effect rests on a single litter, cage or animal, which has no spread of its own. The tests "
-    "that involve it assume equal spreads."
+SMALL_GROUP = (
+    "An effect rests on a group of one or two litters, cages or animals, which is too small to "
+    "show a spread of its own. The tests that rest on it assume equal spreads."
 )
 
 
@@ -51,7 +51,13 @@ class RobustInference:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (LONE_CLUSTER,) if self.sandwich.has_lone_cluster else ()
+        if not self.sandwich.has_small_groups:
+            return ()
+        tested = (
+            self._standardised(rows)[0] for rows in self.design.hypotheses.values() if len(rows)
+        )
+        is_unknown = any(np.isnan(self.sandwich.spread(each).ratio[0]) for each in tested)
+        return (SMALL_GROUP,) if is_unknown else ()
 
     def estimate(self, rows: Array) -> tuple[Array, Array, Array]:
         """Estimate, standard error and df of each row of (functions, all coefficients)."""
@@ -75,17 +81,21 @@ class RobustInference:
         size = np.abs(rows)
         if size[:, ~self.modelled].max(initial=0) <= 1e-9 * size.max():
             return self._fallback.f_test(rows)
-        on_basis, q = rows @ self.design.to_basis, len(rows)
-        functions, triangle = np.linalg.qr((on_basis @ self.root).T)
-        spread = self.sandwich.spread(functions.T[None])
+        (functions, z), q = self._standardised(rows), len(rows)
+        spread = self.sandwich.spread(functions)
         if np.isnan(spread.ratio[0]):
             return self._fallback.f_test(rows)
-        z = np.linalg.solve(triangle.T, on_basis @ self.beta)
         statistic, df = float(z @ z / q / spread.ratio[0]), float(spread.denominator_df[0])
         if spread.numerator_df[0] < q:
             share = betaincinv(df / 2, q / 2, fdtrc(spread.numerator_df[0], df, statistic))
             statistic = float(df * (1 - share) / (q * share)) if share > 0 else statistic
         return statistic, df
+
+    def _standardised(self, rows: Array) -> tuple[Array, Array]:
+        """The hypothesis as (1, q, p) functions that the model makes independent z values."""
+        on_basis = rows @ self.design.to_basis
+        functions, triangle = np.linalg.qr((on_basis @ self.root).T)
+        return functions.T[None], np.linalg.solve(triangle.T, on_basis @ self.beta)
 
     @cached_property
     def _fallback(self) -> Inference:

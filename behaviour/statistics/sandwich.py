@@ -19,6 +19,8 @@ from behaviour.statistics.variables import Codes, count
 MIN_CLUSTERS = 6
 # A direction that one cluster alone determines leaves no residual to judge its error by.
 NEGLIGIBLE = 1e-8
+# A test that rests mainly on groups of two, and has fewer df than this, cannot judge their spread.
+MIN_DF_OF_PAIRS = 2.999
 _BATCH_ELEMENTS = 4_000_000
 
 
@@ -53,15 +55,15 @@ class Sandwich:
             x, residuals = axes.mT @ x, np.einsum("jmk,jm->jk", axes, residuals)
         self._x, self._residuals, self._pooled = x, residuals, pooled
         self._leverage = (x**2).sum(axis=2)
-        self._members = indicators(strata)
+        self._members, self._is_pair = indicators(strata), np.bincount(strata) <= 2
         self._free = self._members @ (1 - self._leverage[:, 0])
         is_alone = self._free[strata, None] if pooled else 1 - self._leverage
         self._is_alone = is_alone < NEGLIGIBLE
 
     @property
-    def has_lone_cluster(self) -> bool:
-        """Whether some effect rests on a single cluster."""
-        return bool(self._is_alone.any())
+    def has_small_groups(self) -> bool:
+        """Whether some effect may rest on one or two clusters."""
+        return bool(self._is_alone.any() or self._is_pair.any())
 
     def spread(self, hypotheses: Array) -> Spread:
         """`hypotheses` is (n, q, p), with q orthonormal functions in each."""
@@ -87,8 +89,11 @@ class Sandwich:
             found = self._by_stratum(errors[..., None] * errors[..., None, :])
             noise = self._by_stratum(self._noise(own, corrected))
             df = _squares(expected) / np.maximum(noise, 1e-300)
-        spread = _box(found, expected, df)
+        if_equal = q**2 / (_squares(expected) / np.maximum(df, NEGLIGIBLE)).sum(axis=0)
+        spread = _box(found, expected, df, if_equal)
         is_unknown = (loadings[self._is_alone] ** 2).sum(axis=(0, 2)) > NEGLIGIBLE
+        is_of_pairs = _trace(expected[self._is_pair]).sum(axis=0) > 0.501 * q
+        is_unknown |= is_of_pairs & (if_equal < MIN_DF_OF_PAIRS)
         return np.where(is_unknown | (spread[0] < NEGLIGIBLE), np.nan, spread)
 
     def _noise(self, own: Array, corrected: Array) -> Array:
@@ -136,7 +141,7 @@ def rows_of_products(products: Array) -> tuple[Array, Array]:
     return axes * lengths, axes / lengths
 
 
-def _box(found: Array, expected: Array, df: Array) -> Array:
+def _box(found: Array, expected: Array, df: Array, most_df: Array) -> Array:
     """The mean variance and F's two df, from each stratum's (strata, n, q, q) part of Σ.
 
     Each part is taken as a Wishart matrix on `df`, to estimate (tr Σ)² and tr(Σ²) without bias.
@@ -149,9 +154,8 @@ def _box(found: Array, expected: Array, df: Array) -> Array:
     square_of_trace = traces.sum(axis=0) ** 2 - 2 * noise.sum(axis=0)
     trace_of_square = _squares(found.sum(axis=0)) + (df * noise - _squares(found)).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        if_equal = q**2 / (_squares(expected) / np.maximum(df, NEGLIGIBLE)).sum(axis=0)
         numerator = np.clip(square_of_trace / trace_of_square, 1, q)
-        denominator = np.maximum(np.minimum(square_of_trace / noise.sum(axis=0), if_equal), 1)
+        denominator = np.maximum(np.minimum(square_of_trace / noise.sum(axis=0), most_df), 1)
     return np.array([traces.sum(axis=0) / q, numerator, denominator])
 
 

@@ -102,7 +102,9 @@ def test_what_the_clusters_cannot_tell_is_left_to_kenward_and_roger(rats):
     rows["weight"] = RANDOM.normal(size=32)[rows["animal"].astype(int)]
     row, ours, classical = both(rows, "y ~ strain + weight + stress + (1 | litter/animal)")
     assert list(ours == classical) == [True, True, False]
-    assert "single litter" in row["notes"]
+    assert "one or two litters" in row["notes"]
+    row, ours, classical = both(CAGES[:30].assign(pair=CAGES["animal"] < 2), "y ~ pair")
+    assert ours.equals(classical) and "one or two litters" in row["notes"]
 
 
 def test_a_group_at_the_ceiling_gets_no_zero_error():
