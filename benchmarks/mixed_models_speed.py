@@ -88,12 +88,12 @@ def time_ours(outcomes, formula):
     asked = tuple(map(parse_comparison, COMPARISONS))
 
     def one(rows):
-        fit = fit_model(rows, formula)
+        fit = fit_model(rows, formula, df="kenward-roger")
         marginal_means(fit, asked)
         contrasts(fit, asked)
         return anova(fit)["p.value"]
 
-    analysis = Analysis(parse_formula(formula), comparisons=asked)
+    analysis = Analysis(parse_formula(formula), "kenward-roger", comparisons=asked)
     analyse(outcomes[0], analysis)
     table, start = pd.concat(outcomes), time.process_time()
     p = np.concatenate([one(rows) for rows in outcomes])

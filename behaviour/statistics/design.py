@@ -27,6 +27,10 @@ MAX_RANDOM_EFFECTS = 12
 NOT_ESTIMABLE = "not estimable: a cell of the design is empty, or its factors are confounded"
 
 
+class InseparableVariancesError(InputError):
+    """The random part has more variances than the rows can tell apart."""
+
+
 @dataclass(frozen=True)
 class Design:
     """A model's fixed and random parts on a set of rows.
@@ -220,7 +224,7 @@ def _refuse_inseparable_variances(design: Design) -> None:
     information = Likelihood(problem, theta).expected_information
     units = np.sqrt(np.maximum(information.diagonal(), 1e-9))
     if np.linalg.eigvalsh(information / units / units[:, None])[0] < 1e-6:
-        raise InputError(
+        raise InseparableVariancesError(
             f"The variances of {' + '.join(map(str, design.formula.random))} and the residual "
             f"cannot be told apart in these {len(design.rows)} rows. A random slope needs more "
             "rows in each group than it has effects; simplify the random part."

@@ -102,15 +102,14 @@ def _safest_design(fixed: FixedEffects, index: int, groupings: dict[str, Codes])
     """The test across the fewest units, or else the one within the smallest."""
     n_animals = len(fixed.matrix)
     groupings = {name: codes for name, codes in groupings.items() if count(codes) < n_animals}
-    designs = {
-        name: _term_design(fixed, index, codes, name)
-        for name, codes in (groupings or {"animals": np.arange(n_animals)}).items()
-    }
+    groupings = groupings or {"animals": np.arange(n_animals)}
+    designs = {name: _term_design(fixed, index, codes, name) for name, codes in groupings.items()}
     across = [name for name, design in designs.items() if design.scheme == name]
     if not across:
         return designs[max(groupings, key=lambda name: count(groupings[name]))]
     if len(across) == 1:
-        return designs[across[0]]
+        others = {name: codes for name, codes in groupings.items() if name not in across}
+        return _in_blocks(designs[across[0]], groupings[across[0]], others)
     coarsest = min(across, key=lambda name: count(groupings[name]))
     linked = linked_rows([groupings[name] for name in across])
     if count(linked) < count(groupings[coarsest]) and has_enough_clusters(linked):
@@ -120,9 +119,19 @@ def _safest_design(fixed: FixedEffects, index: int, groupings: dict[str, Codes])
     return designs[coarsest]
 
 
+def _in_blocks(design: TermDesign, units: Codes, others: dict[str, Codes]) -> TermDesign:
+    """Cages that were treated differently within each litter are swapped within their litters."""
+    for name, codes in others.items():
+        is_nested = constant_within(codes, units) and has_enough_clusters(codes)
+        if is_nested and design.blocks is not None and design.rows_per_unit == 1:
+            blocks = codes[np.abs(design.averaging).argmax(axis=1)]
+            return replace(design, blocks=blocks, scheme=f"{design.scheme} within {name}")
+    return design
+
+
 def _flipped_if_uneven(design: TermDesign) -> TermDesign:
     """A flipped residual stays with its own unit, and so keeps its group's spread."""
-    if design.blocks is None or design.scheme.startswith("within "):
+    if design.blocks is None or count(design.blocks) > design.rows_per_unit:
         return design
     others = np.c_[design.nuisance, np.eye(design.rows_per_unit)[design.blocks]]
     rest = design.tested - others @ np.linalg.lstsq(others, design.tested, rcond=1e-10)[0]

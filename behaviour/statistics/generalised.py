@@ -45,7 +45,7 @@ def fit_generalised(
     """
     counts = _read_counts(design, values, family, outcome)
     basis, beta = design.fixed.basis, _fit_fixed_part(design, counts, family, outcome)
-    covariances = []
+    covariances: list[Array] = []
     if design.components:
         likelihood = LaplaceLikelihood(design, counts)
         parameters = maximise(likelihood, likelihood.start(beta, _START_SD))
@@ -100,7 +100,9 @@ def fit_generalised(
 
 
 def _read_counts(design: Design, values: Array, family: Family, outcome: str) -> Counts:
-    formula, trials, offset = design.formula, np.ones(len(values)), np.zeros(len(values))
+    formula = design.formula
+    trials: Array = np.ones(len(values))
+    offset: Array = np.zeros(len(values))
     if (
         family == "binomial"
         and not formula.failures

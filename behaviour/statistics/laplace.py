@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import expit
 
@@ -103,7 +102,8 @@ class LaplaceLikelihood:
         # Where each cell's effects are in u, and their products in H.
         self._places = self._block_of_row[first, None] * width + local
         self._pairs = self._places[:, :, None] * width + local[:, None, :]
-        self._u, self.eta = np.zeros(self._shape), np.zeros(len(self._z))
+        self._u: Array = np.zeros(self._shape)
+        self.eta: Array = np.zeros(len(self._z))
 
     def factor(self, parameters: Array) -> Array:
         """Λ, with a block for each random term."""
@@ -172,14 +172,13 @@ class LaplaceLikelihood:
 
     def _summed(self, weights: Array, columns: Array) -> Array:
         """The weighted sum of the columns in each cell."""
-        rows, starts = self._members.indices, self._members.indptr
-        return sparse.csr_array((weights[rows], rows, starts), shape=self._members.shape) @ columns
+        return self._members @ (weights[:, None] * columns)
 
     def _to_effects(self, values: Array, factor: Array) -> Array:
         """A' times a value for each row."""
         of_cell = self._summed(values, self._z) @ factor
         sums = np.bincount(self._places.ravel(), of_cell.ravel(), self._u.size)
-        return sums.reshape(self._shape)
+        return sums.reshape(self._shape).astype(float, copy=False)
 
     def _to_rows(self, u: Array, factor: Array) -> Array:
         """A times a value for each effect."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from behaviour.errors import InputError
-from behaviour.statistics.design import Design, build_design
+from behaviour.statistics.design import Design, InseparableVariancesError, build_design
 from behaviour.statistics.fit import Family, MixedFit, check_model
 from behaviour.statistics.formula import Formula, parse_formula
 from behaviour.statistics.generalised import fit_generalised
@@ -102,10 +103,28 @@ def design_for(
         table = with_known_litters(table, clusters)
     _refuse_empty_columns(table[measured], formula)
     used = measured & table[formula.columns].notna().all(axis=1).to_numpy()
+    is_ours = not formula.random
     formula = with_default_random_part(formula, table[used], random, clusters)
     used &= table[formula.columns].notna().all(axis=1).to_numpy()
     is_counted = family == "poisson" or formula.failures is not None
-    return build_design(table[used], formula, has_residual=not is_counted), used
+    try:
+        return build_design(table[used], formula, has_residual=not is_counted), used
+    except InseparableVariancesError:
+        if is_ours and (design := _simplified(table[used], formula, clusters)):
+            return design, used
+        raise
+
+
+def _simplified(rows: pd.DataFrame, formula: Formula, clusters: Sequence[str]) -> Design | None:
+    """The design without those interactions of a litter or cage that its other terms repeat."""
+    spare = [term for term in formula.random if term.group[0] in clusters and term.group[1:]]
+    spare.sort(key=lambda term: -len(term.group))
+    for n_certain in range(len(spare)):
+        for last in spare[n_certain:]:
+            kept = tuple(t for t in formula.random if t not in (*spare[:n_certain], last))
+            with suppress(InseparableVariancesError):
+                return build_design(rows, replace(formula, random=kept))
+    return None
 
 
 def _refuse_empty_columns(rows: pd.DataFrame, formula: Formula) -> None:

@@ -34,6 +34,7 @@ def rank_tests(fit: MixedFit, comparisons: Sequence[Comparison] | None = None) -
         comparisons = simple_comparisons(factor_terms(design))
     factors = {v.name: f for v, f in design.fixed.values.items() if isinstance(f, Factor)}
     values, rows = pd.Series(fit.fitted + fit.residuals), []
+    size = values.abs().max()
     for asked in comparisons:
         sides = [[factors[name] for name in side] for side in (asked.by, asked.of)]
         cells = [_cells(side, len(values)) for side in sides]
@@ -42,12 +43,11 @@ def rank_tests(fit: MixedFit, comparisons: Sequence[Comparison] | None = None) -
         by_levels, levels = map(level_labels, sides)
         for within, label in enumerate(by_levels):
             names = {"term": ":".join(asked.of), "by": ":".join(asked.by) or None}
+            at_level = [of_cell.get((within, i), means[:0]) for i in range(len(levels))]
             family = [
                 names
                 | {"by.level": label or None, "level1": levels[a], "level2": levels[b]}
-                | _compare(
-                    *(of_cell.get((within, i), means[:0]) for i in (a, b)), values.abs().max()
-                )
+                | _compare(at_level[a], at_level[b], size)
                 for a, b in combinations(range(len(levels)), 2)
             ]
             adjusted = holm(np.array([row.get("p.value", np.nan) for row in family]))

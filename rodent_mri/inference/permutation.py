@@ -151,7 +151,24 @@ def _unit_residuals(maps: Floats, design: PermutationDesign, model: _Model) -> F
     residuals -= nuisance @ (nuisance.T @ residuals)
     lengths = np.linalg.norm(residuals, axis=0)
     varies = lengths > RANK_TOLERANCE * np.linalg.norm(maps, axis=0)
-    return np.divide(residuals, lengths, out=np.zeros_like(residuals), where=varies)
+    residuals = np.divide(residuals, lengths, out=np.zeros_like(residuals), where=varies)
+    if design.blocks is None and nuisance.size and varies.any():
+        # Otherwise a noisy group's error enters every residual, and flipping understates it.
+        weighted = nuisance.T * _precisions(residuals, design, model)
+        residuals -= nuisance @ np.linalg.solve(weighted @ nuisance, weighted @ residuals)
+        residuals[:, varies] /= np.linalg.norm(residuals[:, varies], axis=0)
+    return residuals
+
+
+def _precisions(residuals: Floats, design: PermutationDesign, model: _Model) -> Floats:
+    """For each row, one over the variance of its tested group, taken over all the voxels."""
+    groups = np.unique(np.sign(design.tested.round(6)), axis=0, return_inverse=True)[1]
+    errors = residuals - model.basis @ (model.basis.T @ residuals)
+    squares = np.bincount(groups, (errors**2).sum(axis=1))
+    free = np.bincount(groups, 1 - (model.basis**2).sum(axis=1))
+    # One df of the common variance is added, so that a group of one has a variance too.
+    common = max(squares.sum() / free.sum(), RANK_TOLERANCE)
+    return ((free + 1) / (squares + common))[groups]
 
 
 def _heights(bases: Floats, residuals: Floats, model: _Model) -> Floats:

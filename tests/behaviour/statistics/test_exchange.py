@@ -105,7 +105,9 @@ def test_each_term_is_tested_by_the_coarsest_grouping_that_it_is_given_to():
         rearing=animal // 4 % 2 > 0, diet=animal // 2 % 2 > 0, drug=animal % 2 > 0
     )
     found = designs(animals, "rearing + diet + drug")
-    assert [design.scheme for design in found.values()] == ["litters", "cages", "within cages"]
+    schemes = [design.scheme for design in found.values()]
+    assert schemes == ["litters", "cages within litters", "within cages"]
+    assert list(found["diet"].blocks) == list(np.arange(16) // 2)
 
 
 def test_groups_of_unlike_size_have_their_signs_flipped():

@@ -112,3 +112,11 @@ def test_a_group_at_the_ceiling_gets_no_zero_error():
     found = behaviour.lme(table, "y ~ group")
     assert found.anova["den.df"][0] == pytest.approx(11)
     assert (found.marginal_means["std.error"] > 0.1).all()
+
+
+def test_a_default_random_part_leaves_out_what_litters_and_cages_cannot_tell_apart():
+    animal = np.arange(32)
+    table = pd.DataFrame({"animal": animal, "litter": animal // 4, "cage": animal // 2}).assign(
+        sex=animal % 2 > 0, drug=np.isin(animal % 4, (0, 3)), y=RANDOM.normal(size=32)
+    )
+    assert anova(fit_model(table, "y ~ sex * drug"))["den.df"].tolist() == pytest.approx([7] * 3)
