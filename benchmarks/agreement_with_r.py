@@ -99,6 +99,8 @@ def random_model(rng, folder):
     rows = random_animals(rng).merge(pd.DataFrame({"day": range(days)}), how="cross")
     rows = rows.assign(phase=np.where(rows["day"] < 2, "pre", "post"), scale="identity")
     rows = rows[rng.random(len(rows)) > rng.choice([0, 0.15])]
+    if family != "gaussian" and "phase" in text:  # glmer takes minutes over a dozen random terms.
+        rows = rows.drop(columns=["cage", "litter", "litter_id"], errors="ignore")
     spread = np.where(rows["group"] == "control", 1, 2)
     eta = rows["own"] + spread * rng.normal(size=len(rows)) + 0.3 * rows["day"]
     if family == "binomial":

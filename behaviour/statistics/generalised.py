@@ -83,7 +83,7 @@ def fit_generalised(
         covariance = wald_covariance(likelihood, parameters, root) if design.components else phi
         inference = _wald(design, df, beta, covariance, np.full(len(design.fixed.kept), np.inf))
     else:
-        inference = robust_inference(design, beta, root, whitened, model_based)
+        inference = robust_inference(design, beta, root, whitened, model_based, is_linear=False)
     return MixedFit(
         design=design,
         inference=inference,
@@ -156,6 +156,11 @@ def _fit_fixed_part(design: Design, counts: Counts, family: Family, outcome: str
     is_flat = np.linalg.cond(information) > 1e12
     step = np.zeros(len(beta)) if is_flat else np.linalg.solve(information, residuals @ basis)
     if is_flat or np.abs(basis @ step).max() > _RUNAWAY_STEP:
+        if (offset := design.formula.offset) and not offset.function:
+            raise InputError(
+                f"No finite estimate was found with offset({offset}), which is taken as a log. If "
+                f"it is a time or an exposure, write offset(log({offset}))."
+            )
         same = "0 throughout, or 1 throughout" if family == "binomial" else "0 throughout"
         raise InputError(
             f"{outcome} is {same}, in some group or beyond some value of a predictor, so an effect "

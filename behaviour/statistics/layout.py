@@ -11,6 +11,7 @@ import pandas as pd
 from behaviour.names import is_cluster_heading
 from behaviour.readers.user_tables import animal_headings
 from behaviour.statistics.formula import INTERCEPT, Formula, RandomTerm, Variable, term_name
+from behaviour.statistics.sandwich import MIN_CLUSTERS
 from behaviour.statistics.variables import (
     Codes,
     combine,
@@ -71,7 +72,7 @@ def random_clusters(formula: Formula, clusters: Sequence[str]) -> list[str]:
 def unused_cluster_notes(
     rows: pd.DataFrame, formula: Formula, declared: Sequence[str], df: str, rule: RandomPart
 ) -> list[str]:
-    """A sentence on each cage or other grouping that the model does not allow for."""
+    """A sentence on each litter, cage or other grouping that the model does not allow for."""
     is_ours = not formula.random and rule in ("design", "reduced")
     used = [*formula.columns, *(cluster_columns(rows, declared, df) if is_ours else ())]
     animal = unit_columns(rows).get("animal")
@@ -80,7 +81,7 @@ def unused_cluster_notes(
     return [
         f"The model does not allow for {name}. If animals that share it are alike, {remedy}."
         for name in cluster_columns(rows, declared)
-        if name not in used and name.casefold() != "litter" and 1 < rows[name].nunique() < n_animals
+        if name not in used and 1 < rows[name].nunique() < n_animals
     ]
 
 
@@ -116,7 +117,8 @@ def with_default_random_part(
     conditions = [(), *(term.group[1:] for term in own[1:])]
     for name in clusters if rule == "design" else ():
         parts = _subsets(_factors_within_cluster(formula, rows, name, units.get("animal")))
-        terms += [RandomTerm((name, *a, *b)) for a in parts for b in conditions if a + b]
+        shared = conditions[:1] if _is_only_housing(formula, rows, name) else conditions
+        terms += [RandomTerm((name, *a, *b)) for a in parts for b in shared if a + b]
     # From the innermost out, so that litters of one animal leave the animal's term in place.
     kept: dict[bytes, RandomTerm] = {}
     for term in sorted(terms, key=lambda term: term.group[0] in clusters):
@@ -186,6 +188,18 @@ def _animal_terms(formula: Formula, rows: pd.DataFrame, units: dict[str, str]) -
     conditions = _dividing(rows, animal, [*times, *factors])
     own = RandomTerm((animal,), (INTERCEPT, *_first_of_each_column(slopes)))
     return [own, *(RandomTerm((animal, *subset)) for subset in _subsets(conditions)[1:])]
+
+
+def _is_only_housing(formula: Formula, rows: pd.DataFrame, cluster: str) -> bool:
+    """Whether these are a few cages that no factor is given to.
+
+    A dose within each animal is then tested on the animals, as the cages would leave it no df.
+    """
+    cages = group_codes(rows, [cluster])
+    if cluster.casefold() == "litter" or count(cages) >= MIN_CLUSTERS:
+        return False
+    factors = (group_codes(rows, [name]) for name in factor_columns(formula, rows))
+    return not any(constant_within(codes, cages) for codes in factors)
 
 
 def _factors_within_cluster(

@@ -35,7 +35,6 @@ from behaviour.statistics.robust import (
     RobustInference,
     robust_inference,
     whitened_rows,
-    with_modelled_traits,
 )
 from behaviour.statistics.scales import SCALES, Array, to_scale
 from behaviour.statistics.variables import Codes, numbers, require_columns
@@ -186,11 +185,10 @@ def fit_outcome(
             unit * np.linalg.cholesky(at.phi),
             partial(whitened_rows, design, standard, at, unit),
             partial(build_inference, design, optimum, "kenward-roger", beta=beta, unit=unit),
+            is_linear=True,
         )
     else:
         inference = build_inference(design, optimum, df, beta=beta, unit=unit)
-    if isinstance(inference, RobustInference):
-        inference = with_modelled_traits(inference)
     return MixedFit(
         design=design,
         inference=inference,

@@ -144,7 +144,7 @@ def typed(
     clusters = [*clusters, *filter(is_cluster_heading, table.columns)]
     labels = {*labels, *(v.column for v in formula.variables if v.function == "factor")}
     predictors = {variable.column for variable in formula.variables}
-    ids = {"litter", *animal_headings(table.columns)}
+    ids = {"litter", *clusters, *animal_headings(table.columns)}
     columns = {name: as_numbers(table[name]) for name in numeric}
     for name in dict.fromkeys([*UNIT_COLUMNS, *clusters, *formula.columns, *sorted(labels)]):
         if name not in table or name in numeric:

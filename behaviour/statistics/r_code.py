@@ -317,7 +317,7 @@ spread <- function(m, L) {
   strata <- lapply(m$strata, function(members) {
     ks <- m$clusters[members]
     E <- total(ks, own)
-    if (length(m$groups)) {
+    if (length(m$groups) || family(m$fit)$family != "gaussian") {
       lone <- total(ks, function(k) sum(crossprod(k$alone, C)^2))
       S <- total(ks, function(k) tcrossprod(t(C) %*% k$correction %*% k$score))
       df <- sum(E^2) / max(1e-300, total(ks, function(k) {

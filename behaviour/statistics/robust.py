@@ -108,34 +108,38 @@ def robust_inference(
     root: Array,
     whitened: Callable[[], tuple[Array, Array]],
     build_fallback: Callable[[], Inference],
+    *,
+    is_linear: bool,
 ) -> RobustInference | Inference:
     """Cluster-robust tests, or the model's own where the clusters are too few.
 
     `whitened` gives the (clusters, rows, p) model matrix on the basis, and the (clusters, rows)
-    residuals, both whitened by the fitted covariance.
+    residuals, both whitened by the fitted covariance. The spread of counts grows with their size
+    in no known way, so only a linear model pools its rows or leaves any slope to the model.
     """
     if "strata" not in design.memo:
         design.memo["strata"] = _strata(design)
     if design.memo["strata"] is None:
         return replace(build_fallback(), notes=(FEW_CLUSTERS,) if design.components else ())
     x, residuals = whitened()
-    sandwich = Sandwich(x @ root, residuals, design.memo["strata"], pooled=not design.components)
-    return RobustInference(
-        design, beta, root, sandwich, build_fallback, np.zeros(len(design.fixed.kept), bool)
-    )
+    pooled = is_linear and not design.components
+    sandwich = Sandwich(x @ root, residuals, design.memo["strata"], pooled=pooled)
+    modelled = np.zeros(len(design.fixed.kept), bool)
+    if is_linear and design.components:
+        modelled = _trait_columns(design)
+    return RobustInference(design, beta, root, sandwich, build_fallback, modelled)
 
 
-def with_modelled_traits(inference: RobustInference) -> RobustInference:
-    """Leave the slopes on animals' traits, such as weight, to the model's own variances.
+def _trait_columns(design: Design) -> np.ndarray:
+    """Which coefficients are slopes on animals' traits, such as weight.
 
     Unequal spreads do not inflate those tests, and the clusters would cost most of their df.
     """
-    design = inference.design
     if "traits" not in design.memo:
-        traits = trait_terms(design.formula, design.rows) if design.components else []
+        traits = trait_terms(design.formula, design.rows)
         is_trait = np.array([term_name(term.variables) in traits for term in design.fixed.terms])
         design.memo["traits"] = is_trait[design.fixed.term_of_column]
-    return replace(inference, modelled=design.memo["traits"])
+    return design.memo["traits"]
 
 
 def whitened_rows(design: Design, y: Array, at: Likelihood, unit: float) -> tuple[Array, Array]:

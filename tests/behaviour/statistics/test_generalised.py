@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit
 
@@ -115,3 +116,13 @@ def test_what_cannot_be_fitted_says_why(formula, options, message):
     rows = ROWS.assign(perfect=ROWS["correct"] | ANIMAL % 2, none=ROWS["presses"] * (ANIMAL % 2))
     with pytest.raises(InputError, match=message):
         behaviour.lme(rows, formula, **options)
+
+
+def test_unequal_exposures_get_the_plain_sandwich():
+    rng, group = np.random.default_rng(0), np.arange(2000) % 2
+    minutes = rng.choice([10, 60], 2000)
+    rows = pd.DataFrame({"n": rng.poisson(minutes * rng.gamma(3, 1, 2000)), "minutes": minutes})
+    fit = fit_model(rows.assign(g=group), "n ~ g + offset(log(minutes))", family="poisson")
+    peer = sm.GLM(rows["n"], sm.add_constant(group), sm.families.Poisson(), exposure=minutes)
+    expected = peer.fit(cov_type="HC0").bse
+    assert list(coefficients(fit)["std.error"]) == pytest.approx(list(expected), rel=0.005)

@@ -120,3 +120,14 @@ def test_a_default_random_part_leaves_out_what_litters_and_cages_cannot_tell_apa
         sex=animal % 2 > 0, drug=np.isin(animal % 4, (0, 3)), y=RANDOM.normal(size=32)
     )
     assert anova(fit_model(table, "y ~ sex * drug"))["den.df"].tolist() == pytest.approx([7] * 3)
+
+
+def test_a_few_cages_do_not_take_the_df_of_a_dose_within_each_animal(rats):
+    rows = rats(16, sessions=1).rename(columns={"litter": "cage"})
+    assert anova(fit_model(rows, "y ~ stress"))["den.df"][0] == pytest.approx(15)
+    assert anova(fit_model(rows, "y ~ treatment * stress"))["den.df"][2] == pytest.approx(2)
+
+
+def test_a_random_part_that_leaves_out_the_litter_is_pointed_out(rats):
+    with pytest.warns(ModelWarning, match="does not allow for litter"):
+        behaviour.lme(rats(), "y ~ treatment + (1 | animal)")
