@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from behaviour.statistics.exchange import term_designs
 from behaviour.statistics.formula import parse_formula
+from behaviour.statistics.scan_protocols import with_protocol_shares
 from rodent_mri.inference.permutation import PermutationDesign, permutation_test
 
 MASK = np.ones((10, 10, 10), bool)
@@ -95,6 +96,13 @@ def unequal_spreads(random):
     return animals, noise(24, random) * np.where(animals[["group"]] == "a", 3, 1)
 
 
+def mixed_protocols(random):
+    """A protocol that moves the maps has 3 of one group and 9 of the other."""
+    is_thick = np.r_[np.arange(12) < 3, np.arange(12) < 9]
+    animals = pd.DataFrame({"group": ["a"] * 12 + ["b"] * 12, "scan_protocol": is_thick})
+    return animals, noise(24, random) + 3 * is_thick[:, None] * noise(1, random)
+
+
 def litters_ignored(random):
     animals, maps = litters(random)
     return animals.drop(columns="litter"), maps
@@ -112,6 +120,7 @@ CASES = (
     ("the same, with doses missing in litters", doses_missing, "dose * group", "dose:group"),
     ("treatment per cage, within litters", cages, "group", "group"),
     ("6 against 18, with three times the SD", unequal_spreads, "group", "group"),
+    ("protocols mixed unevenly", mixed_protocols, "group", "group"),
     ("control: litters not declared", litters_ignored, "sex * group", "group"),
 )
 
@@ -120,6 +129,8 @@ def errs(simulate, formula, term, seed):
     animals, maps = simulate(np.random.default_rng(seed))
     designs = term_designs(animals, parse_formula(formula), test_mean=True)
     (of_term,) = (design for design in designs if design.term == term)
+    if "scan_protocol" in animals:
+        of_term = with_protocol_shares(of_term, pd.get_dummies(animals["scan_protocol"]))
     design = PermutationDesign(
         of_term.tested, of_term.nuisance, of_term.blocks, of_term.rows_per_unit
     )

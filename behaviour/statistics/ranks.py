@@ -11,6 +11,7 @@ from behaviour.statistics.fit import MixedFit
 from behaviour.statistics.means import Comparison, factor_terms, level_labels, simple_comparisons
 from behaviour.statistics.multiplicity import holm
 from behaviour.statistics.scales import Array
+from behaviour.statistics.scan_protocols import PROTOCOL, protocol_offsets
 from behaviour.statistics.variables import Factor
 
 MAX_EXACT_UNITS = 49  # As in R's wilcox.test.
@@ -25,17 +26,18 @@ def rank_tests(fit: MixedFit, comparisons: Sequence[Comparison] | None = None) -
     """A test for each row of the contrasts, which needs no normal distribution.
 
     Each independent unit (a litter, a cage, or else an animal) gives its mean at each level. Units
-    at different levels get the rank-sum test, and units at both get the signed-rank test. Other
-    predictors are not adjusted for. `estimate` is Hodges and Lehmann's difference, on the test
-    scale, and `adj.p.value` is Holm's within each level of `by`.
+    at different levels get the rank-sum test, and units at both get the signed-rank test. Of other
+    predictors, only the scans' protocol is adjusted for. `estimate` is Hodges and Lehmann's
+    difference, on the test scale, and `adj.p.value` is Holm's within each level of `by`.
     """
     design = fit.design
     if comparisons is None:
         comparisons = simple_comparisons(factor_terms(design))
     factors = {v.name: f for v, f in design.fixed.values.items() if isinstance(f, Factor)}
-    values, rows = pd.Series(fit.fitted + fit.residuals), []
-    size = values.abs().max()
+    observed, rows = fit.fitted + fit.residuals, []
+    size, offsets = np.abs(observed).max(), protocol_offsets(design.fixed, observed)
     for asked in comparisons:
+        values = pd.Series(observed if PROTOCOL in asked.of else observed - offsets)
         sides = [[factors[name] for name in side] for side in (asked.by, asked.of)]
         cells = [_cells(side, len(values)) for side in sides]
         means = values.groupby([*cells, design.blocks.block_of_row]).mean()

@@ -13,7 +13,7 @@ import pandas as pd
 
 from behaviour.errors import InputError
 from behaviour.statistics.exchange import TermDesign
-from behaviour.statistics.fixed_effects import build_fixed_effects
+from behaviour.statistics.fixed_effects import FixedEffects, build_fixed_effects
 from behaviour.statistics.formula import Formula, Variable, term_name
 from behaviour.statistics.scales import Array
 from behaviour.statistics.variables import read_variable
@@ -58,6 +58,25 @@ def with_protocol_term(formula: Formula) -> Formula:
     return replace(formula, fixed=tuple(sorted(terms, key=len)))
 
 
+def with_protocols_of(rows: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """`rows`, with the protocols of the scans in `other` that share their `keys` as well."""
+    if PROTOCOL not in other:
+        return rows
+    known = other.dropna(subset=PROTOCOL).astype(dict.fromkeys(keys, "str"))
+    theirs = rows[keys].astype("str").join(known.groupby(keys)[PROTOCOL].agg(_listed), on=keys)
+    own = rows[PROTOCOL] + "; " if PROTOCOL in rows else ""
+    return rows.assign(**{PROTOCOL: own + theirs[PROTOCOL]})
+
+
+def protocol_offsets(fixed: FixedEffects, values: Array) -> Array:
+    """The part of `values` that is the protocols', by least squares beside the other terms."""
+    is_own = np.array([fixed.terms[index].variables == _TERM for index in fixed.term_of_column])
+    if not is_own.any():
+        return np.zeros(len(values))
+    coefficients = np.linalg.lstsq(fixed.matrix, values)[0]
+    return fixed.matrix[:, is_own] @ coefficients[is_own]
+
+
 def protocols_of_animals(tables: Sequence[pd.DataFrame]) -> pd.Series:
     """By animal, the protocols of its rows in those of the tables that are of scans."""
     parts = [table[["animal", PROTOCOL]].dropna() for table in tables if PROTOCOL in table]
@@ -74,7 +93,9 @@ def with_protocol_shares(design: TermDesign, shares: pd.DataFrame) -> TermDesign
     protocol stayed the same. Raises `InputError` if the protocols confound the design's term.
     """
     shifts = shares.to_numpy(float)
-    if shifts.sum(axis=1).any():  # A mean is then that of the protocols as they were used.
+    if not np.allclose(
+        shifts.sum(axis=1), 0
+    ):  # A mean is then that of the protocols as they were used.
         shifts = shifts - shifts.mean(axis=0)
     shifts = design.averaging @ shifts
     shifts = shifts[:, np.abs(shifts).max(axis=0) > _ROUNDING]

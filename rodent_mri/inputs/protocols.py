@@ -30,7 +30,7 @@ class ScanProtocol:
     kind: str  # its BIDS suffix, after any entities that change the contrast
     voxel_mm: tuple[float, ...]  # from left to right, back to front and bottom to top
     settings: tuple[tuple[str, float], ...] = ()  # those of `CONTRAST_FIELDS` that are known
-    acquisition: str = ""  # its `acq` label, where no echo time says more
+    acquisition: str = ""  # its `acq` label, which counts where an echo time is not known
 
     @property
     def voxel_size(self) -> str:
@@ -38,7 +38,9 @@ class ScanProtocol:
 
     @property
     def contrast(self) -> str:
-        parts = [self.kind, f"acq-{self.acquisition}"] if self.acquisition else [self.kind]
+        parts = [self.kind]
+        if self.acquisition and "EchoTime" not in dict(self.settings):
+            parts.append(f"acq-{self.acquisition}")
         for field, value in self.settings:
             name, unit, factor = CONTRAST_FIELDS[field]
             parts.append(f"{name} {value * factor:.4g}{unit}")
@@ -52,9 +54,10 @@ class ScanProtocol:
         theirs = dict(other.settings)
         pairs = [*zip(self.voxel_mm, other.voxel_mm, strict=True)]
         pairs += [(value, theirs[field]) for field, value in self.settings if field in theirs]
+        is_timed = "EchoTime" in theirs and "EchoTime" in dict(self.settings)
         return (
             self.kind == other.kind
-            and len({self.acquisition, other.acquisition} - {""}) < 2
+            and (is_timed or len({self.acquisition, other.acquisition} - {""}) < 2)
             and all(isclose(a, b, rel_tol=tolerance + 1e-9) for a, b in pairs)
         )
 
@@ -74,24 +77,26 @@ def scan_protocol(scan: Scan, orientation: str = AS_LABELLED) -> ScanProtocol:
         scan.contrast,
         tuple(float(f"{side:.3g}") for side in voxel_mm),
         tuple((field, mean) for field, mean in means.items() if mean is not None),
-        "" if means["EchoTime"] else scan.entities.get("acq", ""),
+        scan.entities.get("acq", ""),
     )
 
 
 def group_protocols(protocols: Sequence[ScanProtocol], tolerance: float = 0.1) -> list[str]:
     """For each protocol the name of its group.
 
-    All of a group's protocols agree with each other. The order in which they come does not matter.
+    All of a group's protocols agree with each other. One whose sidecar says too little to choose
+    between two groups joins neither. The order in which they come does not matter.
     """
     counts, groups = Counter(protocols), list[list[ScanProtocol]]()
-    for protocol in sorted(counts, key=lambda each: (-counts[each], each)):
-        fitting = (g for g in groups if all(protocol.agrees_with(p, tolerance) for p in g))
-        if group := next(fitting, None):
-            group.append(protocol)
+    for protocol in sorted(counts, key=lambda each: (-len(each.settings), -counts[each], each)):
+        fitting = [g for g in groups if all(protocol.agrees_with(p, tolerance) for p in g)]
+        if len(fitting) > 1:
+            fitting = [g for g in fitting if len(g[0].settings) == len(protocol.settings)]
+        if fitting:
+            fitting[0].append(protocol)
         else:
             groups.append([protocol])
-    # A group takes its name from its best described member, so that no two have one name.
-    names = {p: str(max(group, key=lambda p: len(p.settings))) for group in groups for p in group}
+    names = {protocol: str(group[0]) for group in groups for protocol in group}
     return [names[protocol] for protocol in protocols]
 
 

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
     from rodent_mri.anatomy.register import RegisteredAnatomical
 
+# In a rat. So near to where a scan cuts the brain, the warp has data on one side only.
+CUT_MARGIN_MM = 1.2
+
 
 def log_jacobian(
     anatomical: "RegisteredAnatomical", voxel_mm: float = 0.0, *, relative: bool = False
@@ -31,18 +34,24 @@ def log_jacobian(
     Returns
     -------
     nibabel.Nifti1Image
-        In the template's space. It is 0 outside the brain and outside the scan's field of view.
+        In the template's space. It is 0 outside the brain and the scan's field of view, and within
+        1.2 mm, in a rat, of where that cuts the brain.
 
     Examples
     --------
     >>> log_jacobian(anatomical).to_filename("jacobian.nii.gz")  # doctest: +SKIP
     """
+    from atlases.volume import dilated
     from rodent_mri.morphometry.warps import morphometry_transform
 
     brain, to_scan = anatomical.template.map_grid(voxel_mm), morphometry_transform(anatomical)
     points = brain.points_inside()
     growth = to_scan.jacobian()(points)
-    is_known = anatomical.brain.covers(to_scan(points)) & (growth > 0)
+    is_unseen = ~anatomical.brain.covers(to_scan(points))
+    if is_unseen.any():
+        cut = brain.with_data(brain.unmasked(is_unseen).data > 0)
+        is_unseen = dilated(cut, CUT_MARGIN_MM * anatomical.template.size).data[brain.data]
+    is_known = ~is_unseen & (growth > 0)
     if relative and is_known.any():
         growth /= growth[is_known].mean()
     return brain.unmasked(np.log(growth, out=np.zeros_like(growth), where=is_known)).to_image()

@@ -28,6 +28,7 @@ from rodent_mri.registration.transform import Transform
 
 PLANTED = 0.1
 RESCANS = 12
+SCANNER_FWHM_VOXELS = 1.2  # of the point spread that an unfiltered k-space gives
 NEIGHBOURHOOD_MM = 2.5  # in a rat: the tissue around a region that is warped with it
 # The difference that a two-sided test at 5% finds four times in five, in standard errors.
 DETECTABLE_ERRORS = float(stats.norm.ppf(0.975) + stats.norm.ppf(0.8))
@@ -207,7 +208,9 @@ class _Experiment:
         points = grid.points()
         if shift is not None:
             points += np.stack([part.on(grid, extend=True).data for part in components(shift)], -1)
-        image = self.template.blurred_like(voxel_mm, 0)
+        # With less blur than a scanner's, sharp edges alias, and their shifts are misread.
+        lacking = np.maximum(voxel_mm**2 - self.template.resolution_mm**2, 0)
+        image = self.template.smoothed(SCANNER_FWHM_VOXELS * np.sqrt(lacking))
         return grid.with_data(cubic_at(image, points.reshape(-1, 3)).reshape(grid.shape))
 
     def _fit(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ FINEST_VOXEL_MM = 0.15  # Finer voxels cost time, and hold nothing that a smooth
 FIELD_VOXEL_MM = 0.3
 FIELD_MARGIN_MM = 1.5
 SMOOTHING_SD_VOXELS = 0.5  # Without it, interpolation pulls a noisy image to between its voxels.
+ALIKE_VOXELS = 1.1  # Voxels up to this many times another's size count as no coarser.
 BOX_SD = 12**-0.5  # of a voxel's own width
 
 
@@ -46,11 +48,15 @@ class View:
         """
         wanted = (sd_voxels**2 + BOX_SD**2) * resolution_mm**2
         lacking = np.maximum(wanted - (BOX_SD * self.resolution_mm) ** 2, 0)
+        return self.smoothed(FWHM_PER_SIGMA * np.sqrt(lacking))
+
+    def smoothed(self, fwhm_mm: Array) -> Volume:
+        """By so much along each of the template's axes."""
         cosines = self.image.affine[:3, :3] / self.image.voxel_mm
         # Each of its axes follows the template's nearest, so that a tilt does not smear thick
         # slices' blur into their plane.
         nearest = np.abs(cosines).argmax(axis=0)
-        return self.image.smoothed(FWHM_PER_SIGMA * np.sqrt(lacking[nearest]))
+        return self.image.smoothed(fwhm_mm[nearest])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +106,15 @@ def cubic_at(image: Volume, points: Array) -> Array:
 
 
 def midpoint_image(views: Sequence[View], fields: Sequence[Volume], domain: Domain) -> View:
-    """An animal's own template: the mean of its views, each under its displacement."""
-    voxel_mm, resolution_mm = domain.voxel_mm(views), common_resolution_mm(views)
+    """An animal's own template: the mean of its views, each under its displacement.
+
+    A view with coarser voxels than the others counts only where they have no data. Its bias would
+    otherwise pass to the volumes of visits that were scanned finely.
+    """
+    sides_mm = np.array([domain.voxel_mm([view]) for view in views])
+    is_fine = sides_mm <= ALIKE_VOXELS * sides_mm.min()
+    finest = list(compress(views, is_fine))
+    voxel_mm, resolution_mm = domain.voxel_mm(finest), common_resolution_mm(finest)
     grid = grid_around(domain.field_grid.corners(), voxel_mm)
     points, tissue = grid.points().reshape(-1, 3), mask_on(domain.mask, grid).data.ravel()
     images, seen = [], []
@@ -110,7 +123,8 @@ def midpoint_image(views: Sequence[View], fields: Sequence[Volume], domain: Doma
         found = points + np.stack(shift, axis=-1)
         images.append(cubic_at(view.blurred_like(resolution_mm, 0), found))
         seen.append(view.covers(found))
-    weights = np.where(seen, 1, 1e-6)  # so that a part which every view lacks continues its edge
+    # No weight is zero, so that a part which every view lacks continues its edge.
+    weights = np.where(seen, np.where(is_fine, 1, 1e-3)[:, None], 1e-7)
     # Brightness is matched where most views overlap, so that no step shows where one ends.
     count = np.sum(seen, axis=0) * tissue
     levels = [

@@ -84,7 +84,7 @@ class Waves:
 
     def on(self, grid: Volume) -> WavesOnGrid:
         """`grid` must lie along the world's axes. The waves are orthonormal over the box."""
-        sines, cosines = [], []
+        sines, cosines = list[Array](), list[Array]()
         for axis, place in enumerate(axis_positions(grid)):
             length, numbers = self._lengths[axis], self._numbers[axis]
             place = place - self._low[axis]

@@ -33,6 +33,7 @@ from behaviour.statistics.scan_protocols import (
     protocols_of_animals,
     with_protocol_term,
     with_protocols,
+    with_protocols_of,
 )
 from behaviour.statistics.selection import LONG_COLUMNS
 from behaviour.statistics.variables import require_columns, with_levels
@@ -259,7 +260,8 @@ def with_covariates(run: Run, rows: pd.DataFrame, covariate: Covariate) -> pd.Da
     if clash := [name for name in values if name in rows]:
         raise InputError(f"The covariate {clash[0]!r} has the name of a column that is there.")
     added = rows[keys].astype("str").join(values, on=keys)
-    return rows.assign(**{name: added[name].to_numpy() for name in values})
+    rows = rows.assign(**{name: added[name].to_numpy() for name in values})
+    return with_protocols_of(rows, other, keys)
 
 
 def _at_one_timepoint(

@@ -54,6 +54,9 @@ def plan_tests(run: Run, asked: VoxelAnalysis) -> Iterator[TermTest]:
             raise InputError(f"At {label}, {len(animals)} animals have a map and every predictor.")
         weighted = [_weighted(run, used[used["animal"] == a], weights) for a in animals["animal"]]
         shares = _protocol_shares(run, used, weights).loc[animals["animal"]]
+        if PROTOCOL in animals and animals[PROTOCOL].nunique() > 1:  # that of a covariate's scans
+            theirs = pd.get_dummies(animals[PROTOCOL], prefix="covariate", prefix_sep=": ")
+            shares = shares.join((theirs - theirs.mean()).set_axis(shares.index))
         shares = shares.loc[:, shares.any()]
         designs = term_designs(
             animals,
@@ -147,7 +150,7 @@ def _with_predictors(
     require_columns(rows, formula.columns)
     kept = [
         name
-        for name in ("animal", *study_clusters(run))
+        for name in ("animal", PROTOCOL, *study_clusters(run))
         if name in rows and name not in formula.columns
     ]
     return rows.dropna(subset=formula.columns)[[*kept, *formula.columns]]

@@ -116,3 +116,10 @@ def test_an_animals_protocols_come_from_every_table_of_scans():
     found = protocols_of_animals([RATS, scanned(IS_SEPARATED), runs])
     assert found[["r00", "r23"]].tolist() == ["a; b; thin", "thick"]
     assert protocols_of_animals([RATS]).empty
+
+
+def test_rank_tests_do_not_take_a_protocols_offset_for_an_effect():
+    rows = scanned(MOSTLY_SEPARATED)
+    analysis = Analysis(with_protocols(rows, parse_formula("group")), rank_tests=True)
+    found = analyse(rows, analysis).tables["rank_tests"].set_index("term")["estimate"].abs()
+    assert found["group"] < 1 and found["scan_protocol"] == pytest.approx(9, abs=1)

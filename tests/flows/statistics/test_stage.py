@@ -260,6 +260,10 @@ def test_scan_protocols_are_allowed_for_unless_they_confound_a_term(tmp_path):
         links = plan.correlation_job(run, defaults.default_correlations(run)[-1])
         assert links.asked.control == str(links.control) == "sex + scan_protocol"
         assert list(links.animals["scan_protocol"][:2]) == ["thick", "thin"]
+        covariates = [{"table": "connectivity", "timepoint": "pre", "outcomes": ["*amygdala"]}]
+        formula = "`prelimbic - amygdala`"
+        job = job_of(run, table="measures", formula=formula, covariates=covariates)
+        assert "scan_protocol" in job.analysis.formula.columns
         scans["scan_protocol"] = scans.timepoint.map({"pre": "thin", "post": "thick"})
         with pytest.raises(InputError, match="stress is confounded with the scan protocol"):
             job_of(run, table="connectivity")

@@ -33,12 +33,22 @@ def test_small_or_unknown_differences_part_no_scans_and_order_does_not_matter():
     def protocol(slice_mm=0.2, **settings):
         return ScanProtocol("T2w", (0.2, slice_mm, 0.2), tuple(settings.items()))
 
-    alike = [*[protocol(EchoTime=0.03)] * 2, protocol(0.21, EchoTime=0.031), protocol()]
-    protocols = [*alike, protocol(1.0, EchoTime=0.03), protocol(EchoTime=0.06)]
+    alike = [*[protocol(EchoTime=0.03)] * 2, protocol(0.21, EchoTime=0.031)]
+    assert len(set(group_protocols([*alike, protocol()]))) == 1
+    protocols = [*alike, protocol(), protocol(1.0, EchoTime=0.03), protocol(EchoTime=0.06)]
     names = dict(zip(protocols, group_protocols(protocols), strict=True))
     assert {names[each] for each in alike} == {"T2w, TE 30 ms, 0.2 x 0.2 x 0.2 mm"}
-    assert len(set(names.values())) == 3
+    assert len(set(names.values())) == 4  # With two echo times about, an unknown one is neither.
     for seed in range(10):
         random.Random(seed).shuffle(protocols)
         assert group_protocols(protocols) == [names[each] for each in protocols]
     assert len(set(group_protocols(protocols, tolerance=1))) == 1
+
+
+def test_labels_part_scans_unless_both_have_an_echo_time():
+    def protocol(label, **settings):
+        return ScanProtocol("T2w", (0.2,) * 3, tuple(settings.items()), label)
+
+    flash = protocol("flash", EchoTime=0.01)
+    assert len(set(group_protocols([protocol("rare"), flash]))) == 2
+    assert len(set(group_protocols([protocol("second", EchoTime=0.01), flash]))) == 1

@@ -84,6 +84,7 @@ def test_thick_slices_of_the_same_brain_give_the_same_volumes():
         return Volume(data, image.affine @ [[1, 0, 0, 0], [0, 3, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]])
 
     thin, thick = volumes(visit(0), visit(1, edit=in_slices))
+    assert thin[1] == pytest.approx(volumes(visit(0))[0, 1], rel=0.002)
     # Unless the thin slices are blurred to match, the brain differs by 2%.
     assert thick[1] == pytest.approx(thin[1], rel=0.005)
     assert thick[0] == pytest.approx(thin[0], rel=0.02)
@@ -93,6 +94,11 @@ def test_a_slab_at_one_visit_takes_nothing_from_the_other():
     slab = visit(1, edit=lambda image: image.cropped(np.s_[0:37, 0:37, 0:17]))
     whole, part = volumes(visit(0, growth=1.1), slab)
     assert whole[1] == pytest.approx(1, abs=0.01) and np.isnan(part).all()
+    # The slab ends 0.45 mm below the centre.
+    near_the_cut, further = read_volume(rodent_mri.log_jacobian(slab)).at(
+        np.array([[0, 0, -1.0], [0, 0, -2.5]]), order=0
+    )
+    assert near_the_cut == 0 and further != 0
 
 
 def test_the_relative_jacobian_keeps_shape_and_drops_size():
