@@ -69,7 +69,7 @@ def after_gaps(sessions: pd.DataFrame) -> set[str]:
         numbers = together["session"].astype(float)
         before = numbers.groupby(together["animal"]).shift(fill_value=numbers.min() - 1)
         found.update(together["session_id"][numbers - before > 1])
-        if "started" in together.select_dtypes("datetime"):
+        if "started" in together and together["started"].notna().any():
             found.update(_after_missing_days(together.dropna(subset="started")))
     return found
 

@@ -61,6 +61,7 @@ def fit(
     formula: str | None = None,
     animals: Any = None,
     contrasts: str | Sequence[str] = (),
+    clusters: str | Sequence[str] = (),
     parameter_tests: ParameterTests = "auto",
     executor: Executor | None = None,
     **mcmc: Any,
@@ -113,6 +114,8 @@ def fit(
         A data frame or file with a row per animal, for the formula's columns and any `litter`.
     contrasts
         What to compare, such as "dose | sex". By default it is every simple effect.
+    clusters
+        Further columns that group animals as litters and cages do.
     parameter_tests
         "population" tests the formula in the population's mean, and "estimates" tests the animals'
         own estimates. "auto" is the first wherever the second would mislead.
@@ -144,18 +147,22 @@ def fit(
     source = replace(source, up_to_reversal=up_to_reversal, one_pass=one_pass)
     data = prepare_data(source, [spec.model for spec in specs.values()], executor)
     unit = unit or ("session" if method == "grid" else "timepoint")
+    clusters = [clusters] if isinstance(clusters, str) else clusters
     if method == "mcmc":
         request = McmcRequest(formula or "1", contrasts=contrasts, **mcmc)
-        add_predictors = partial(_with_animals, request.formula, animals)
-        analysis = HierarchicalFits(data, specs, unit, request, add_predictors, executor)
+        add_predictors = partial(_with_animals, request.formula, animals, clusters)
+        analysis = HierarchicalFits(
+            data, specs, unit, request, add_predictors, executor, None, clusters
+        )
         executor.inform(f"Parameters vary as ~ {analysis.formula}")
         sample_all([analysis], executor)
         return analysis
     method = method or usual_method(data, unit, executor)
     jobs = tuple(Job(name, method, unit) for name in specs)
-    asked = Comparisons(formula, animals, contrasts, parameter_tests)
+    asked = Comparisons(formula, animals, contrasts, parameter_tests, clusters)
     if formula is not None:
-        asked.checked_formula([*KEYS, "session", *source.factors, *source.trial_conditions])
+        keys = [*KEYS, "session"] if unit == "session" else KEYS
+        asked.checked_formula([*keys, *source.factors, *source.trial_conditions])
     fits = Fits(data, FitPlan(specs, jobs, jobs[0], None, held_out, asked), executor)
     if not fits.fitted(jobs[:1]):
         raise InputError(executor.problems[-1][1])
@@ -250,7 +257,12 @@ def _prepare(
     return source, specs
 
 
-def _with_animals(formula: str, animals: Any, rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+def _with_animals(
+    formula: str, animals: Any, clusters: Sequence[str], rows: pd.DataFrame
+) -> tuple[pd.DataFrame, str]:
     from behaviour.statistics.model_input import with_predictors
+    from behaviour.statistics.variables import require_columns
 
-    return with_predictors(rows, formula, animals).assign(session=rows["session"]), formula
+    rows = with_predictors(rows, formula, animals).assign(session=rows["session"])
+    require_columns(rows, clusters)
+    return rows, formula

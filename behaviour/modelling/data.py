@@ -100,7 +100,8 @@ class FitData:
             notes.append(
                 "Some animals' conditions are fitted apart, each as if the others had not "
                 f"happened: they have sessions of unknown order, {apart}or over {MAX_CONDITIONS} "
-                "conditions. Date the sessions, or name fewer `conditions`."
+                f"conditions (by {', '.join(self.conditions(kind))}). Date the sessions, or name "
+                "fewer `conditions`."
             )
         if not any(unit.history for unit in units):
             return notes

@@ -1,6 +1,5 @@
 """Tests of a design's effects on a model's parameters, for `behaviour.fit` and for a study."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +41,7 @@ class Comparisons:
     animals: Any = None
     contrasts: str | Sequence[str] = ()
     parameter_tests: ParameterTests = "auto"
+    clusters: Sequence[str] = ()
 
     def checked_formula(self, columns: Sequence[str]) -> str:
         """The formula from its tilde on. `columns` are those that the sessions have."""
@@ -51,6 +51,11 @@ class Comparisons:
         text = "~ " + (self.formula or "1").rpartition("~")[2].strip()
         if formula.response:
             raise InputError(f"The formula applies to every parameter. Write it as {text}.")
+        if "session" in formula.columns and "session" not in columns:
+            raise InputError(
+                "Each fit pools an animal's sessions, so the formula cannot name `session`. For "
+                "the effect of a period, give the sessions a factor such as `week`."
+            )
         lacking = [name for name in formula.columns if name not in columns]
         if lacking and self.animals is None:
             raise InputError(
@@ -95,7 +100,7 @@ def values_to_test(
         cause = find_shrinkage(fits, formula)
         is_wanted = how == "population" or (how == "auto" and cause is not None)
         obstacle = _obstacle(own, formula, str(method)) if is_wanted else None
-        if not is_wanted or obstacle is not None:
+        if not is_wanted or obstacle or not _has_design(own, formula):
             parts.append(own)
             if cause or obstacle:
                 said = ["The animals' own estimates are tested.", obstacle, cause and CAUSES[cause]]
@@ -129,9 +134,7 @@ def values_to_test(
 
 
 def _obstacle(rows: pd.DataFrame, formula: "Formula", method: str) -> str | None:
-    """Why the population cannot be fitted. It is empty where the mixed model will say so itself."""
-    from behaviour.statistics.design import build_design
-
+    """Why the population cannot be fitted."""
     fits = rows.dropna(subset=formula.columns).drop_duplicates("fit_id")
     if method == "grid":
         return "They are from the grid, which has no population."
@@ -139,11 +142,19 @@ def _obstacle(rows: pd.DataFrame, formula: "Formula", method: str) -> str | None
         return f"A population needs at least {MIN_EM_UNITS} animals."
     if max(Counter(fits["animal"]).values()) > MAX_UNITS_OF_AN_ANIMAL:
         return f"A population takes up to {MAX_UNITS_OF_AN_ANIMAL} fits of one animal."
+    return None
+
+
+def _has_design(rows: pd.DataFrame, formula: "Formula") -> bool:
+    """If not, the mixed model will say why."""
+    from behaviour.statistics.design import build_design
+
+    fits = rows.dropna(subset=formula.columns).drop_duplicates("fit_id")
     try:
         build_design(fits, replace(formula, random=()))
     except InputError:
-        return ""
-    return None
+        return False
+    return True
 
 
 def _fit(spec: ModelSpec, units: Sequence[Unit], rows: pd.DataFrame, formula: "Formula") -> Any:
@@ -156,26 +167,31 @@ def compare_parameters(
     parameters: pd.DataFrame, asked: Comparisons, find_units: FindUnits, executor: Executor
 ) -> "MixedModels":
     """The mixed models of one job's `parameters`, which have each fit's `n_trials`."""
-    from behaviour.statistics.lme import ModelWarning, lme
+    from behaviour.statistics.analysis import Analysis, analyse
+    from behaviour.statistics.layout import confounding_notes
+    from behaviour.statistics.means import parse_comparison
     from behaviour.statistics.model_input import read_model_input
 
-    text = asked.checked_formula(list(parameters))
-    given = read_model_input(parameters, text, join=asked.animals)
-    tested = values_to_test(
-        given.rows,
-        parameters,
-        given.formula,
-        asked.parameter_tests,
-        find_units,
-        executor,
-        "the parameters",
+    text, how = asked.checked_formula(list(parameters)), asked.parameter_tests
+    given = read_model_input(
+        parameters, text, join=asked.animals, clusters=asked.clusters, has_choices=True
     )
-    # Without `method` they are no longer taken for estimates, of which `lme` would warn.
-    rows = tested.rows.assign(estimate=tested.rows["value"])
-    rows = rows.drop(columns=["method", "outcome", "value"], errors="ignore")
-    with warnings.catch_warnings(action="ignore", category=ModelWarning):
-        results = lme(rows, text, contrasts=asked.contrasts)
-    notes = (*tested.cautions, *results.notes)
+    formula = given.formula
+    tested = values_to_test(given.rows, parameters, formula, how, find_units, executor, "the fits")
+    texts = [asked.contrasts] if isinstance(asked.contrasts, str) else asked.contrasts
+    comparisons = tuple(parse_comparison(each, list(given.rows)) for each in texts)
+    analysis = Analysis(formula, comparisons=comparisons or None, clusters=tuple(asked.clusters))
+    results = analyse(tested.rows, analysis, each=given.each)
+    failed = results.models.dropna(subset="reason")
+    if not results.formulas:
+        raise InputError(failed["reason"].iloc[0])
+    notes = (
+        *tested.cautions,
+        *(f"{row.outcome} is not tested: {row.reason}" for row in failed.itertuples()),
+        *given.notes,
+        *results.models["notes"].dropna().unique(),
+        *confounding_notes(results.rows, formula),
+    )
     for note in notes:
         executor.note(note)
     return replace(results, notes=notes)

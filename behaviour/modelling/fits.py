@@ -139,9 +139,16 @@ class Fits(Estimates):
     @cached_property
     def effects(self) -> "MixedModels":
         """The models behind `anova` and the three tables like it, with their `notes`."""
+        from behaviour.statistics.variables import with_levels
+
         asked, tables = self.plan.comparisons, fit_tables(self.main)
         n_trials = tables["fits"].set_index("fit_id")["n_trials"]
         rows = tables["parameters"].join(n_trials, on="fit_id")
+        for name in self.data.conditions(self.plan.main.unit):
+            if (
+                name in rows and rows[name].dtype.kind != "f"
+            ):  # Labels, even if they are 0, 1 and 3.
+                rows[name] = with_levels(rows[name])
         if asked.formula is None:
             asked = replace(asked, formula=self._usual_formula(rows))
         return compare_parameters(

@@ -49,11 +49,11 @@ def task_sessions(
     else:
         factors = [name for name in factor_columns(trials) if name not in _NO_FACTORS]
         covariates = _covariates(trials, task)
-    if "started" not in trials and "date" in trials.select_dtypes("datetime"):
-        trials = trials.assign(started=trials["date"])
-    described = ["session_id", *KEYS, "session", "started", *ORDER_COLUMNS, *factors, *covariates]
+    described = ["session_id", *KEYS, "session", *ORDER_COLUMNS, *factors, *covariates]
     sessions = trials.drop_duplicates("session_id").filter(described).reset_index(drop=True)
     sessions = sessions.astype(dict.fromkeys(covariates, float))
+    dated = given.sessions if isinstance(given, FoundSessions) else trials
+    sessions["started"] = _session_days(dated).reindex(sessions["session_id"]).array
     if conditions is None and (tested := _changing_predictors(trials, formula, factors)):
         conditions = [*factors, *tested]
     for name in covariates if conditions is None else ():
@@ -72,6 +72,16 @@ def task_sessions(
         conditions=conditions,
         rules=_rules(given) if isinstance(given, FoundSessions) else {},
     )
+
+
+def _session_days(table: pd.DataFrame) -> pd.Series:
+    """By session ID, where the table has them. They show which days an animal missed."""
+    firsts = table.drop_duplicates("session_id").set_index("session_id")
+    column = next((name for name in _TIME_COLUMNS if name in firsts), None)
+    if column is None or pd.api.types.is_numeric_dtype(firsts[column]):
+        return pd.Series(pd.NaT, index=firsts.index)
+    # The day by the box's clock, whatever its time zone.
+    return pd.to_datetime(firsts[column].astype("str").str[:10], format="%Y-%m-%d", errors="coerce")
 
 
 def _changing_predictors(

@@ -15,8 +15,9 @@ from behaviour.fitting.units import Unit, histories_of
 from behaviour.models.model import Model
 from behaviour.statistics.design import build_design
 from behaviour.statistics.formula import Formula
+from behaviour.statistics.layout import factor_columns
 from behaviour.statistics.scales import SCALES
-from behaviour.statistics.variables import group_codes, is_factor
+from behaviour.statistics.variables import group_codes
 
 # Beyond this a logit or a log cannot be turned into natural units and back.
 _LIMITS = {"logit": 20.0, "log": 200.0, "log2": 200.0, "log10": 100.0}
@@ -83,10 +84,8 @@ def _design(
     occasion = group_codes(occasions, occasions.columns)
     if not is_tested.all():  # The conditions that are not tested have means of their own.
         terms.append((occasion[:, None] == np.unique(occasion[~is_tested])).astype(float))
-    factors = [each.column for each in formula.predictors if is_factor(each, design.rows)]
-    factors += [name for name in formula.columns if described[name].nunique() == 2]
     group = np.zeros(len(units), dtype=np.int64)
-    group[is_tested] = group_codes(design.rows, list(dict.fromkeys(factors)))
+    group[is_tested] = group_codes(design.rows, factor_columns(formula, design.rows))
     return terms, np.unique(np.column_stack([group, occasion]), axis=0, return_inverse=True)[1]
 
 

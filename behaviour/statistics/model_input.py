@@ -70,11 +70,13 @@ def read_model_input(
     strict: bool = True,
     clusters: Sequence[str] = (),
     binary: bool = False,
+    has_choices: bool = False,
 ) -> ModelInput:
     """The rows that `lme` and `power` model. `lme` describes the arguments.
 
     Unless `strict`, an animal that is in two groups gets a note in place of a refusal. With
-    `binary`, the outcome may be written as true and false, or as yes and no.
+    `binary`, the outcome may be written as true and false, or as yes and no. A caller that
+    `has_choices` behind these estimates deals with crossovers and shrinkage itself.
     """
     where, levels, split = dict(where or {}), levels or {}, [each] if each else []
     table, animals, formula = _read_tables(
@@ -100,9 +102,11 @@ def read_model_input(
     for column, order in levels.items():
         rows[column] = _in_order(rows[column], order)
     apart = split[0] if split and split[0] not in unlike else None
-    notes += check_identity(rows[rows[outcome].notna()], formula, each=apart, strict=strict)
+    notes += check_identity(
+        rows[rows[outcome].notna()], formula, each=apart, strict=strict, crossovers=not has_choices
+    )
     notes += _spelling_notes(rows, formula) + _scale_notes(rows, formula, long)
-    if cause := find_shrinkage(rows, formula):
+    if not has_choices and (cause := find_shrinkage(rows, formula)):
         notes.append(
             f"{CAUSES[cause]} Give the formula to `fit` instead, which tests it in the population."
         )

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from behaviour.statistics.formula import Formula
+from behaviour.statistics.layout import factor_columns
 from behaviour.statistics.scales import SCALES
-from behaviour.statistics.variables import group_codes, is_factor, numbers
+from behaviour.statistics.variables import group_codes, numbers
 
 Shrinkage = Literal["empirical_bayes", "conditions", "unequal_trials", "unlike_groups"]
 
@@ -44,12 +45,7 @@ def find_shrinkage(rows: pd.DataFrame, formula: Formula) -> Shrinkage | None:
     fits = fits[(fits["method"] == "map") & (fits["unit"] != "session")]
     if fits.empty:
         return None
-    factors = [
-        each.column
-        for each in formula.predictors
-        if is_factor(each, fits) or fits[each.column].nunique() == 2
-    ]
-    cells = pd.Series(group_codes(fits, factors), index=fits["fit_id"])
+    cells = pd.Series(group_codes(fits, factor_columns(formula, fits)), index=fits["fit_id"])
     if "n_trials" in fits:
         typical = fits["n_trials"].groupby(cells.to_numpy()).mean()
         if typical.max() > MAX_TRIAL_RATIO * typical.min():

@@ -94,6 +94,8 @@ class EffectOptions:
     """A table with a row per animal, for the formula's groups and scores, and any `litter`."""
     contrast: Repeated = None
     """What to compare, such as "stress | sex". May be repeated. By default, every simple effect."""
+    cluster: Repeated = None
+    """A further column that groups animals as litters and cages do. May be repeated."""
     parameter_tests: Literal["auto", "population", "estimates"] = "auto"
     """Test the population's mean, or the animals' own estimates; `auto` unless those mislead."""
 
@@ -101,6 +103,7 @@ class EffectOptions:
         """As `behaviour.fit` takes them."""
         options = asdict(self)
         options["contrasts"] = options.pop("contrast") or ()
+        options["clusters"] = options.pop("cluster") or ()
         return options
 
 
@@ -217,6 +220,7 @@ def _with_factor_table(
 ) -> "FoundSessions":
     from behaviour.readers.user_tables import read_user_table
     from behaviour.sessions.factors import check_factor_names
+    from flows.console import console
     from flows.stages.sessions.factors import factors_of_sessions, session_conditions
     from flows.study.settings.study import Settings
 
@@ -230,6 +234,11 @@ def _with_factor_table(
     kept = [*session_conditions(added, settings), *added.select_dtypes(float)]
     added = added[list(dict.fromkeys(kept))].set_axis(sessions["session_id"])
     trials = found.trials.join(added[~added.index.duplicated()], on="session_id")
+    if len(
+        unlisted := trials["session_id"][trials[list(added)].isna().any(axis="columns")].unique()
+    ):
+        more = f" and {len(unlisted) - 1} more" if len(unlisted) > 1 else ""
+        console.print(f"{file.name} lacks a value for {unlisted[0]}{more}.", style="yellow")
     trials.attrs = found.trials.attrs
     return replace(found, trials=trials, factors=(*found.factors, *added))
 

@@ -1,5 +1,7 @@
 """Crossovers and tests of parameters through `behaviour.fit`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +92,24 @@ def test_after_an_excluded_day_half_a_session_is_only_learned_from(crossover):
     assert said(fits, "After an excluded or missing day") and set(fits.fits["method"]) == {"map"}
 
 
+def test_a_missing_day_is_seen_in_files_and_in_dates_that_are_text(crossover, tmp_path):
+    four = crossover[crossover["animal"] <= "R04"]
+    four = four[(four["animal"] != "R01") | (four["session"] != 4)]
+    four = four.assign(
+        date="2026-03-0" + four["session"].astype(str), dose=(four["session"] % 2 * 3).astype(str)
+    )
+    four["session"] = four.groupby("animal")["session"].rank(method="dense").astype(int)
+    four.to_csv(tmp_path / "rats.csv", index=False)
+    found = behaviour.read_sessions(tmp_path / "rats.csv", quiet=True)
+    doses = four[["animal", "session", "dose"]].drop_duplicates()
+    found = replace(found, trials=found.trials.merge(doses), factors=("dose",))
+    for given in (four, found):
+        fits = fit(given, "ql3+carry")
+        assert fits.fits["n_trials"].tolist()[:2] == [350, 300]
+    # Doses that look like numbers are levels all the same.
+    assert set(fits.contrasts["contrast"]) == {"0 - 3"}
+
+
 def test_a_laser_gets_its_own_parameters_within_each_session():
     trials = trials_of(Reversal(6, None, {"alpha_reward": -1.5}, "trials", QUICK_RATS, n_animals=8))
     fits = fit(trials.rename(columns={"dose": "laser"}), "ql4+bias", formula="laser")
@@ -113,12 +133,15 @@ def test_doses_that_are_numbers_and_that_some_animals_lack(crossover):
     assert kappa[1:] - kappa[0] == pytest.approx([0.4, 0.4], abs=0.3)
 
 
-def test_empirical_bayes_is_tested_in_the_population_and_by_litter():
+def test_empirical_bayes_is_tested_in_the_population_and_by_cluster():
     study = TwoGroups("prt-belief", {"reward_sensitivity": -1.0}, (12, 12), litters=8)
     trials = trials_of(study, labels=("rich", "lean"))
     animals = trials[["animal", "litter", "dose"]].drop_duplicates()
-    trials = trials.drop(columns=["litter", "dose"])
-    fits = fit(trials, "prt-belief", formula="dose", animals=animals)
+    trials, animals = (
+        trials.drop(columns=["litter", "dose"]),
+        animals.rename(columns={"litter": "squad"}),
+    )
+    fits = fit(trials, "prt-belief", formula="dose", animals=animals, clusters="squad")
     assert (fits.anova["den.df"] < 6.01).all()
     found = differences(fits).loc["reward_sensitivity"]
     assert found["low"] < -1.0 < found["high"]
@@ -144,6 +167,8 @@ def test_mistakes_in_what_to_test_are_named(crossover):
         _ = fit(few, formula="kappa ~ dose").anova
     with pytest.raises(InputError, match="dosage"):
         _ = fit(few, formula="dosage").anova
+    with pytest.raises(InputError, match="cannot name `session`"):
+        fit(few, formula="dose + factor(session)")
     with pytest.raises(InputError, match="Say what to test"):
         _ = fit(few.drop(columns="dose")).anova
     fits = fit(few)
