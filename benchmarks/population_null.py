@@ -17,7 +17,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from behaviour.fitting.choices import from_arrays
-from behaviour.fitting.histories import History, with_run_in
+from behaviour.fitting.histories import History, with_run_ins
 from behaviour.fitting.methods import fit_all
 from behaviour.fitting.units import Unit
 from behaviour.modelling.population import population_values
@@ -78,8 +78,8 @@ def units_of(study):
         treated, litter = trials.pop("treated"), trials.pop("litter", None)
         choices, (condition, levels) = from_arrays(**trials), pd.factorize(treated)
         days = np.unique(trials["session"])
-        for day in days[1:][np.diff(days) > 1]:
-            choices[trials["session"] == day] = with_run_in(choices[trials["session"] == day])
+        sessions = [choices[trials["session"] == day] for day in days]
+        choices = np.concatenate(with_run_ins(sessions, np.diff(days, prepend=0) > 1))
         history = History(choices, condition) if len(levels) > 1 else None
         for code, level in enumerate(levels):
             columns = {"animal": str(animal), "dose": ("control", "treated")[level]}

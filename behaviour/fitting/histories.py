@@ -12,6 +12,8 @@ from behaviour.fitting.choices import Choices
 
 # One fit's time grows with the cube of its conditions.
 MAX_CONDITIONS = 12
+# At a learning rate of 0.07, so many choices of an option leave 5% of its earlier value.
+RUN_IN_CHOICES = 40
 # Where sessions take the same order in more than this share of animals, that is pointed out.
 _SAME_ORDER = 0.8
 _FEWEST_ANIMALS = 3
@@ -49,13 +51,23 @@ def scoring_only(choices: Choices, scored: NDArray[np.bool_] | bool) -> Choices:
     return choices
 
 
-def with_run_in(choices: Choices) -> Choices:
-    """A session that follows a gap, with the first half of its choices no longer scored.
+def with_run_ins(sessions: Sequence[Choices], follow_gaps: Sequence[bool]) -> list[Choices]:
+    """An animal's sessions in order, unscored after a gap until it has taken each option enough.
 
-    What the animal learned in the gap is not known, so the model needs trials to catch up with it.
+    What the animal learned in a gap is not known. A model's value of an option catches up only
+    when that option is taken, so the run-in can last several sessions. A session's last choice is
+    always scored, so that each condition keeps a fit.
     """
-    made = np.cumsum(choices["sign"] != 0)
-    return scoring_only(choices, made > made[-1] // 2)
+    found, taken = [], np.full(2, RUN_IN_CHOICES)
+    for choices, follows_gap in zip(sessions, follow_gaps, strict=True):
+        if follows_gap:
+            taken = np.zeros(2, dtype=int)
+        now = np.eye(2, dtype=int)[choices["choice"]]
+        is_scored = (taken + now.cumsum(axis=0) - now).min(axis=1) >= RUN_IN_CHOICES
+        is_scored[np.flatnonzero(choices["sign"])[-1:]] = True
+        found.append(scoring_only(choices, is_scored))
+        taken = taken + now.sum(axis=0)
+    return found
 
 
 def after_gaps(sessions: pd.DataFrame) -> set[str]:

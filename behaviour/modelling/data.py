@@ -14,10 +14,11 @@ from behaviour.fitting.choices import Choices, by_session, lacks_rewards, used_r
 from behaviour.fitting.conditions import with_histories
 from behaviour.fitting.histories import (
     MAX_CONDITIONS,
+    RUN_IN_CHOICES,
     after_gaps,
     order_notes,
     scoring_only,
-    with_run_in,
+    with_run_ins,
 )
 from behaviour.fitting.replay import FittedAnimal, fitted_animals
 from behaviour.fitting.tables import Fitted
@@ -107,8 +108,9 @@ class FitData:
             return notes
         if kind != "session" and self._after_gaps:
             notes.append(
-                f"After an excluded or missing day ({len(self._after_gaps)} in all), the first "
-                "half of the next session is learned from but not scored."
+                f"After an excluded or missing day ({len(self._after_gaps)} in all), trials are "
+                f"learned from but not scored until each option has been chosen {RUN_IN_CHOICES} "
+                "times."
             )
         factors = [name for name in self.conditions(kind) if name in self.source.factors]
         return notes + order_notes(self.source.sessions, factors)
@@ -127,10 +129,12 @@ class FitData:
         return after_gaps(fitted) if self.links_sessions else set()
 
     def _in_one_pass(self, kind: str) -> list[Unit]:
-        fitted = {
-            name: with_run_in(each) if kind != "session" and name in self._after_gaps else each
-            for name, each in self.choices.items()
-        }
+        fitted, sessions = dict(self.choices), self.source.sessions
+        if kind != "session" and self._after_gaps:
+            sessions = sessions[sessions["session_id"].isin(fitted)]
+            for _, ids in sessions.groupby(list(KEYS), dropna=False)["session_id"]:
+                own = with_run_ins([fitted[name] for name in ids], ids.isin(self._after_gaps))
+                fitted |= dict(zip(ids, own, strict=True))
         # The trials after a cut are not scored, but the animal did learn from them.
         lived = {
             name: np.concatenate([fitted[name], scoring_only(each[len(fitted[name]) :], False)])

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from behaviour.fitting.choices import from_arrays
-from behaviour.fitting.histories import History, after_gaps, order_notes, with_run_in
+from behaviour.fitting.histories import History, after_gaps, order_notes, with_run_ins
 from behaviour.fitting.kernels.posterior import log_likelihoods
 from behaviour.fitting.kernels.switching import bind_switching, evaluate
 from behaviour.fitting.map import to_natural, weak_prior
@@ -118,9 +118,12 @@ def test_a_gap_is_an_excluded_session_or_a_day_that_the_others_were_run():
     assert after_gaps(table[~table["session_id"].isin(["a3", "c1"])]) == {"b3", "a6", "c2"}
 
 
-def test_a_run_in_scores_only_the_second_half_of_the_choices():
-    choices = from_arrays([0, 1, 0, 1, 1, 0], [1] * 6, watched=[1, 0, 0, 0, 0, 0])
-    assert with_run_in(choices)["sign"].tolist() == [0, 0, 0, -1, -1, 1]
+def test_a_run_in_lasts_until_each_option_has_been_taken_forty_times():
+    days = [[0] * 50, [0] * 45 + [1] * 30, [1] * 10 + [0] * 20, [0] * 5]
+    sessions = [from_arrays(each, np.ones(len(each))) for each in days]
+    scored = [each["sign"] != 0 for each in with_run_ins(sessions, [False, True, False, False])]
+    assert [each.sum() for each in scored] == [50, 1, 20, 5]
+    assert scored[1][-1] and scored[2][10:].all()
 
 
 @pytest.mark.parametrize(

@@ -85,10 +85,14 @@ def test_a_second_test_of_the_estimates_is_warned_of(fitted):
     assert any("Give the formula to `fit`" in str(each.message) for each in caught)
 
 
-def test_after_an_excluded_day_half_a_session_is_only_learned_from(crossover):
+def test_after_an_excluded_day_a_run_in_is_only_learned_from(crossover):
     two = crossover[crossover["animal"].isin(["R01", "R02"])]
     fits = fit(two[(two["animal"] != "R01") | (two["session"] != 4)], ["ql4+carry", "ql4"])
-    assert fits.fits["n_trials"].tolist() == [350, 300, 400, 400] * 2
+    later = two.query("animal == 'R01' and session > 4").reset_index(drop=True)
+    caught_up = later.groupby("choice").nth(39).index.max()
+    scored = later[(later.index > caught_up) | (later["trial"] == 100)]["dose"].value_counts()
+    expected = [200 + scored["control"], 100 + scored["treated"], 400, 400]
+    assert fits.fits["n_trials"].tolist() == expected * 2
     assert said(fits, "After an excluded or missing day") and set(fits.fits["method"]) == {"map"}
 
 
@@ -105,7 +109,7 @@ def test_a_missing_day_is_seen_in_files_and_in_dates_that_are_text(crossover, tm
     found = replace(found, trials=found.trials.merge(doses), factors=("dose",))
     for given in (four, found):
         fits = fit(given, "ql3+carry")
-        assert fits.fits["n_trials"].tolist()[:2] == [350, 300]
+        assert fits.fits["n_trials"][:2].sum() <= 700 - 80 and said(fits, "missing day (1 in all)")
     # Doses that look like numbers are levels all the same.
     assert set(fits.contrasts["contrast"]) == {"0 - 3"}
 
