@@ -1,14 +1,17 @@
 """Whether a real scan can be analysed misplaced, and how often a sound one is held for a person.
 
-    RODENT_PHENO_SHARED=... python benchmarks/imaging_poses.py FOLDER [--all-in-full]
+    RODENT_PHENO_SHARED=... python benchmarks/imaging_poses.py FOLDER [--effort quick|full]
 
 Every public image is taken whole and as three coronal slabs, with its right header and with each
 half-turn, against its atlas, against a study template of two other animals and, if it is an EPI,
 against its own anatomical. Each is judged alone, with no cohort to help. It is misplaced if the
 brain in view lies on average over 1.5 mm (in a mouse, 0.9 mm) from where the whole image's
 registration to the atlas has it; FOLDER gets pictures of those, of the templates, and a row for
-each case. To save time, only the pose is found for a study template or a half-turn, and on
-its own anatomical only the whole EPI is turned; --all-in-full leaves nothing out.
+each case.
+
+By default only the pose is found for a study template or a half-turn, and on its own anatomical
+only the whole EPI is turned. `full` leaves nothing out. `quick` finds only poses on templates,
+gives each slab one of the half-turns, and takes only the whole EPI on its own anatomical.
 """
 
 import argparse
@@ -85,7 +88,19 @@ def targets(real):
         yield "own anatomical", register_anatomical(own[0].read(SHARED).to_image(), atlas), atlas
 
 
-def cases(name, all_in_full):
+def how_far(effort, kind, cut, header):
+    """Whether a case is taken as far as the "pose" or in "full"; None if it is left out."""
+    if effort == "full":
+        return "full"
+    if kind == "own anatomical":
+        return "full" if cut == "whole" or (header, effort) == ("RAS", "default") else None
+    if effort == "default":
+        return "full" if (kind, header) == ("atlas", "RAS") else "pose"
+    is_tried = cut == "whole" or header in ("RAS", HEADERS[1 + list(SLABS).index(cut)])
+    return "pose" if is_tried else None
+
+
+def cases(name, effort):
     real = IMAGES[name]
     atlas, whole = real_atlas(SHARED, real.species), real.read(SHARED)
     brain = atlas.mask.points_inside()[::97]
@@ -95,9 +110,9 @@ def cases(name, all_in_full):
         points, fixed = template.from_atlas()(brain), template.target(OPTIONS)
         for (cut, image), header in product(({"whole": whole} | cuts).items(), HEADERS):
             turned = image.moved(mislabelled(header))
-            if kind == "own anatomical" and not (all_in_full or header == "RAS" or cut == "whole"):
+            if not (depth := how_far(effort, kind, cut, header)):
                 continue
-            if all_in_full or kind == "own anatomical" or (kind, header) == ("atlas", "RAS"):
+            if depth == "full":
                 transform, alignment = register(turned, real.is_epi, target)
                 found, pose = transform(points), alignment.pose
                 status = worst_status(judge_alignment(alignment))
@@ -136,12 +151,12 @@ def draw(species, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--all-in-full", action="store_true")
+    parser.add_argument("--effort", choices=("quick", "default", "full"), default="default")
     parser.add_argument("--images", nargs="+", default=list(IMAGES), choices=list(IMAGES))
     arguments, rows = parser.parse_args(), []
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.images:
-        rows += cases(name, arguments.all_in_full)
+        rows += cases(name, arguments.effort)
         pd.DataFrame(rows).round(3).to_csv(arguments.folder / "cases.csv", index=False)
     table = pd.DataFrame(rows).assign(cases=1)
     table["analysed"] = table["status"] != "excluded"

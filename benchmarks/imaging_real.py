@@ -25,7 +25,7 @@ from tests.rodent_mri.real_images import IMAGES, real_atlas
 
 SHARED = Path(os.environ["RODENT_PHENO_SHARED"])
 OPTIONS = RegistrationOptions()
-NAMES = ("NiRodents T2w", "Schwarz T2w", "Harris T2w", "SHERM T1w")
+NAMES = ("NiRodents T2w", "Schwarz T2w")  # the two rats with a head around the brain
 
 
 def ours(scan, atlas):
@@ -34,7 +34,7 @@ def ours(scan, atlas):
 
 
 def syn_quick(scan, atlas):
-    """After N4, with the atlas's brain as the mask, on 0.3 mm voxels (a mouse: 0.18 mm)."""
+    """After N4, with the atlas's brain as the mask, on 0.3 mm voxels."""
     import ants
 
     target = make_target(atlas.template, atlas.mask, RegistrationOptions(voxel_mm=0.3 * atlas.size))

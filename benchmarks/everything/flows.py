@@ -38,6 +38,7 @@ def run_imaging(folder, *, quick):
     shutil.rmtree(study, ignore_errors=True)
     making = [sys.executable, MAKE_STUDY, study, "--scans", str(n_scans + 2)]
     subprocess.run([*making, *["--quick"] * quick], check=True)
+    (study / "study.toml").write_text("format = 1\n[imaging]\nfreeze_template = true\n")
     later = [path.rename(study / path.name) for path in sorted(study.glob("bids/sub-*"))[-2:]]
     first = command("run", study)
     touch(study)

@@ -27,6 +27,7 @@ from rodent_mri.errors import ScanError
 from rodent_mri.inputs.acquisition import Echoes, read_anatomical
 from rodent_mri.options import RegistrationOptions
 from rodent_mri.quality.findings import Finding, warn_if_excluded, worst_status
+from rodent_mri.quality.pose import is_doubtful_turn
 from rodent_mri.registration.align import align_anatomical, judge_alignment
 from rodent_mri.registration.bias import without_bias
 from rodent_mri.registration.target import Target, make_target
@@ -238,7 +239,7 @@ def align_member(
     image, target = without_padding(read_anatomical(scan)), template.target(options)
     alignment = align_anatomical(image, target, options)
     findings = judge_alignment(alignment)
-    if accepted:
+    if accepted and not is_doubtful_turn(findings):
         findings = [finding for finding in findings if finding.code == "no_brain_found"]
     if worst_status(findings) == "excluded":
         return None

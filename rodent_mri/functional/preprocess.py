@@ -182,6 +182,7 @@ def preprocess_run(
     slice_seconds: Sequence[float] | None = None,
     phase_axis: str | None = None,
     registration: RegistrationOptions | None = None,
+    same_session: bool = True,
 ) -> PreprocessedRun:
     """Correct a BOLD run for motion and slice timing, bring it to a template, and denoise it.
 
@@ -209,6 +210,8 @@ def preprocess_run(
         "i", "j" or "k", which `distortion_correction` needs.
     registration
         The choices of [imaging.registration].
+    same_session
+        False if the anatomical is from another visit, so that its header says nothing of the run's.
 
     Returns
     -------
@@ -227,7 +230,9 @@ def preprocess_run(
     template = target.template if isinstance(target, RegisteredAnatomical) else target
     sidecars = _sidecars(echoes, tr_seconds, echo_seconds, slice_seconds, phase_axis)
     acquisition = read_acquisition(echoes, sidecars)
-    placed, run, findings = _register_and_prepare(acquisition, target, options, registration)
+    placed, run, findings = _register_and_prepare(
+        acquisition, target, options, registration, same_session
+    )
     brain = template.map_grid(options.voxel_mm)
     # For each voxel in template space, where it lies in the run.
     positions = brain.with_data(placed(brain.points()))
@@ -271,6 +276,8 @@ def register_run(
     target: RegisteredAnatomical | Template,
     options: RegistrationOptions,
     phase_direction: Array | None = None,
+    *,
+    same_session: bool = True,
 ) -> RunRegistration:
     """Register one image of a run. Distortion is corrected if `phase_direction` is given."""
     if isinstance(target, Template):
@@ -282,9 +289,11 @@ def register_run(
     fixed = make_target(
         image.moved(upright), brain.moved(upright), options, size=target.template.size
     )
-    alignment = align_epi_to_anatomical(reference, fixed, options, upright.T, phase_direction)
+    as_scanned = upright.T if same_session else None
+    alignment = align_epi_to_anatomical(reference, fixed, options, as_scanned, phase_direction)
     to_upright = replace(target.from_template, matrix=upright @ target.from_template.matrix)
-    return RunRegistration(alignment, fixed, to_upright).with_witness(orientation)
+    placed = RunRegistration(alignment, fixed, to_upright)
+    return placed.with_witness(orientation) if same_session else placed
 
 
 def fall_back_to_template(
@@ -318,6 +327,7 @@ def _register_and_prepare(
     target: RegisteredAnatomical | Template,
     options: FunctionalOptions,
     registration: RegistrationOptions,
+    same_session: bool,
 ) -> tuple[RunRegistration, NativeRun, list[Finding]]:
     """The two go together: motion is estimated in the brain's mask, and the score needs both."""
     first: FirstEcho = read_first_echo(acquisition, options.drop_frames)
@@ -330,7 +340,9 @@ def _register_and_prepare(
     runs: dict[Target, NativeRun] = {}
 
     def attempt(fixed: RegisteredAnatomical | Template) -> RunRegistration:
-        placed = register_run(first.reference, fixed, registration, phase_direction)
+        placed = register_run(
+            first.reference, fixed, registration, phase_direction, same_session=same_session
+        )
         brain = placed.brain_in(first.reference)
         runs[placed.target] = prepare_run(first, brain, acquisition, options)
         return placed.scored_on(runs[placed.target].mean)

@@ -6,7 +6,7 @@ needs: the scan's header, and other scans. Neither can make up for a rival that 
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -102,6 +102,14 @@ def judge_pose(pose: PoseEvidence, moving: str = "scan", fixed: str = "template"
             **images,
         )
     ]
+
+
+def is_doubtful_turn(findings: Iterable[Finding]) -> bool:
+    """Accepting such a scan is not enough: a person must also say which way its axes point.
+
+    A near tie can fall the other way on the next template, to a pose that nobody has seen.
+    """
+    return {"pose_unclear", "turned"} <= {finding.code for finding in findings}
 
 
 def with_cohort(

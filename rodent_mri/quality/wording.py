@@ -69,8 +69,8 @@ SENTENCES: dict[str, tuple[str, str]] = {
     "pose_unclear": (
         "{aligning} found no clear pose: with its axes as {orientation} it fits {lead:.2f} times "
         "as well as {distance_mm:.1f} mm away with them as {rival}, and {needed:g} is needed.",
-        "Look at its overlay. If that is right, use `rodent-pheno include`; if not, give its axes "
-        "in `imaging.orientations`.",
+        "Look at its overlay. If its header's axes are wrong, give the right ones in "
+        "`imaging.orientations`. Once the overlay is right, accept it with `rodent-pheno include`.",
     ),
     "no_brain_found": (
         "{aligning} found nothing like a brain.",
@@ -81,7 +81,7 @@ SENTENCES: dict[str, tuple[str, str]] = {
         _OVERLAY,
     ),
     "unusual_view": (
-        "It shows {coverage:.0%} of the brain, where scans like it show {usual:.0%}.",
+        "It shows {coverage:.0%} of the brain, where most scans show {usual:.0%}.",
         _OVERLAY,
     ),
     "brain_size_implausible": (

@@ -157,12 +157,13 @@ def align_epi_to_anatomical(
     epi: Volume,
     target: Target,
     options: RegistrationOptions,
-    as_scanned: Array,
+    as_scanned: Array | None,
     phase_direction: Array | None = None,
 ) -> Alignment:
     """Rigid, then, given the world direction of phase encoding, a warp along that axis alone.
 
-    `target` is the anatomical, upright, and `as_scanned` takes its points back to the scanner's.
+    `target` is the anatomical, upright. If it is of the same session, `as_scanned` takes its points
+    back to the scanner's.
     """
     fit = _posed(epi, target, options.orientation, as_scanned)
     fit.straighten(keep_size=False)

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 import pandas as pd
+from nibabel.affines import voxel_sizes
 from nibabel.orientations import aff2axcodes
 
 from atlases.nifti import read_header
-from flows.stages.imaging.scans import StudyScan
+from flows.stages.imaging.scans import StudyScan, usable
 from flows.study.tables.imaging import POSES
 from rodent_mri.quality.findings import Finding
 from rodent_mri.quality.pose import POSE_CODES, RivalPose, judge_pose, unusually_low, with_cohort
@@ -15,18 +16,18 @@ from rodent_mri.quality.pose import POSE_CODES, RivalPose, judge_pose, unusually
 def judge_together(scans: Sequence[StudyScan], anatomicals: Sequence[StudyScan] = ()) -> None:
     """Judge the poses of scans of one kind again, by each other and by their `anatomicals`."""
     poses = {each: each.pose for each in scans if each.pose}
-    for anatomical in anatomicals:
-        if anatomical.pose and not anatomical.pose.is_settled and not anatomical.is_usable:
-            session = anatomical.animal, anatomical.timepoint
-            for each in (s for s in poses if (s.animal, s.timepoint) == session):
-                # The runs of a session share whatever is wrong with its anatomical's header.
-                if _fixed(each) == "template":
-                    poses[each] = poses[each].with_witness(None)
-    protocols = {each: _protocol(each) for each in poses}
-    for each, pose in with_cohort(poses, protocols).items():
+    doubted = {_session(each) for each in anatomicals if _casts_doubt(each)}
+    own = {each.name: _session(each) for each in anatomicals}
+    for each in poses:
+        # A run shares whatever is wrong with the header of its session's anatomical.
+        if _session(each) in doubted and own.get(each.quality.get("anatomical", "")) != _session(
+            each
+        ):
+            poses[each] = poses[each].with_witness(None)
+    headers = {each: _voxel_layout(each) for each in poses}
+    for each, pose in with_cohort(poses, headers).items():
         others = [finding for finding in each.findings if finding.code not in POSE_CODES]
         each.pose, each.findings = pose, [*judge_pose(pose, fixed=_fixed(each)), *others]
-    _flag_outliers({each: protocols[each] for each in poses if each.is_usable})
 
 
 def poses_table(scans: Iterable[StudyScan]) -> pd.DataFrame:
@@ -41,21 +42,32 @@ def poses_table(scans: Iterable[StudyScan]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[column.name for column in POSES.columns])
 
 
-def _flag_outliers(protocols: dict[StudyScan, Hashable]) -> None:
-    scores = {each: each.quality["alignment"] for each in protocols}
-    routes = {each: (protocol, _fixed(each)) for each, protocol in protocols.items()}
-    for each, usual in unusually_low(scores, routes).items():
+def flag_outliers(scans: Sequence[StudyScan]) -> None:
+    """Flag, among scans of one kind, those that align or show far less than is usual."""
+    scores = {each: each.quality["alignment"] for each in usable(scans) if each.pose}
+    alike = {each: (each.quality["scan_protocol"], _fixed(each)) for each in scores}
+    for each, usual in unusually_low(scores, alike).items():
         each.findings.append(Finding("alignment_doubtful", score=scores[each], usual=usual))
-    views = {each: each.quality["coverage"] for each in protocols}
+    views = {each: each.quality["coverage"] for each in scores}
     for each, usual in unusually_low(views, {each: each.scan.task for each in views}).items():
+        each.findings = [finding for finding in each.findings if finding.code != "partial_view"]
         each.findings.append(Finding("unusual_view", coverage=views[each], usual=usual))
 
 
-def _protocol(each: StudyScan) -> Hashable:
+def _casts_doubt(anatomical: StudyScan) -> bool:
+    """Whether it is left out for its pose, or by a person, who may have seen it misplaced."""
+    codes = {finding.code for finding in anatomical.findings}
+    return not anatomical.is_usable and not codes.isdisjoint(["decision", *POSE_CODES])
+
+
+def _session(each: StudyScan) -> tuple[str, str]:
+    return each.animal, each.timepoint
+
+
+def _voxel_layout(each: StudyScan) -> Hashable:
     """Scans vouch for each other only if their headers say the same of their voxels."""
-    header = read_header(each.scan.files[0])
-    voxel_mm = tuple(((header.affine[:3, :3] ** 2).sum(axis=0) ** 0.5).round(2))
-    return header.shape[:3], voxel_mm, aff2axcodes(header.affine)
+    affine = read_header(each.scan.files[0]).affine
+    return tuple(voxel_sizes(affine).round(2)), aff2axcodes(affine)
 
 
 def _fixed(each: StudyScan) -> str:

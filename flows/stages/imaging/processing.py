@@ -16,7 +16,7 @@ from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
 from flows.errors import SettingError, StudyError
 from flows.stages.imaging import steps
-from flows.stages.imaging.cohort import judge_together, poses_table
+from flows.stages.imaging.cohort import flag_outliers, judge_together, poses_table
 from flows.stages.imaging.measuring import measure_calls, saved_anatomical, take_measures
 from flows.stages.imaging.methods import methods
 from flows.stages.imaging.morphometry import fit_animals
@@ -67,11 +67,14 @@ def process_scans(run: Run) -> StageResult:
     runs = [each for each in usable(scans) if each.scan.is_functional]
     _register_anatomicals(run, anatomicals)
     judge_together(anatomicals)
+    record_protocols(anatomicals, settings.protocol_tolerance)
+    flag_outliers(anatomicals)
     chosen = one_per_timepoint(anatomicals)
     _preprocess_runs(run, runs, chosen, options, any(s.scan.is_anatomical for s in scans))
-    judge_together(runs, anatomicals)
+    judge_together(runs, [each for each in scans if each.scan.is_anatomical])
     morphometry = fit_animals(run, usable(chosen))
     record_protocols(scans, settings.protocol_tolerance)
+    flag_outliers(runs)
     for each in scans:
         each.findings += each.template.findings if each.template else ()
     problems += [Problem(each.name, each.reason) for each in scans if each.status == "failed"]
@@ -128,6 +131,7 @@ def _preprocess_runs(
             "target": saved_anatomical(anatomical) if anatomical else each.template,
             "options": settings.functional,
             "registration": settings.registration_of(each.name),
+            "same_session": anatomical is None or anatomical.timepoint == each.timepoint,
             "measures": measure_calls("run", each),
             "measure_options": options,
         }

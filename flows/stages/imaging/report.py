@@ -129,13 +129,15 @@ def _template_note(run: Run, template: Template, scans: list[StudyScan]) -> Bloc
     )
     available = {each.name for each in scans if each.is_usable and each.scan.is_anatomical}
     faults = []
+    if gone := sorted(set(members) - available):
+        faults.append(f"It still holds scans that are not analysed: {', '.join(gone)}.")
     if is_frozen(run.study, template.label):
-        if gone := sorted(set(members) - available):
-            faults.append(f"It still holds scans that are not analysed: {', '.join(gone)}.")
         if 2 * len(members) <= min(len(available), settings.template_scans):
             faults.append(f"The study now has {len(available)} anatomicals.")
-        text = " ".join([text, "It is frozen: delete template/ to build it again.", *faults])
-    return Text(text=text, warning=bool(faults or template.findings))
+        text += " It is frozen: delete template/ to build it again."
+    elif gone:
+        faults.append("Take them out of it with `rodent-pheno exclude`.")
+    return Text(text=" ".join([text, *faults]), warning=bool(faults or template.findings))
 
 
 def _overlays(template: Template, scans: list[StudyScan]) -> list[Plot]:

@@ -30,7 +30,7 @@ from rodent_mri.inputs.bids import (
 )
 from rodent_mri.inputs.protocols import group_protocols, scan_protocol
 from rodent_mri.quality.findings import Finding, Status, worst_first, worst_status
-from rodent_mri.quality.pose import PoseEvidence
+from rodent_mri.quality.pose import PoseEvidence, is_doubtful_turn
 from rodent_mri.quality.wording import explain
 
 
@@ -85,7 +85,11 @@ class StudyScan:
 
     @property
     def _is_overruled(self) -> bool:
-        return self.is_accepted and worst_status(self.findings) == "excluded"
+        return (
+            self.is_accepted
+            and not is_doubtful_turn(self.findings)
+            and worst_status(self.findings) == "excluded"
+        )
 
     def fail(self, message: str) -> None:
         self.findings.append(Finding("error", message=message))

@@ -103,13 +103,16 @@ def process_run(
     target: RegisteredAnatomical | Template,
     options: FunctionalOptions,
     registration: RegistrationOptions,
+    same_session: bool,
     measures: Sequence[MeasureCall],
     measure_options: MeasureOptions,
     out: Path,
 ) -> StepFindings:
     """`measures` are those that need the run while it is in memory."""
     with warnings.catch_warnings(action="ignore", category=ScanWarning):
-        run = preprocess_run(scan, target, options, registration=registration)
+        run = preprocess_run(
+            scan, target, options, registration=registration, same_session=same_session
+        )
     quality = run.quality if run.through_anatomical else run.quality | {"anatomical": None}
     measured = measure_scan(scan, run, measures, measure_options, out)
     files = save_run(run, scan, out)
