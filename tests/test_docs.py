@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import behaviour
 from atlases.atlas import save_atlas
 from atlases.phantom import phantom_atlas
 from behaviour.models.catalogue import get_model
@@ -22,6 +23,7 @@ from behaviour.tasks.registry import get_task
 from flows.cli.app import app, main
 from flows.stages.run import run_study
 from rodent_mri.simulation.files import write_anatomical
+from tests.flows.fits.in_process import dispatch_here
 from tests.flows.service.lab import SMALL_FITS
 
 ROOT = Path(__file__).parents[1]
@@ -59,7 +61,10 @@ def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     animals = pd.DataFrame({"animal": RATS, "sex": ["F", "M"] * 8, "litter": np.arange(16) // 4})
     animals["genotype"] = animals["treatment"] = np.where(animals["litter"] % 2, "a", "b")
-    animals.to_csv(folder / "animals.csv", index=False)
+    animals["rearing"] = animals["group"] = ["control", "control", "separated", "separated"] * 4
+    simulated = animals[:8].assign(animal=[f"sim{n}" for n in range(1, 9)], litter=range(10, 18))
+    pd.concat([animals, simulated]).to_csv(folder / "animals.csv", index=False)
+    write_crossover(folder)
     write_outcomes(folder, animals)
     write_sessions(folder)
     write_other_tasks(folder)
@@ -96,8 +101,19 @@ def write_sessions(folder):
     trials.drop(columns="record").to_csv(folder / "sessions.csv", index=False)
     sessions = trials.drop_duplicates("record").astype({"started": "datetime64[s]"})
     (folder / "exports").mkdir()
-    for name in ("exports/day.csv", "01-Mar-2024_Combined.csv", "day1.csv", "day2.csv"):
+    for name in ("exports/day3.csv", "01-Mar-2024_Combined.csv", "day1.csv", "day2.csv"):
         write_klimbic(folder / name, sessions[["record", "animal", "started"]], trials)
+
+
+def write_crossover(folder):
+    values = {"alpha": 0.5, "beta": 0.2, "kappa": 0.3}
+    trials = behaviour.simulate("ql3", values, animals=6, sessions=2, trials=60)
+    trials["date"] = "2026-03-0" + trials["session"].astype("str")
+    trials.drop(columns="session").to_csv(folder / "trials.csv", index=False)
+    days = trials[["animal", "date"]].drop_duplicates()
+    days.assign(dose=["drug", "vehicle", "vehicle", "drug"] * 3).to_csv(
+        folder / "doses.csv", index=False
+    )
 
 
 def write_other_tasks(folder):
@@ -107,7 +123,7 @@ def write_other_tasks(folder):
     ):
         model = get_model(task.models.main)
         values = {each.name: each.grid[len(each.grid) // 2] for each in model.parameters}
-        played = [task.simulate(model, values, n_sessions=1, seed=seed) for seed in range(6)]
+        played = [task.simulate(model, values, n_sessions=1, seed=seed) for seed in range(8)]
         tables = [trials.assign(animal=rat) for trials, rat in zip(played, RATS, strict=False)]
         pd.concat(tables).to_csv(folder / file, index=False)
 
@@ -124,7 +140,7 @@ def test_the_commands_and_python_blocks_of_a_page_run_in_order(
 ):
     monkeypatch.chdir(shutil.copytree(examples, tmp_path / "lab"))
     # Prefect can start only once in a process, and scans take minutes.
-    quick_run = lambda study, only: run_study(study, only or "behaviour")  # noqa: E731
+    quick_run = lambda study, only: run_study(study, only or "behaviour", dispatch=dispatch_here)  # noqa: E731
     monkeypatch.setattr("flows.pipelines.embedded.run_embedded", quick_run)
     text = page.read_text(encoding="utf-8")
     for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", text, re.DOTALL):

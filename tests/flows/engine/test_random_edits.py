@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -14,8 +15,10 @@ from flows.engine.record import RunIdentity
 from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import open_study
+from tests.flows.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, session_table
 
+run_here = partial(run_study, dispatch=dispatch_here)
 STORED = Path(__file__).parents[1] / "format-1"
 MODEL = """
 from pathlib import Path
@@ -103,7 +106,7 @@ def fresh_tables(study, folder):
     shutil.copytree(
         study.root, folder, ignore=shutil.ignore_patterns(".state", "derivatives", "results")
     )
-    run_study(folder)
+    run_here(folder)
     return published_tables(open_study(folder))
 
 
@@ -132,15 +135,15 @@ def check_marks(study, fresh, client):
 
 def test_a_published_table_is_fresh_or_marked(study, tmp_path, serve):
     random, client = np.random.default_rng(16), serve(study)("statistician")
-    run_study(study.root)
+    run_here(study.root)
     for number, edits in enumerate(np.array_split(random.permutation(list(EDITS)), 4)):
         for name in edits:
             EDITS[name](study)
         fresh = fresh_tables(study, tmp_path / f"fresh {number}")
         assert check_marks(study, fresh, client), f"{edits} changed nothing"
         for choice in random.permutation(len(PARTIAL_RUNS))[:2]:
-            run_study(study.root, **PARTIAL_RUNS[choice])
+            run_here(study.root, **PARTIAL_RUNS[choice])
             check_marks(study, fresh, client)
-        run_study(study.root)
+        run_here(study.root)
         assert flows.open_study(study.root).status().is_current
         assert not check_marks(study, fresh, client)
