@@ -16,8 +16,8 @@ PRELOADED = [
 SHARED_VARIABLE = "RODENT_PHENO_SHARED"
 # These start first, so that the workers finish together.
 SLOWEST_FILES = (
-    "tests/flows/test_commands.py",
-    "tests/flows/imaging/",
+    "tests/flows/cli/test_installed.py",
+    "tests/flows/stages/imaging/",
     "tests/rodent_mri/registration/test_alignment.py",
     "tests/flows/service/test_serve.py",
 )

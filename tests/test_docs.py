@@ -23,8 +23,8 @@ from behaviour.tasks.registry import get_task
 from flows.cli.app import app, main
 from flows.stages.run import run_study
 from rodent_mri.simulation.files import write_anatomical
-from tests.flows.fits.in_process import dispatch_here
 from tests.flows.service.lab import SMALL_FITS
+from tests.flows.stages.fits.in_process import dispatch_here
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -18,9 +18,9 @@ from flows.engine.current import (
     stage_changes,
 )
 from flows.engine.record import RECORD_FILE, RunIdentity, RunRecord, StageRecord, now, read_record
+from flows.engine.report_content import ReportSection, Text
 from flows.engine.runner import Runner
 from flows.engine.stage import StageResult
-from flows.report.content import Section, Text
 from flows.study.files import swap_folder
 from flows.study.folder import Study
 from flows.study.tables.csv import as_csv
@@ -142,7 +142,7 @@ def _read_published(study: Study, tables: list[str], files: list[str]) -> StageR
     return StageResult({name: pd.read_parquet(path) for name, path in parquet.items()}, paths)
 
 
-def _marked_old(sections: list[Section]) -> list[Section]:
+def _marked_old(sections: list[ReportSection]) -> list[ReportSection]:
     return [
         section.model_copy(update={"blocks": [OLD, *(b for b in section.blocks if b != OLD)]})
         for section in sections

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from flows.engine.report_content import ReportSection
 from flows.engine.stage import Problem
 from flows.engine.step import MachineFault
-from flows.report.content import Section
 from flows.study.folder import Study
 
 RECORD_FILE = "run.json"
@@ -35,7 +35,7 @@ class StageRecord(BaseModel):
     machine_faults: list[MachineFault] = []
     tables: list[str]
     files: list[str]
-    sections: list[Section]
+    sections: list[ReportSection]
     methods: list[str]
     problems: list[Problem]
 

@@ -29,7 +29,7 @@ class AnyWorkers(Protocol):
     def close(self) -> None: ...
 
 
-class Batch:
+class StepBatch:
     """Steps that go to one worker together: in a flow, one Prefect task."""
 
     def __init__(self, title: str, steps: Sequence[Step], workers: AnyWorkers) -> None:
@@ -43,10 +43,10 @@ class Batch:
         return self.outcomes
 
 
-Dispatch = Callable[[Sequence[Batch]], Iterator[tuple[Batch, list[Outcome]]]]
+Dispatch = Callable[[Sequence[StepBatch]], Iterator[tuple[StepBatch, list[Outcome]]]]
 
 
-def dispatch_in_threads(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Outcome]]]:
+def dispatch_in_threads(batches: Sequence[StepBatch]) -> Iterator[tuple[StepBatch, list[Outcome]]]:
     """Each batch with its outcomes, as they finish, without Prefect."""
     threads = ThreadPoolExecutor(batches[0].workers.count)
     try:
@@ -146,13 +146,13 @@ class Runner:
         self.computed += [step.name for step in steps]
         return results
 
-    def _batches(self, title: str, steps: Sequence[Step]) -> list[Batch]:
+    def _batches(self, title: str, steps: Sequence[Step]) -> list[StepBatch]:
         groups = [[step] for step in steps if step.isolated]
         small = [step for step in steps if not step.isolated]
         size = max(1, math.ceil(len(small) / (BATCHES_PER_WORKER * self._workers.count)))
         groups += [small[start : start + size] for start in range(0, len(small), size)]
         return [
-            Batch(
+            StepBatch(
                 group[0].name if len(group) == 1 else f"{title}, batch {number} of {len(groups)}",
                 group,
                 self._workers,

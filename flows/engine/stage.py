@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from flows.engine.report_content import ReportSection
 from flows.engine.runner import Runner
-from flows.report.content import Section
 from flows.study.decisions import Decisions
 from flows.study.folder import Study
 
@@ -25,7 +25,7 @@ class StageResult:
     """By their names in `flows.study.tables.catalogue`."""
     files: dict[str, Path] = field(default_factory=dict)
     """Figures and other files to publish, by their path in results/."""
-    sections: list[Section] = field(default_factory=list)
+    sections: list[ReportSection] = field(default_factory=list)
     methods: list[str] = field(default_factory=list)
     """Paragraphs that say what was run, fit for a paper."""
     problems: list[Problem] = field(default_factory=list)

@@ -10,7 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
 from prefect.states import Completed, State
 
-from flows.engine.runner import Batch
+from flows.engine.runner import StepBatch
 from flows.engine.step import Outcome
 
 
@@ -25,20 +25,20 @@ def final_state(problems: Sequence[str]) -> State[Any]:
 
 # The manifest decides what reruns: Prefect's cache keys on paths and misses deleted outputs.
 @task(name="steps", cache_policy=NO_CACHE, persist_result=False)
-def execute_batch(batch: Batch) -> State[Any]:
+def execute_batch(batch: StepBatch) -> State[Any]:
     outcomes = zip(batch.steps, batch.execute(), strict=True)
     return final_state([f"{step.name}: {done.error}" for step, done in outcomes if done.error])
 
 
-def dispatch_as_tasks(batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Outcome]]]:
+def dispatch_as_tasks(batches: Sequence[StepBatch]) -> Iterator[tuple[StepBatch, list[Outcome]]]:
     """Each batch with its outcomes, as they finish.
 
     A batch is submitted only when a worker is free, so an interrupted run has no queue to drain.
     """
     waiting = iter(batches)
-    finished: SimpleQueue[tuple[Batch, PrefectFuture[Any]]] = SimpleQueue()
+    finished: SimpleQueue[tuple[StepBatch, PrefectFuture[Any]]] = SimpleQueue()
 
-    def submit(batch: Batch) -> None:
+    def submit(batch: StepBatch) -> None:
         future = execute_batch.with_options(task_run_name=_literal(batch.title)).submit(batch)
         future.add_done_callback(lambda _: finished.put((batch, future)))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from flows.engine.record import RunRecord
-from flows.report.content import listing
+from flows.engine.report_content import listing
 from flows.study.tables.catalogue import TABLES
 
 

@@ -6,7 +6,7 @@ from math import nan, prod
 
 import pandas as pd
 
-from flows.report.content import Block, Section, Text, listing
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.study.planted import PlantedEffect
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -14,7 +14,7 @@ FALSE_DISCOVERY_RATE = 0.05
 
 def planted_section(
     effects: Sequence[PlantedEffect], tables: Mapping[str, pd.DataFrame]
-) -> Section:
+) -> ReportSection:
     notice = "These data are simulated. No animal was involved, and nothing here is a finding."
     blocks: list[Block] = [Text(text=notice, warning=True)]
     if "anova" in tables:
@@ -26,7 +26,7 @@ def planted_section(
         if len(others := unplanted_findings(effects, tables["anova"])):
             caption = "What those analyses also found, in parameters that nothing was planted in"
             blocks.append(listing(others, caption))
-    return Section(title="Simulated data", blocks=blocks, leading=True)
+    return ReportSection(title="Simulated data", blocks=blocks, leading=True)
 
 
 def compare_planted(

@@ -20,7 +20,7 @@ from prefect.states import Failed, State
 
 from flows.console import console
 from flows.engine.record import RunIdentity
-from flows.engine.runner import Batch
+from flows.engine.runner import StepBatch
 from flows.engine.stage import Run, StageResult
 from flows.engine.step import Outcome
 from flows.errors import USER_ERRORS
@@ -113,7 +113,7 @@ class _Progress:
         self._done += 1
         return result
 
-    def dispatch(self, batches: Sequence[Batch]) -> Iterator[tuple[Batch, list[Outcome]]]:
+    def dispatch(self, batches: Sequence[StepBatch]) -> Iterator[tuple[StepBatch, list[Outcome]]]:
         for number, finished in enumerate(dispatch_as_tasks(batches), start=1):
             if time.monotonic() - self._shown_at > PROGRESS_SECONDS:
                 text = f"Running {self._stage}: {number} of the present {len(batches)} tasks done"

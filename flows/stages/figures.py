@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from behaviour.plots.style import Plot
+from flows.engine.report_content import Block, Figure, Text
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
-from flows.report.content import Block, Figure, Text
 
 DOTS_PER_INCH = 130
 

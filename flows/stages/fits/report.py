@@ -9,8 +9,8 @@ from behaviour.modelling.fits import FitPlan, Fits
 from behaviour.models.parameters import on_scale
 from behaviour.statistics.variables import with_levels
 from behaviour.tasks.record import Task
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.fits import figures
 from flows.stages.fits.figures import Tables, in_words, rows_of
@@ -66,7 +66,7 @@ def describe_fits(run: Run, result: StageResult, fits: Fits, tables: Tables) -> 
         figures_of_part = [next(drawn) for _ in plots]
         if blocks:
             title = _titled(run, task, title)
-            result.sections.append(Section(title=title, blocks=blocks + figures_of_part))
+            result.sections.append(ReportSection(title=title, blocks=blocks + figures_of_part))
     result.methods.append(_titled(run, task, _methods(fits)))
 
 
@@ -89,7 +89,9 @@ def describe_task(run: Run, result: StageResult, data: FitData, fit_tables: Tabl
     for section in sections:
         blocks: list[Block] = [Text(text=section.text), *(next(drawn) for _ in section.plots)]
         blocks += [listing(table, caption) for caption, table in section.listings.items()]
-        result.sections.append(Section(title=_titled(run, task, section.title), blocks=blocks))
+        result.sections.append(
+            ReportSection(title=_titled(run, task, section.title), blocks=blocks)
+        )
         if section.methods:
             result.methods.append(section.methods)
 

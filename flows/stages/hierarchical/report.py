@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from behaviour.modelling.mcmc import HierarchicalFits, doubts, failure_message
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.hierarchical.figures import comparison_plots, model_plots
 from flows.study.settings.hierarchical import Hierarchical
@@ -73,7 +73,7 @@ def describe(
         plots = model_plots(analysis.data.task, tables, model, f"{stem}-{names[model]}")
         blocks += draw(run, result, title, plots) + _listings(tables, model, converged)
     heading = f"Hierarchical fit: {asked.name}"
-    result.sections.append(Section(title=heading, blocks=blocks, leading=True))
+    result.sections.append(ReportSection(title=heading, blocks=blocks, leading=True))
     result.methods.append(_methods(asked, analysis.data.task.title, tables))
 
 

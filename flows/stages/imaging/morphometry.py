@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from atlases.labels import WHOLE_ATLAS_PREFIX
+from flows.engine.report_content import Block, Text, listing
 from flows.engine.stage import Problem, Run, StageResult
 from flows.engine.step import Step
-from flows.report.content import Block, Text, listing
 from flows.stages.imaging.measuring import saved_anatomical
 from flows.stages.imaging.scans import StudyScan
 from flows.stages.imaging.steps import StepFindings

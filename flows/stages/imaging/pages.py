@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from flows.engine.report_content import MAX_TABLE_ROWS, Figure, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import MAX_TABLE_ROWS, Figure, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
 from flows.stages.imaging.report import OUTLINES

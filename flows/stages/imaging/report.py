@@ -8,8 +8,8 @@ import pandas as pd
 from atlases.atlas import Atlas
 from atlases.labels import WHOLE_ATLAS_PREFIX
 from atlases.regions import NAMED_REGIONS, region_names
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.imaging import drawings
 from flows.stages.imaging.morphometry import sensitivity_blocks
@@ -74,7 +74,9 @@ def add_sections(
             *draw(run, result, "draw networks", network_plots),
         ],
     }
-    result.sections += [Section(title=t, blocks=blocks) for t, blocks in sections.items() if blocks]
+    result.sections += [
+        ReportSection(title=t, blocks=blocks) for t, blocks in sections.items() if blocks
+    ]
 
 
 def _summary(scans: pd.DataFrame) -> Block:

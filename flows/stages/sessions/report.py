@@ -7,8 +7,8 @@ import pandas as pd
 from behaviour.plots.sessions import plot_accuracy_by_session
 from behaviour.reasons import Reason
 from behaviour.sessions.inclusion import InclusionRules
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.sessions.factors import session_conditions
 from flows.stages.sessions.tables import session_factors
@@ -54,7 +54,7 @@ def describe_sessions(run: Run, result: StageResult, rules: Mapping[str, Inclusi
             blocks.append(
                 listing(alike.agg(files="size", first_file="first").reset_index(), caption)
             )
-    result.sections.append(Section(title="Sessions", blocks=blocks))
+    result.sections.append(ReportSection(title="Sessions", blocks=blocks))
     least = run.study.settings.sessions.min_choices
     sentences = [summary, f"Sessions with fewer than {least} choices were excluded."]
     if marked := int(analysed["trials"].sum()) - len(trials):

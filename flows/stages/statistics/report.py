@@ -17,8 +17,8 @@ from behaviour.statistics.inference import METHOD_NAMES
 from behaviour.statistics.plots import LEVEL, notable_pairs, plot_pairs
 from behaviour.statistics.scales import SCALES
 from behaviour.tasks.registry import TASKS
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import draw
 from flows.stages.statistics.plan import CorrelationJob, ModelJob
 from flows.stages.statistics.sources import TASK_TABLES, long_tables, with_unit
@@ -92,7 +92,9 @@ def add_sections(
     drawn = iter(draw(run, result, "draw the findings", wanted))
     for draft in drafts:
         blocks = [next(drawn) if isinstance(part, Plot) else part for part in draft.parts]
-        result.sections.append(Section(title=draft.title, blocks=blocks, leading=draft.leading))
+        result.sections.append(
+            ReportSection(title=draft.title, blocks=blocks, leading=draft.leading)
+        )
 
 
 def _model_parts(

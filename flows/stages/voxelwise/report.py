@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from atlases.nifti import read_volume
 from atlases.volume import grid_around, mask_on
+from flows.engine.report_content import Block, ReportSection, Text, listing
 from flows.engine.stage import Run, StageResult
 from flows.engine.step import StepResult
-from flows.report.content import Block, Section, Text, listing
 from flows.stages.figures import Plot, draw
 from flows.stages.voxelwise import steps
 from flows.stages.voxelwise.plan import TermTest
@@ -55,7 +55,7 @@ def describe_tests(
         blocks.append(listing(shown, "Significant clusters"))
     plots = [_plot(name, test, done) for name, (test, done) in finished.items()]
     blocks += draw(run, result, "draw the voxel-wise tests", plots)
-    result.sections.append(Section(title="Voxel-wise tests", blocks=blocks, leading=True))
+    result.sections.append(ReportSection(title="Voxel-wise tests", blocks=blocks, leading=True))
     counts = sorted({test.asked.permutations for test, _ in finished.values()})
     text = METHODS.format(permutations=" or ".join(f"{n:,}" for n in counts))
     if any(test.design.blocks is None for test, _ in finished.values()):

@@ -15,7 +15,7 @@ from flows.engine.record import RunIdentity
 from flows.stages.run import run_study
 from flows.study.decisions import record_decision
 from flows.study.folder import open_study
-from tests.flows.fits.in_process import dispatch_here
+from tests.flows.stages.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, session_table
 
 run_here = partial(run_study, dispatch=dispatch_here)

@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 from flows.engine.runner import Runner
 from flows.web.app import create_app
 from flows.web.config import Config
-from tests.flows.fits.in_process import dispatch_here
 from tests.flows.service.lab import PASSWORD
+from tests.flows.stages.fits.in_process import dispatch_here
 
 
 @pytest.fixture

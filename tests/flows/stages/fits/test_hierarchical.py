@@ -14,7 +14,7 @@ from flows.stages.run import open_run
 from flows.stages.sessions.stage import run_stage as run_sessions
 from flows.study.folder import open_study
 from flows.study.tables.catalogue import TABLES
-from tests.flows.fits.in_process import dispatch_here
+from tests.flows.stages.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study
 
 RATS = [f"{number:03}" for number in range(12)]

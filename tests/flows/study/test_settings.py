@@ -11,7 +11,7 @@ from flows.study.folder import create_study, open_study
 from flows.study.settings.file import plain_fields, sections
 from flows.study.settings.study import Settings
 
-PROJECT = Path(__file__).parents[2]
+PROJECT = Path(__file__).parents[3]
 
 
 def settings_from(tmp_path, text):

@@ -8,7 +8,7 @@ import pytest
 
 import behaviour
 from flows.cli.app import main
-from flows.report.content import Text
+from flows.engine.report_content import Text
 from flows.stages.fits import stage as fits
 from flows.stages.hierarchical import stage as hierarchical
 from flows.stages.run import open_run

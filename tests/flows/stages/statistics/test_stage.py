@@ -395,7 +395,7 @@ def test_the_report_keeps_every_caution(run):
 
 
 def test_the_manuals_examples_are_valid_settings():
-    manual = (Path(__file__).parents[3] / "docs/analyses.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[4] / "docs/analyses.md").read_text(encoding="utf-8")
     examples = "".join(re.findall("```toml(.*?)```", manual, re.DOTALL))
     settings = Settings.model_validate(tomllib.loads(examples)).statistics
     assert (len(settings.analyses), len(settings.correlations)) == (3, 1)

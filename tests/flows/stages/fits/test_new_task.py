@@ -14,12 +14,12 @@ SCRIPT = """
 import sys
 sys.path.insert(0, {root!r})
 from behaviour.tasks.registry import TASKS
-from tests.flows.fits.toy_task import GAMBLE
+from tests.flows.stages.fits.toy_task import GAMBLE
 
 TASKS[GAMBLE.name] = GAMBLE
 
 from flows.stages.run import run_study
-from tests.flows.fits.in_process import dispatch_here
+from tests.flows.stages.fits.in_process import dispatch_here
 
 problems = run_study(sys.argv[1], dispatch=dispatch_here).record.problems
 sys.exit(str(problems) if problems else 0)
@@ -39,7 +39,7 @@ def test_a_toy_task_goes_from_a_file_to_a_test_of_its_groups(tmp_path):
     )
     trials.to_csv(study.inbox / "gambles.csv", index=False)
     script = tmp_path / "run.py"
-    script.write_text(SCRIPT.format(root=str(Path(__file__).parents[3])))
+    script.write_text(SCRIPT.format(root=str(Path(__file__).parents[4])))
     subprocess.run([sys.executable, script, study.root], check=True)
 
     tables = {path.stem: pd.read_parquet(path) for path in study.results.glob("*.parquet")}

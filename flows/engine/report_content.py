@@ -38,7 +38,7 @@ class Listing(BaseModel):
 Block = Annotated[Text | Figure | Listing, Field(discriminator="kind")]
 
 
-class Section(BaseModel):
+class ReportSection(BaseModel):
     title: str
     blocks: list[Block]
     leading: bool = False

@@ -197,7 +197,7 @@ def test_a_changed_protocol_moves_no_decision(tmp_path):
 
 
 def test_a_stored_decision_on_a_suffixed_id_outlasts_its_rival(tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "study")
+    folder = shutil.copytree(Path(__file__).parents[2] / "format-1", tmp_path / "study")
     study = type("Folder", (), {"root": folder})
     before = run_sessions(study).tables["sessions"].query("status == 'excluded'")
     rival = "post.csv" if "again" in before["file"].item() else "007 again.csv"

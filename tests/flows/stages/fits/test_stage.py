@@ -25,7 +25,7 @@ from flows.study.folder import open_study
 from flows.study.settings.by_task import task_options
 from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
-from tests.flows.fits.in_process import dispatch_here
+from tests.flows.stages.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study, session_table
 
 SETTINGS = """workers = 1

@@ -23,7 +23,7 @@ from flows.study.folder import open_study
 from flows.study.planted import read_planted
 from flows.study.settings.study import Settings
 from flows.study.tables.catalogue import TABLES
-from tests.flows.fits.in_process import dispatch_here
+from tests.flows.stages.fits.in_process import dispatch_here
 from tests.flows.studies import add_table, make_study, run_sessions, session_table
 
 SMALL = """
@@ -162,7 +162,7 @@ def test_a_tasks_settings_are_checked(tmp_path, settings, message):
 
 
 def test_the_manuals_examples_are_valid_and_every_column_is_declared():
-    manual = (Path(__file__).parents[3] / "docs/tasks.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[4] / "docs/tasks.md").read_text(encoding="utf-8")
     for example in re.findall("```toml(.*?)```", manual, re.DOTALL):
         assert Settings.model_validate(tomllib.loads(example)).tasks
     declared = {column.name for column in TABLES["trials"].columns}
