@@ -108,6 +108,7 @@ def write_sessions(folder):
 def write_crossover(folder):
     values = {"alpha": 0.5, "beta": 0.2, "kappa": 0.3}
     trials = behaviour.simulate("ql3", values, animals=6, sessions=2, trials=60)
+    trials.to_csv(folder / "rats.csv", index=False)
     trials["date"] = "2026-03-0" + trials["session"].astype("str")
     trials.drop(columns="session").to_csv(folder / "trials.csv", index=False)
     days = trials[["animal", "date"]].drop_duplicates()

@@ -101,7 +101,10 @@ class Lab:
         return outcomes(self._pages.post(f"{self.pages}/upload", files=sent).text)
 
     def ask(self, path, method="POST", body=None, **fields):
-        return self._api.request(method, path, json=body or fields)
+        # Prefect answers 503 while its database is busy, and its own client then asks again.
+        while (answer := self._api.request(method, path, json=body or fields)).status_code == 503:
+            time.sleep(0.2)
+        return answer
 
     def runs(self):
         """The deployments' runs that are due or done, oldest first."""

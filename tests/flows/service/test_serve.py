@@ -174,7 +174,8 @@ def test_after_a_new_password_prefect_has_its_schedules_and_makes_up_one_missed_
 
     for day in (1, 2, 3):
         state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"2099-01-0{day}T03:00Z"}}
-        lab.ask(f"/deployments/{imaging['id']}/create_flow_run", name="missed", state=state)
+        start = f"/deployments/{imaging['id']}/create_flow_run"
+        lab.ask(start, name="missed", state=state).raise_for_status()
     renew_prefect_login(lab.home)
     wait_for(lambda: not (lab.home / "runner.heartbeat").exists())
     make_overdue(lab.home)
