@@ -40,7 +40,7 @@ def keep_uploading(lab, acknowledged, stop):
 def the_run(lab):
     for process in lab.processes():
         with suppress(psutil.Error):
-            if any("engine" in word for word in process.cmdline()):
+            if any(word.startswith("prefect.") and "engine" in word for word in process.cmdline()):
                 return [process, *process.children(recursive=True)]
     return []
 

@@ -107,12 +107,18 @@ def write_sessions(folder):
 
 def write_crossover(folder):
     values = {"alpha": 0.5, "beta": 0.2, "kappa": 0.3}
-    trials = behaviour.simulate("ql3", values, animals=6, sessions=2, trials=60)
+    trials = behaviour.simulate("ql3", values, animals=8, sessions=2, trials=60)
     trials.to_csv(folder / "rats.csv", index=False)
     trials["date"] = "2026-03-0" + trials["session"].astype("str")
+    trials["drug"] = np.where(pd.factorize(trials["animal"])[0] % 2, "a", "b")
     trials.drop(columns="session").to_csv(folder / "trials.csv", index=False)
+    counts = trials.groupby(["animal", "drug", "session"], as_index=False)["correct"].agg(
+        hits="sum"
+    )
+    counts = counts.assign(misses=60 - counts["hits"], presses=counts["hits"], minutes=30)
+    counts.assign(sex=np.repeat(["F", "M"], 8)).to_csv(folder / "counts.csv", index=False)
     days = trials[["animal", "date"]].drop_duplicates()
-    days.assign(dose=["drug", "vehicle", "vehicle", "drug"] * 3).to_csv(
+    days.assign(dose=["drug", "vehicle", "vehicle", "drug"] * 4).to_csv(
         folder / "doses.csv", index=False
     )
 

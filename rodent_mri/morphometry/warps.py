@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from atlases.nifti import read_mask, read_volume
 from atlases.volume import Array, Volume, dilated, mask_on, without_padding
@@ -66,7 +67,11 @@ def fit_morphometry(
         View(without_padding(read_volume(visit.image)).moved(np.linalg.inv(matrix)))
         for visit, matrix in zip(visits, matrices, strict=True)
     ]
-    fields, findings = two_level_fields(views, reference, domain, options or MorphometryOptions())
+    # Threads sum in another order, which would move the volumes away from a study's.
+    with threadpool_limits(1):
+        fields, findings = two_level_fields(
+            views, reference, domain, options or MorphometryOptions()
+        )
     return [
         replace(
             visit,

@@ -79,7 +79,10 @@ def test_real_rats_reach_a_model_of_kappa_by_sex_and_drug(shared, tmp_path):
     call("init", tmp_path)
     rats = authors.drop_duplicates("rati").rename(columns={"rati": "animal"})
     rats[["animal", "sex"]].replace({0: "F", 1: "M"}).to_csv(tmp_path / "animals.csv", index=False)
-    (tmp_path / "study.toml").write_text('[design]\nfactors = ["sex", "drug"]\n')
+    (tmp_path / "study.toml").write_text(
+        # One pass through 567 sessions takes minutes, and test_crossover.py covers it.
+        '[design]\nfactors = ["sex", "drug"]\n[fitting]\none_pass = false\ngrid = []\n'
+    )
     call("add", tmp_path, source / "trials.csv.gz", "--protocol", "izquierdo")
     call("run", tmp_path)
     assert "Nothing has changed" in call("run", tmp_path)

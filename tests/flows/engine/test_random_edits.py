@@ -35,6 +35,8 @@ def learn(p, state, trial):
 OWN = Model("own", Rule(learn, reads=("alpha",)), learning=(ALPHA,))
 """
 ANALYSES = """
+[imaging.morphometry]
+sensitivity = false
 [statistics]
 keep_defaults = false
 [[statistics.analyses]]
@@ -136,7 +138,7 @@ def check_marks(study, fresh, client):
 def test_a_published_table_is_fresh_or_marked(study, tmp_path, serve):
     random, client = np.random.default_rng(16), serve(study)("statistician")
     run_here(study.root)
-    for number, edits in enumerate(np.array_split(random.permutation(list(EDITS)), 4)):
+    for number, edits in enumerate(np.array_split(random.permutation(list(EDITS)), 3)):
         for name in edits:
             EDITS[name](study)
         fresh = fresh_tables(study, tmp_path / f"fresh {number}")

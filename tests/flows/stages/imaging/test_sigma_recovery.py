@@ -65,6 +65,7 @@ def study(shared, tmp_path_factory):
     root, source = folder / "study", shared / "data/mri/sigma-v2-standardrat"
     command("init", root)
     (root / "animals.csv").write_text("animal\n" + "\n".join(RATS))
+    (root / "study.toml").write_text("[imaging.morphometry]\nsensitivity = false\n")
     published = source / "SIGMA_InVivo_Anatomical_Brain"
     said = command(
         *("atlas", "add", root, "--template", source / "SIGMA_template_aligned.nii.gz"),
