@@ -16,9 +16,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: setup
 	$(BIN)/rodent-pheno demo demo-study
 
-# Each of the two test processes has one core, and more threads would only wait for each other.
 test: setup
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from flows.engine.workers import THREAD_VARIABLES
 
@@ -45,6 +46,7 @@ def shared():
 def warm_workers():
     """Each run starts new workers, which is quick if the fork server has the libraries loaded."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    threadpool_limits(1)  # Each test process has one core, and more threads would only wait.
     multiprocessing.set_forkserver_preload(PRELOADED)
     multiprocessing.forkserver.ensure_running()
 

@@ -27,7 +27,7 @@ adjust <- "@adjust"
 anova_table <- mean_tables <- contrast_tables <- rank_tables <- NULL
 for (outcome in unique(rows$outcome)) try({
   d <- droplevels(rows[rows$outcome == outcome, ])
-  d$value <- match.fun(d$scale[1])(d$value)
+  d$value <- get(d$scale[1], mode = "function")(d$value)
   m <- prepared(parts_of(fit_to(outcome, d), d))
   if (exists("counted")) m$counted <- counted(m)
   anova_table <- rbind(anova_table, f_table(m, outcome))
@@ -190,7 +190,14 @@ counted <- function(m) {
 }
 """
 
-LINEAR_CONTROL = 'control <- lme4::lmerControl("bobyqa", optCtrl = list(rhoend = 1e-10))'
+LINEAR_CONTROL = """\
+best_of_two <- function(par, fn, lower, upper, control) {  # One start can stick at a variance of 0.
+  starts <- list(par, nloptwrap(par, fn, lower, upper)$par)
+  ends <- lapply(starts, minqa::bobyqa, fn, lower, upper, list(rhobeg = 0.2, rhoend = 1e-10))
+  end <- ends[[which.min(sapply(ends, `[[`, "fval"))]]
+  list(par = end$par, fval = end$fval, conv = 0)
+}
+control <- lme4::lmerControl(best_of_two)"""
 
 GENERALISED_CONTROL = """\
 thorough <- function(par, fn, lower, upper, control) {

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from atlases.nifti import read_mask, read_volume
 from atlases.volume import Array, Volume, dilated, mask_on, without_padding
@@ -22,6 +21,7 @@ from rodent_mri.morphometry.views import Domain, View, midpoint_image
 from rodent_mri.options import MorphometryOptions
 from rodent_mri.quality.findings import Finding
 from rodent_mri.registration.transform import Transform, read_warp, warp_image
+from rodent_mri.threads import one_thread
 
 # A warp folds where one brain has something that the other lacks, such as a vessel or a cyst. It is
 # fitted again without the tissue around the fold, and only if that fails is all of it stiffened.
@@ -67,8 +67,7 @@ def fit_morphometry(
         View(without_padding(read_volume(visit.image)).moved(np.linalg.inv(matrix)))
         for visit, matrix in zip(visits, matrices, strict=True)
     ]
-    # Threads sum in another order, which would move the volumes away from a study's.
-    with threadpool_limits(1):
+    with one_thread():
         fields, findings = two_level_fields(
             views, reference, domain, options or MorphometryOptions()
         )

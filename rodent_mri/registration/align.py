@@ -15,6 +15,7 @@ from rodent_mri.registration.polish import Disagreement, polish_warp
 from rodent_mri.registration.pose import choose_pose, mean_gap_mm
 from rodent_mri.registration.target import Target, alignment_score
 from rodent_mri.registration.transform import Transform
+from rodent_mri.threads import one_thread
 
 BIAS_ROUNDS = 3
 SETTLED_VOXELS = 0.25
@@ -128,6 +129,7 @@ class _Registration:
         self.scan = without_bias(self.original, self.log_bias)
 
 
+@one_thread()
 def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions) -> Alignment:
     """The pose, N4, affine and bias matching in turns, and then the warp."""
     fit = _posed(scan, target, options.orientation)
@@ -141,6 +143,7 @@ def align_anatomical(scan: Volume, target: Target, options: RegistrationOptions)
     return fit.finish(fit.warp(options), epi=False)
 
 
+@one_thread()
 def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOptions) -> Alignment:
     """For a run with no anatomical. It has one scale, as a free affine squashes the brain."""
     fit = _posed(epi, target, options.orientation)
@@ -153,6 +156,7 @@ def align_epi_to_template(epi: Volume, target: Target, options: RegistrationOpti
     return fit.finish(warp, epi=True)
 
 
+@one_thread()
 def align_epi_to_anatomical(
     epi: Volume,
     target: Target,
