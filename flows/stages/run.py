@@ -35,7 +35,7 @@ from flows.stages.hierarchical import stage as hierarchical
 from flows.stages.imaging import stage as imaging
 from flows.stages.inputs import STAGE_INPUTS, StageName, design_inputs
 from flows.stages.sessions import stage as sessions
-from flows.stages.setting_faults import check_edited_analyses, check_factors
+from flows.stages.setting_faults import check_edited_analyses, check_factors, check_fits_survive
 from flows.stages.statistics import stage as statistics
 from flows.stages.voxelwise import stage as voxelwise
 from flows.study.animals import animals_file, read_animals
@@ -149,6 +149,7 @@ def run_study(
         if (planted := read_planted(study)) is not None:
             draft.records["study"].sections.append(planted_section(planted, run.tables))
         record = run_record(in_use, draft.records, identity)
+        check_fits_survive(draft.earlier, record)
         check_edited_analyses(run, draft.earlier, record)
         reasons = describe_changes(out_of_date(study, STAGE_INPUTS, record))
         report = partial(render_report, record, draft.tables, reasons)

@@ -58,6 +58,19 @@ def check_edited_analyses(run: Run, earlier: RunRecord | None, record: RunRecord
                 )
 
 
+def check_fits_survive(earlier: RunRecord | None, record: RunRecord) -> None:
+    """An edit after which nothing can be fitted is a slip, and must not remove the last fits."""
+    before = earlier.stages.get("behaviour") if earlier else None
+    now = record.stages.get("behaviour")
+    if before is None or now is None or before.made_from.settings == now.made_from.settings:
+        return
+    new = [problem for problem in now.problems if problem not in before.problems]
+    if new and "parameters" in before.tables and "parameters" not in now.tables:
+        raise SettingError(
+            f"study.toml: as edited, nothing can be fitted. {new[0].subject}: {new[0].reason}"
+        )
+
+
 def _declared(record: RunRecord, place: tuple[str, ...]) -> dict[str, Any]:
     found: Any = record.settings
     for key in place:

@@ -30,6 +30,7 @@ FAILURES_OF_PAIR, FAILURES_OF_ADDRESS, FAILURES_OF_NAME = 5, 30, 50
 SCHEMA = (
     "create table if not exists users (name text primary key, role text, password text)",
     "create table if not exists tokens (digest text primary key, name text, kind text, made real)",
+    "create table if not exists unblinded (name text primary key)",
 )
 HASHER = PasswordHasher()
 # Each hash takes 64 MB.
@@ -65,6 +66,11 @@ class Accounts:
     def users(self) -> list[User]:
         return [User(*row) for row in self._query("select name, role from users order by name")]
 
+    def blind_names(self) -> set[str]:
+        """The technicians who never had another role, so that what they wrote names no group."""
+        query = "select name from users where role = 'technician' except select name from unblinded"
+        return {name for (name,) in self._query(query)}
+
     def find(self, name: str) -> User | None:
         return next((user for user in self.users() if user.name == _plain(name)), None)
 
@@ -76,17 +82,17 @@ class Accounts:
         if password is not None and len(password) < SHORTEST_PASSWORD:
             raise StudyError(f"A password needs at least {SHORTEST_PASSWORD} characters.")
         password = password or secrets.token_urlsafe(12)
-        self._shut_out_admin(name, role)
+        self._leave_role(name, role)
         self._query("replace into users values (?, ?, ?)", name, role, HASHER.hash(password))
         self._query("delete from tokens where name = ?", name)
         return password
 
     def set_role(self, name: str, role: Role) -> None:
-        self._shut_out_admin(name, role)
+        self._leave_role(name, role)
         self._query("update users set role = ? where name = ?", role, _plain(name))
 
     def remove_user(self, name: str) -> None:
-        self._shut_out_admin(name, None)
+        self._leave_role(name, None)
         self._query("delete from users where name = ?", _plain(name))
         self._query("delete from tokens where name = ?", _plain(name))
 
@@ -129,9 +135,12 @@ class Accounts:
     def end_download_tokens(self, user: User) -> None:
         self._query("delete from tokens where name = ? and kind = 'download'", user.name)
 
-    def _shut_out_admin(self, name: str, new_role: Role | None) -> None:
-        """An admin has seen Prefect's password, so it changes when they cease to be one."""
-        if (user := self.find(name)) and user.role == "admin" and new_role != "admin":
+    def _leave_role(self, name: str, new_role: Role | None) -> None:
+        """Allow for what a user has seen: the groups and, for an admin, Prefect's password."""
+        if (user := self.find(name)) is None or user.role == "technician":
+            return
+        self._query("replace into unblinded values (?)", user.name)
+        if user.role == "admin" and new_role != "admin":
             renew_prefect_login(self._home)
 
     def _count_attempt(self, name: str, address: str) -> None:

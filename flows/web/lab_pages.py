@@ -189,6 +189,7 @@ def decide_on_files(
     action: Annotated[Literal["withdraw", "undo"], Form()],
     reason: Reason = "",
     sure: Text = "",
+    offered: Text = "",
 ) -> Response:
     user, study = visit.require("technician"), visit.study(key)
     with visit.site.live_sessions[key].deciding:
@@ -202,13 +203,22 @@ def decide_on_files(
                 if file in withdrawn and withdrawn[file].who == user.name:
                     record_decision(study, "undo", file, "Taken back", "withdraw", user.name)
         elif left := [file for file in named if file not in withdrawn]:
+            # An old page can offer to replace a file by one that has since been withdrawn.
+            if offered and not set(left) <= {old for _, old, _ in snapshot.replacements}:
+                raise HTTPException(409, OUT_OF_DATE)
             if not sure:
                 return visit.show_once(
                     _address(key, "ask"),
                     question="Take this file out of the analysis?",
                     detail=f"{reason}. {_what_goes(left, snapshot)} You can undo this.",
                     action=_address(key, "files"),
-                    fields={"files": files, "reason": reason, "action": action, "sure": "yes"},
+                    fields={
+                        "files": files,
+                        "reason": reason,
+                        "action": action,
+                        "sure": "yes",
+                        "offered": offered,
+                    },
                     button="Yes, withdraw it",
                     back=_address(key),
                 )
@@ -224,7 +234,7 @@ def _address(key: str, page: str = "") -> str:
 def _rows(visit: Visit, key: str, study: Study) -> tuple[SessionsSnapshot, dict[int, BlindSession]]:
     snapshot = visit.site.live_sessions[key].snapshot(study)
     viewer = visit.user.name if visit.user else ""
-    technicians = {user.name for user in visit.site.accounts.users() if user.role == "technician"}
+    technicians = visit.site.accounts.blind_names()
     return snapshot, blind.blind_sessions(snapshot, technicians, viewer)
 
 

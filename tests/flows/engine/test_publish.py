@@ -42,6 +42,7 @@ def published(study, pattern="*"):
     [
         ('main_model = "ql3"', 'main_model = "ql4+bais"', "bais"),
         ("[fitting]", '[design]\nfactors = ["genotype", "drgu"]\n[fitting]', "drgu"),
+        ("[fitting]", '[fitting]\nconditions = ["drgu"]', "drgu"),
         ('formula = "genotype"', 'formula = "genotpye"', "genotpye"),
     ],
 )

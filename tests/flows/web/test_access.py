@@ -161,3 +161,13 @@ def test_a_misspelt_setting_leaves_the_results_in_reach_and_is_named(serve, stud
     assert client.get("/studies/s/results/all.zip").status_code == 200
     assert "`nmae` is not a setting" in client.get("/").text
     assert re.search("The study s takes no uploads.*`nmae`", browser("admin").get("/admin").text)
+
+
+def test_someone_who_has_seen_the_groups_never_counts_as_blind(tmp_path):
+    accounts = Accounts(tmp_path)
+    for name, role in (("blind", "technician"), ("moved", "statistician"), ("back", "admin")):
+        accounts.set_user(name, role)
+    accounts.set_role("moved", "technician")
+    accounts.remove_user("back")
+    accounts.set_user("back", "technician")
+    assert accounts.blind_names() == {"blind"}

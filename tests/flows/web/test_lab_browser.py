@@ -134,8 +134,15 @@ def test_a_corrected_export_replaces_the_earlier_file(tmp_path, on_loopback):
     add_table(study, "trials.csv", old)
     page = on_loopback(study).page()
     upload(page, ("trials.csv", new.to_csv(index=False).encode()))
+    stale = page.context.new_page()
+    stale.goto("/")
+    other_offer = stale.locator("form", has_text="Keep the earlier file").first
+    form = other_offer.evaluate("form => Object.fromEntries(new FormData(form))")
     tap(page, "Replace the earlier file")
     tap(page, "Yes, withdraw it")
+    form |= {"action": "withdraw", "sure": "yes"}
+    origin = {"Origin": stale.url.split("/studies")[0]}
+    assert stale.request.post("/studies/s/files", form=form, headers=origin).status == 409
     assert list(settle(study).trials["reward"]) == list(new["reward"])
     tap(page, "Undo")
     newer = page.locator(".session", has_text="newer file").first
